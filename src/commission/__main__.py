@@ -1,0 +1,3 @@
+from commission.launcher import main
+
+main()

@@ -1,0 +1,60 @@
+"""The process that the user started, which in a daemon's worker is not this one."""
+
+import os
+import signal
+from collections.abc import Iterable
+
+_client: int | None = None
+
+
+class NeedsCaller(BaseException):
+    """Hands a call back to the client, to run there from the start."""
+
+
+def serve(client: int) -> None:
+    """From now on this process works for `client`."""
+    global _client
+    _client = client
+
+
+def served() -> bool:
+    return _client is not None
+
+
+def pid() -> int:
+    return _client or os.getpid()
+
+
+def has_terminal() -> bool:
+    """Whether the caller could be talking to a person, through its streams or `/dev/tty`."""
+    import psutil
+
+    return any(map(os.isatty, (0, 1, 2))) or psutil.Process(pid()).terminal() is not None
+
+
+def require_own_process() -> None:
+    """For whatever needs the terminal itself. Call it before anything has changed."""
+    if served():
+        raise NeedsCaller
+
+
+class Interrupted(KeyboardInterrupt):
+    """The caller got a signal that ends a command, or died."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__()
+        self.number = number
+
+
+def interrupt_on(numbers: Iterable[int]) -> None:
+    """Have these signals raise `Interrupted`, once, so that a command undoes its work undisturbed."""
+
+    def interrupt(number: int, _frame: object) -> None:
+        for each in numbers:
+            # An impatient second Ctrl-C still ends the process; the next command then finishes the undoing.
+            signal.signal(each, signal.SIG_DFL if each == signal.SIGINT == number else lambda *_: None)
+        raise Interrupted(number)
+
+    for number in numbers:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, interrupt)

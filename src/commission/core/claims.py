@@ -1,0 +1,134 @@
+"""Claims are leases: they end by themselves unless they are renewed."""
+
+import json
+from collections.abc import Collection
+
+from commission.core import events, holders, limits, links, reads, transitions
+from commission.core.model import SECOND, Change, Context, Standing, Status, Task
+from commission.core.readiness import LIVE_CLAIM
+from commission.refusal import Code, Refusal, command
+
+DEFAULT_LEASE = 8 * 3600.0
+
+# The race for a task is decided here and nowhere else.
+_TAKE = f"""
+    INSERT INTO claims AS c (task, id, actor, session, lease, claimed_at, heartbeat_at, expires_at)
+    VALUES (:key, :id, :actor, :session, :lease, :now, :now, :now + nullif(:lease, 0))
+    ON CONFLICT (task) DO UPDATE SET
+        id = :id, actor = :actor, session = :session, lease = :lease, ended = 0,
+        claimed_at = :now, heartbeat_at = :now, expires_at = excluded.expires_at
+    WHERE NOT {LIVE_CLAIM}"""
+
+
+def claim(ctx: Context, task_id: str, lease: float | None = None) -> Task:
+    """Take a task for `lease` seconds; 0 never expires. A task in review stays in review."""
+    with ctx.store.write():
+        task = reads.show(ctx, task_id)
+        holders.holds(ctx, task)
+        _require_claimable(ctx, task)
+        return _take(ctx, task, lease)
+
+
+def claim_next(ctx: Context, lease: float | None = None) -> Task:
+    with ctx.store.write():
+        ctx.project()
+        return _take(ctx, reads.next_task(ctx), lease)
+
+
+def heartbeat(ctx: Context, task_id: str, lease: float | None = None) -> Task:
+    """Renew the caller's claim, even one that has lapsed, if nobody has taken the task since."""
+    with ctx.store.write():
+        task = reads.show(ctx, task_id)
+        holder = holders.holds(ctx, task)
+        if task.claim and not holder:
+            raise holders.held(task)
+        if not holder or not renew(ctx, task_id, standings(ctx, [task_id])[task_id].claim, lease):
+            raise Refusal(Code.NOT_CLAIMED, f"you hold no claim on {task_id}", hint=command("claim", task_id))
+        return reads.show(ctx, task_id)
+
+
+def release(ctx: Context, task_id: str) -> Change:
+    """Give a task back to the frontier. One in review loses its claim and stays in review."""
+    with ctx.store.write():
+        holders.authorize(ctx, reads.show(ctx, task_id))
+        standing = standings(ctx, [task_id]).get(task_id)
+        changed = bool(standing and end_claim(ctx, task_id, standing.claim))
+        return Change(reads.show(ctx, task_id), changed)
+
+
+def renew(ctx: Context, task_id: str, claim_id: str, lease: float | None = None) -> bool:
+    """Extend exactly this claim, by a new lease or by its own. False if it has ended or been superseded."""
+    with ctx.store.write():
+        return bool(
+            ctx.store.change(
+                """UPDATE claims SET lease = coalesce(:lease, lease), heartbeat_at = :now,
+                    expires_at = :now + nullif(coalesce(:lease, lease), 0)
+                WHERE task = (SELECT key FROM tasks WHERE id = :task) AND id = :id AND NOT ended""",
+                lease=None if lease is None else round(lease * SECOND),
+                now=ctx.now(),
+                task=task_id,
+                id=claim_id,
+            )
+        )
+
+
+def end_claim(ctx: Context, task_id: str, claim_id: str, reason: str | None = None) -> bool:
+    """Release exactly this claim, on its holder's behalf. False if it has ended or been superseded."""
+    with ctx.store.write():
+        if not ctx.store.change(
+            "UPDATE claims SET ended = 1"
+            " WHERE task = (SELECT key FROM tasks WHERE id = :task) AND id = :id AND NOT ended",
+            task=task_id,
+            id=claim_id,
+        ):
+            return False
+        events.record(ctx, task_id, "released", reason=reason)
+        task = reads.show(ctx, task_id)
+        if task.status is Status.IN_PROGRESS:
+            transitions.move(ctx, task, Status.OPEN)
+        return True
+
+
+def standings(ctx: Context, tasks: Collection[str]) -> dict[str, Standing]:
+    """The latest claim of each task that has had one. A lease is due once a third of it has passed."""
+    rows = ctx.store.rows(
+        f"""SELECT t.id, c.id, t.status, c.ended, NOT c.ended AND NOT {LIVE_CLAIM},
+            NOT c.ended AND c.lease > 0 AND :now >= c.heartbeat_at + c.lease / 3
+        FROM json_each(:tasks) CROSS JOIN tasks t ON t.id = value JOIN claims c ON c.task = t.key""",
+        tasks=json.dumps(list(tasks)),
+        now=ctx.now(),
+    )
+    return {task: Standing(claim, Status(status), *map(bool, flags)) for task, claim, status, *flags in rows}
+
+
+def _require_claimable(ctx: Context, task: Task) -> None:
+    transitions.require_unfinished(task, "be claimed")
+    if task.ready or task.claim:
+        return
+    if task.blocked:
+        blockers = links.unfinished_blockers(ctx, task.id)
+        raise Refusal(
+            Code.BLOCKED,
+            f"{task.id} waits on {', '.join(blockers)}",
+            missing=blockers,
+            hint=command("show", blockers[0]),
+        )
+    transitions.require_finished_children(ctx, task, "be claimed")
+
+
+def _take(ctx: Context, task: Task, lease: float | None) -> Task:
+    seconds = DEFAULT_LEASE if lease is None else lease
+    if not ctx.store.change(
+        _TAKE,
+        key=reads.key_of(ctx, task.id),
+        id=holders.new_claim_id(ctx, task.id),
+        actor=limits.text("the actor's name", ctx.actor.name, limits.NAME),
+        session=ctx.actor.session,
+        lease=round(seconds * SECOND),
+        now=ctx.now(),
+    ):
+        raise holders.held(task)
+    events.record(ctx, task.id, "claimed", lease=seconds)
+    if task.status is Status.OPEN:
+        transitions.move(ctx, reads.show(ctx, task.id), Status.IN_PROGRESS)
+    return reads.show(ctx, task.id)

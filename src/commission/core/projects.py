@@ -1,0 +1,77 @@
+"""Projects: one for each repository, with a prefix for its task ids."""
+
+import itertools
+import re
+import unicodedata
+
+from commission.core import limits
+from commission.core.model import Context, Project
+from commission.refusal import Code, Refusal, command
+
+_SELECT = "SELECT key, name, prefix, git_dir, root FROM projects"
+
+
+def all_projects(ctx: Context) -> list[Project]:
+    return [Project(*row) for row in ctx.store.rows(_SELECT)]
+
+
+def find_project(ctx: Context, git_dir: str) -> Project | None:
+    path = limits.text("the repository's path", git_dir, limits.TEXT)
+    row = ctx.store.row(f"{_SELECT} WHERE git_dir = :path", path=path)
+    return Project(*row) if row else None
+
+
+def get_project(ctx: Context, task: str) -> Project:
+    """The project of a task that exists."""
+    return Project(
+        *ctx.store.row(f"{_SELECT} WHERE key = (SELECT project FROM tasks WHERE id = :id)", id=task)
+    )
+
+
+def register_project(ctx: Context, git_dir: str, root: str, name: str, prefix: str | None = None) -> Project:
+    with ctx.store.write():
+        if known := find_project(ctx, git_dir):
+            return known
+        stem = prefix or _prefix_for(name)
+        choices = itertools.chain([stem], (f"{stem}{number}" for number in itertools.count(2)))
+        free = next(choice for choice in choices if not _owner(ctx, choice))
+        (key,) = ctx.store.row(
+            "INSERT INTO projects (name, prefix, git_dir, root, created_at)"
+            " VALUES (:name, :prefix, :git_dir, :root, :now) RETURNING key",
+            name=name,
+            prefix=free,
+            git_dir=git_dir,
+            root=root,
+            now=ctx.now(),
+        )
+    return Project(key, name, free, git_dir, root)
+
+
+def set_prefix(ctx: Context, prefix: str) -> Project:
+    """Choose the prefix of the caller's project. Tasks that exist keep their ids."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,31}", prefix):
+        raise Refusal(
+            Code.INVALID,
+            f"{prefix!r} is not a prefix: use a letter, then up to 31 letters, digits or _, and no hyphen",
+            hint=command("init", "--prefix", _prefix_for(prefix)),
+        )
+    with ctx.store.write():
+        project = ctx.project()
+        owner = _owner(ctx, prefix)
+        if owner and owner.key != project.key:
+            raise Refusal(Code.INVALID, f"the prefix {prefix} belongs to {owner.root}", hint=command("init"))
+        ctx.store.change(
+            "UPDATE projects SET prefix = :prefix WHERE key = :key", prefix=prefix, key=project.key
+        )
+    return Project(project.key, project.name, prefix, project.git_dir, project.root)
+
+
+def _owner(ctx: Context, prefix: str) -> Project | None:
+    # Ids become file names, and some file systems ignore case.
+    row = ctx.store.row(f"{_SELECT} WHERE prefix = :prefix COLLATE NOCASE", prefix=prefix)
+    return Project(*row) if row else None
+
+
+def _prefix_for(name: str) -> str:
+    plain = re.sub(r"[^a-z0-9]", "", unicodedata.normalize("NFKD", name).lower())
+    return plain.lstrip("0123456789")[:16] or "task"

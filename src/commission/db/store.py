@@ -1,0 +1,150 @@
+"""A connection to one store, brought up to the current schema."""
+
+import os
+import shlex
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import apsw
+
+from commission.db.migrations import MIGRATIONS
+from commission.refusal import Code, Refusal, command
+
+Value = int | float | str | None
+
+# "cmsn" in the file's header tells a store from any other SQLite file.
+_APPLICATION_ID = 0x636D736E
+_BUSY_MILLISECONDS = 60_000
+
+
+class Store:
+    def __init__(self, connection: apsw.Connection) -> None:
+        self.connection = connection
+
+    def rows(self, sql: str, /, **values: Value) -> list[Any]:
+        return self.connection.execute(sql, values).fetchall()
+
+    def row(self, sql: str, /, **values: Value) -> Any:
+        """The first row, or None."""
+        return next(iter(self.rows(sql, **values)), None)
+
+    def change(self, sql: str, /, **values: Value) -> int:
+        """Run a statement inside `write`, and count the rows that it changed."""
+        assert self.connection.in_transaction, "writes belong inside Store.write()"
+        self.connection.execute(sql, values)
+        return self.connection.changes()
+
+    @contextmanager
+    def write(self) -> Iterator[None]:
+        """All or nothing. Inside another write, it is part of that one."""
+        if self.connection.in_transaction:
+            with self.connection:
+                yield
+            return
+        try:
+            # IMMEDIATE waits its turn. A read that turns into a write would fail at once instead.
+            self.connection.execute("BEGIN IMMEDIATE")
+            yield
+            self.connection.execute("COMMIT")
+        finally:
+            if self.connection.in_transaction:
+                self.connection.execute("ROLLBACK")
+
+    def close(self) -> None:
+        self.connection.close()
+
+
+def open_store(path: str, migrations: Sequence[str] = MIGRATIONS) -> Store:
+    try:
+        if path != ":memory:" and not os.path.exists(path):
+            _create(path)
+        store = Store(apsw.Connection(path))
+        try:
+            store.connection.set_busy_timeout(_BUSY_MILLISECONDS)
+            store.connection.execute("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL")
+            if _level(store, path, migrations) < len(migrations):
+                _migrate(store, path, migrations)
+        except BaseException:
+            store.close()
+            raise
+    except (apsw.NotADBError, apsw.CorruptError, apsw.CantOpenError, apsw.ReadOnlyError, OSError) as error:
+        raise _unusable(path, str(error)) from error
+    return store
+
+
+def _create(path: str) -> None:
+    """Publish a private, empty file that is in WAL mode already: that switch does not wait for locks."""
+    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+    aside = f"{path}.{os.urandom(4).hex()}.new"
+    os.close(os.open(aside, os.O_CREAT | os.O_WRONLY, 0o600))
+    try:
+        connection = apsw.Connection(aside)
+        connection.pragma("journal_mode", "wal")
+        connection.close()
+        os.link(aside, path)
+    except FileExistsError:
+        pass  # Another process was first.
+    finally:
+        os.unlink(aside)
+
+
+def _level(store: Store, path: str, migrations: Sequence[str]) -> int:
+    level: int = store.row("PRAGMA user_version")[0]
+    if level > len(migrations):
+        raise Refusal(
+            Code.STORE_TOO_NEW,
+            f"{path} is at schema level {level}, and this commission knows {len(migrations)}. "
+            f"It never downgrades a store: install one that knows level {level}",
+            hint=command("--version"),
+        )
+    return level
+
+
+def _migrate(store: Store, path: str, migrations: Sequence[str]) -> None:
+    first = True
+    while True:
+        with store.write():
+            # Read again under the lock: a rival may have taken this step since.
+            level = _level(store, path, migrations)
+            if level == len(migrations):
+                break
+            tables = store.row("SELECT count(*) FROM sqlite_schema")[0]
+            if tables and store.row("PRAGMA application_id")[0] != _APPLICATION_ID:
+                raise _unusable(path, "it is another program's database")
+            if first and level and store.row("SELECT 1 FROM projects"):
+                _copy(path, level)
+            first = False
+            store.connection.execute(migrations[level])
+            store.connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+            store.connection.execute(f"PRAGMA user_version = {level + 1}")
+    # A restored copy, or a file that the user made empty, is not in WAL mode yet.
+    store.connection.pragma("journal_mode", "wal")
+
+
+def _copy(path: str, level: int) -> None:
+    """Copy the store while the caller holds the write lock, so that the copy lacks nothing."""
+    copy = f"{path}.level{level}-{time.strftime('%Y%m%d-%H%M%S')}.bak"
+    os.close(os.open(copy + ".part", os.O_CREAT | os.O_TRUNC | os.O_WRONLY, 0o600))
+    reader = apsw.Connection(path, apsw.SQLITE_OPEN_READONLY)
+    try:
+        reader.execute("VACUUM INTO ?", (copy + ".part",))
+    finally:
+        reader.close()
+    os.replace(copy + ".part", copy)
+    remove, restore = ["rm", "-f", f"{path}-wal", f"{path}-shm"], ["cp", copy, path]
+    print(
+        f"Migrating the store from level {level}. To go back, stop the daemon and run:\n"
+        f"  {shlex.join(remove)} && {shlex.join(restore)}",
+        file=sys.stderr,
+    )
+
+
+def _unusable(path: str, reason: str) -> Refusal:
+    return Refusal(
+        Code.STORE_UNUSABLE,
+        f"cannot use {path} as a store: {reason}. COMMISSION_DB chooses the file",
+        hint=shlex.join(["ls", "-ld", path]),
+    )

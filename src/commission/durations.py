@@ -1,0 +1,31 @@
+"""Durations as people type and read them."""
+
+import re
+
+from commission.refusal import Code, Refusal, command
+
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_LONGEST = 3650 * _UNITS["d"]
+
+
+def parse(text: str) -> float:
+    """Seconds in `90s`, `15m`, `8h`, `7d` or a bare number."""
+    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?([smhd]?)", text.strip().lower())
+    if match and (seconds := float(match[1]) * _UNITS[match[2] or "s"]) <= _LONGEST:
+        return seconds
+    raise Refusal(
+        Code.INVALID,
+        f"{text!r} is not a duration: write 90s, 15m, 8h or 7d, up to ten years",
+        hint=command("claim", "--help"),
+    )
+
+
+def spell(seconds: float) -> str:
+    if seconds < 0.01:
+        return f"{seconds * 1000:.1f}ms"
+    if seconds < 1:
+        return f"{seconds * 1000:.0f}ms"
+    for unit, size in _UNITS.items():
+        if size > 1 and seconds >= 2 * size:
+            return f"{seconds / size:.0f}{unit}"
+    return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"

@@ -1,0 +1,37 @@
+"""Where one store keeps its files. The launcher loads this, so it imports only what Python has loaded."""
+
+import os
+import sys
+
+
+class Home:
+    """The folder that follows `COMMISSION_DB`."""
+
+    def __init__(self, db: str) -> None:
+        self.db = os.path.realpath(db)
+        parent, name = os.path.split(self.db)
+        # A store under another name gets a folder of its own, so that two can stand side by side.
+        self.folder = parent if name == "commission.db" else self.db + ".d"
+        self.run = self.folder + "/run"
+
+    def path(self, *parts: str) -> str:
+        return os.path.join(self.folder, *parts)
+
+    def private(self, *parts: str) -> str:
+        """A folder that only this user can enter, made if need be."""
+        folder = self.folder
+        os.makedirs(folder, 0o700, exist_ok=True)
+        for part in parts:
+            folder = os.path.join(folder, part)
+            os.makedirs(folder, 0o700, exist_ok=True)
+        return folder
+
+
+def current() -> Home:
+    return Home(os.path.expanduser(os.environ.get("COMMISSION_DB") or _default_db()))
+
+
+def _default_db() -> str:
+    usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/share"
+    chosen = os.environ.get("XDG_DATA_HOME", "")
+    return f"{chosen if os.path.isabs(chosen) else usual}/commission/commission.db"

@@ -1,0 +1,27 @@
+"""The entry point: hands the call to the daemon, else runs the CLI in this process."""
+
+import os
+import sys
+
+from commission import home, link
+
+
+def main() -> None:
+    argv = sys.argv[1:]
+    outcome = link.forward(home.current(), argv) if link.allowed() else link.UNREACHABLE
+    if outcome == link.DIED:
+        os.write(2, b"commission: the worker died during this command, which may have taken effect\n")
+        os._exit(1)
+    if outcome >= 0:
+        # Nothing was written here, so skip the interpreter's shutdown.
+        os._exit(outcome)
+
+    from commission import caller
+    from commission.cli import app
+
+    caller.interrupt_on(link.SIGNALS)
+    if outcome == link.OUTDATED:
+        from commission import lifeline
+
+        lifeline.replace_outdated(home.current())
+    os._exit(app.main(argv))

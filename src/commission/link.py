@@ -1,0 +1,146 @@
+"""The client's end of the daemon's sockets.
+
+Every call pays for this module's imports, so it uses the C modules behind `socket` and `signal`.
+
+A worker speaks first. The client then sends one request with its three streams attached, and after
+that one byte for each signal that it gets. The worker answers with one number.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import marshal
+import os
+import sys
+
+from commission.home import Home
+
+COMMANDS = "commands.sock"
+NOTICES = "notices.sock"
+
+# Outcomes other than an exit code. With each of them the call has not started.
+UNREACHABLE = -1
+NEEDS_CALLER = -2
+OUTDATED = -3
+# The call may have started, so it is never run again.
+DIED = 256
+
+SIGNALS = (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP)
+
+# Above the time that a daemon takes to start on a busy machine.
+_PATIENCE = 5.0
+# A socket's address holds 104 bytes on macOS and 108 on Linux.
+_LONGEST_ADDRESS = 100
+
+
+def allowed() -> bool:
+    return os.environ.get("COMMISSION_NO_DAEMON", "") in ("", "0")
+
+
+def open_socket(home: Home, name: str, *, bind: bool = False) -> _socket.socket:
+    """Connect to one of the daemon's sockets, or bind it."""
+    channel = _socket.socket(_socket.AF_UNIX)
+    channel.settimeout(_PATIENCE)
+    attach = channel.bind if bind else channel.connect
+    try:
+        folder = os.stat(home.run)
+        # Requests carry the environment: send none to a socket that another user could have put there.
+        if folder.st_uid != os.geteuid() or folder.st_mode & 0o022:
+            raise PermissionError(f"{home.run} is not private to this user")
+        address = f"{home.run}/{name}"
+        if len(os.fsencode(address)) <= _LONGEST_ADDRESS:
+            attach(address)
+        else:
+            here = os.open(".", os.O_RDONLY)
+            try:
+                os.chdir(home.run)
+                attach(name)
+            finally:
+                os.fchdir(here)
+                os.close(here)
+    except OSError:
+        channel.close()
+        raise
+    return channel
+
+
+def forward(home: Home, argv: list[str]) -> int:
+    """Run this process's own call in the daemon."""
+    umask = os.umask(0)
+    os.umask(umask)
+    try:
+        for stream in (0, 1, 2):
+            os.fstat(stream)
+        channel = request(home, argv, os.getcwd(), dict(os.environb), umask, (0, 1, 2))
+    except OSError:
+        return UNREACHABLE
+
+    def pass_on(number: int, _frame: object) -> None:
+        try:  # noqa: SIM105 (contextlib is too slow to import)
+            channel.send(bytes([number]))
+        except OSError:
+            pass  # The worker is gone, which `outcome` reports.
+
+    before = [(each, _signal.getsignal(each)) for each in SIGNALS]
+    for number, handler in before:
+        if handler != _signal.SIG_IGN:
+            _signal.signal(number, pass_on)
+    code = outcome(channel)
+    for number, handler in before:
+        _signal.signal(number, handler)
+    return code
+
+
+def request(
+    home: Home,
+    argv: list[str],
+    folder: str,
+    environ: dict[bytes, bytes],
+    umask: int,
+    streams: tuple[int, ...],
+) -> _socket.socket:
+    """Hand a call to a worker. If this raises, the worker has no whole request and runs nothing."""
+    channel = open_socket(home, COMMANDS)
+    try:
+        body = marshal.dumps((installation(), os.getpid(), argv, folder, environ, umask))
+        if not channel.recv(1):
+            raise ConnectionResetError("the daemon is leaving")
+        channel.settimeout(None)
+        message = len(body).to_bytes(4, "big") + body
+        rights = b"".join([stream.to_bytes(4, sys.byteorder) for stream in streams])
+        sent = channel.sendmsg([message], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)])
+        if sent < len(message):
+            channel.sendall(message[sent:])
+    except OSError:
+        channel.close()
+        raise
+    return channel
+
+
+def outcome(channel: _socket.socket) -> int:
+    """Wait for the call's exit code, or the reason why it was not run."""
+    try:
+        answer = channel.recv(2)
+    except OSError:
+        answer = b""
+    channel.close()
+    if len(answer) == 2:
+        return int.from_bytes(answer, "big", signed=True)
+    return DIED
+
+
+def notify(home: Home, notice: tuple[object, ...] = ()) -> bool:
+    """Tell the daemon something, without waiting for it. An empty notice just wakes it."""
+    try:
+        channel = open_socket(home, NOTICES)
+        try:
+            channel.sendall(marshal.dumps(notice))  # type: ignore[arg-type]
+        finally:
+            channel.close()
+    except OSError:
+        return False
+    return True
+
+
+def installation() -> tuple[str, str, str]:
+    """Which copy of commission this is."""
+    return sys.prefix, sys.version, __file__

@@ -1,0 +1,169 @@
+"""Calls that differ between Linux and macOS. Keepers load this, so heavy imports wait until they are used."""
+
+import _signal  # type: ignore[import-not-found]
+import fcntl
+import os
+import sys
+
+LINUX = sys.platform == "linux"
+
+_PR_SET_CHILD_SUBREAPER = 36
+_F_SETPIPE_SZ = 1031
+_FICLONE = 0x40049409
+_SO_PEERCRED = 17
+
+PIPE_SIZE = 1 << 20
+
+_scope = ""
+
+
+def birthmark(pid: int) -> str | None:
+    """What tells a live process from every other that had or will have its pid. None once it has ended."""
+    if not LINUX:
+        return _portable_birthmark(pid)
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            # The name in brackets may hold anything, so count fields from its end.
+            fields = file.read(2048).rpartition(b")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return None if fields[0] in b"ZX" else f"{_pid_scope()}/{int(fields[19])}"
+
+
+def out_of_sight(mark: str) -> bool:
+    """Whether a birthmark was taken since this boot in another pid namespace, as in a sandbox."""
+    if not LINUX:
+        return False
+    boot, namespace = _pid_scope().split("/")
+    return mark.startswith(boot) and not mark.startswith(f"{boot}/{namespace}/")
+
+
+def _pid_scope() -> str:
+    global _scope
+    if not _scope:
+        with open("/proc/sys/kernel/random/boot_id", "rb") as file:
+            _scope = f"{file.read(13).decode()}/{os.stat('/proc/self/ns/pid').st_ino}"
+    return _scope
+
+
+def _portable_birthmark(pid: int) -> str | None:
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        return None if process.status() == psutil.STATUS_ZOMBIE else f"{process.create_time():.2f}"
+    except psutil.Error:
+        return None
+
+
+def variable_of(pid: int, name: str) -> str | None:
+    """A variable that a process was started with, if it can be read."""
+    if not LINUX:
+        import psutil
+
+        try:
+            return psutil.Process(pid).environ().get(name)
+        except psutil.Error:
+            return None
+    try:
+        with open(f"/proc/{pid}/environ", "rb", buffering=0) as file:
+            _, found, rest = (b"\0" + file.readall()).partition(f"\0{name}=".encode())
+    except OSError:
+        return None
+    return os.fsdecode(rest.partition(b"\0")[0]) if found else None
+
+
+def adopt_orphans() -> None:
+    """Stay the ancestor of everything that this process starts, even what calls `setsid`."""
+    if LINUX:
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def exit_notice(pid: int) -> int | None:
+    """A descriptor that turns readable when the process ends, where the system has such a thing."""
+    try:
+        return os.pidfd_open(pid)
+    except (AttributeError, OSError):
+        return None
+
+
+def widen_pipe(pipe: int) -> bool:
+    try:
+        return LINUX and fcntl.fcntl(pipe, _F_SETPIPE_SZ, PIPE_SIZE) > 0
+    except PermissionError:
+        return False  # The user's quota of pipe memory is spent.
+
+
+def reflink(source: int, target: int) -> bool:
+    """Share the source's blocks with the target, if the file system can."""
+    try:
+        return LINUX and fcntl.ioctl(target, _FICLONE, source) == 0
+    except OSError:
+        return False
+
+
+def peer_is_this_user(connection: int) -> bool:
+    """Elsewhere than on Linux, the private folder that holds the socket is the only guard."""
+    if not LINUX:
+        return True
+    import _socket
+
+    peer = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, connection)
+    try:
+        credentials = peer.getsockopt(_socket.SOL_SOCKET, _SO_PEERCRED, 12)
+    finally:
+        peer.detach()
+    return int.from_bytes(credentials[4:8], sys.byteorder) == os.geteuid()
+
+
+def watch_limit() -> int | None:
+    """How many folders this user may watch, where there is a limit."""
+    if not LINUX:
+        return None
+    with open("/proc/sys/fs/inotify/max_user_watches", "rb") as file:
+        return int(file.read())
+
+
+def spawn(argv: list[str], environ: dict[str, str], files: list[int | None], program: str = "") -> int:
+    """Start a program in a session of its own, with `files` as descriptors 0, 1, 2... (None: /dev/null)."""
+    # Copies above the targets, so that placing one descriptor cannot overwrite another.
+    copies = [
+        None if file is None else fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, len(files)) for file in files
+    ]
+    actions = [
+        (os.POSIX_SPAWN_OPEN, place, os.devnull, os.O_RDWR, 0)
+        if copy is None
+        else (os.POSIX_SPAWN_DUP2, copy, place)
+        for place, copy in enumerate(copies)
+    ]
+    signals = (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP, _signal.SIGPIPE, _signal.SIGXFSZ)
+    try:
+        return os.posix_spawn(
+            program or argv[0],
+            argv,
+            environ,
+            file_actions=actions,
+            setsid=True,
+            setsigmask=(),
+            setsigdef=signals,
+        )
+    finally:
+        for copy in copies:
+            if copy is not None:
+                os.close(copy)
+
+
+def describe_exit(code: int | None) -> str:
+    if code is None:
+        return "timed out"
+    return f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
+
+
+def let_go(kept: int) -> None:
+    """Drop the starter's folder and all but the first `kept` descriptors, so that it waits on none."""
+    os.chdir("/")
+    for name in os.listdir("/dev/fd"):
+        if int(name) >= kept:
+            os.closerange(int(name), int(name) + 1)
