@@ -1,0 +1,10 @@
+#!/bin/sh
+# Installs a uv project into .venv, exactly as locked.
+#
+# detect: uv.lock
+# inputs: uv.lock pyproject.toml .python-version uv.toml
+# incremental: yes
+set -eu
+# An inherited location would make every workspace share one environment.
+unset VIRTUAL_ENV UV_PROJECT_ENVIRONMENT
+exec uv sync --frozen

@@ -1,0 +1,114 @@
+"""`.worktreeinclude`: files of the main checkout that match it, and that git ignores, are copied."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from commission.workspace import excludes, files
+from commission.workspace.contract import Provider, Result, Stale, hookimpl
+from commission.workspace.job import Job
+
+FILE = ".worktreeinclude"
+
+
+@hookimpl
+def commission_providers() -> list[Provider]:
+    return [
+        Provider(
+            name="include",
+            prepare=copy_files,
+            provides=["included-files"],
+            requires=["worktree"],
+            wanted=lambda job: Path(job.workspace.repository.root, FILE).is_file(),
+            ahead=True,
+            order=20,
+        )
+    ]
+
+
+def copy_files(job: Job) -> Result:
+    workspace = job.workspace
+    root = workspace.repository.root
+    sources = {path: files.signature(f"{root}/{path}") for path in _matching(job)}
+    before = job.recall("include") or {"commit": None, "files": {}}
+    copied: dict[str, list[files.Signature]] = before["files"]
+    outdated = [path for path, (source, _) in copied.items() if sources.get(path) != source]
+    for path in outdated:
+        # Something else has taken the copy's place: git, or a setup hook.
+        if files.signature(workspace.folder / path) != copied.pop(path)[1]:
+            raise Stale
+        (workspace.folder / path).unlink()
+        _remove_empty_folders(workspace.folder, Path(path).parent)
+
+    # What stands in the worktree already is tracked there, and stays.
+    new = [path for path in sources if path not in copied and not os.path.lexists(workspace.folder / path)]
+    new = [path for path in new if files.stays_inside(workspace.path, path)]
+    for path in new:
+        (workspace.folder / path).parent.mkdir(parents=True, exist_ok=True)
+        files.copy(f"{root}/{path}", workspace.folder / path)
+        copied[path] = [sources[path], files.signature(workspace.folder / path)]
+    if outdated or new or before["commit"] != workspace.commit:
+        excludes.hide(job, [path for path, (_, copy) in copied.items() if copy])
+        job.remember("include", {"commit": workspace.commit, "files": copied})
+    return Result(
+        detail=f"{len(copied)} file{'' if len(copied) == 1 else 's'}",
+        secret_files=[path for path in copied if os.path.basename(path).startswith(".env")],
+        fingerprint=hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest(),
+    )
+
+
+def _matching(job: Job) -> list[str]:
+    git = job.main_git
+    root = job.workspace.repository.root
+    # `--directory` names a matching folder without walking it, so that we can leave parts of it out.
+    options = (
+        "--others",
+        "--ignored",
+        "--directory",
+        "--no-empty-directory",
+        f"--exclude-from={root}/{FILE}",
+    )
+    listed = [path.rstrip("/") for path in git.paths("ls-files", "-z", *options)]
+    # A folder whose files all match is listed, and may be followed by those files.
+    found = dict.fromkeys(
+        path for each in listed if not _in_tied_folder(job, each) for path in _walk(job, each)
+    )
+    if not found:
+        return []
+    asked = [f"./{path}" for path in found]
+    return [
+        path[2:]
+        for path in git.paths("check-ignore", "--no-index", "--stdin", "-z", feed=asked, accept=(0, 1))
+    ]
+
+
+def _walk(job: Job, path: str) -> Iterator[str]:
+    full = f"{job.workspace.repository.root}/{path}"
+    if os.path.islink(full) or os.path.isfile(full):
+        if not _is_tied_to_its_place(job, full):
+            yield path
+    elif os.path.isdir(full) and not _is_tied_to_its_place(job, full):
+        for name in sorted(os.listdir(full)):
+            yield from _walk(job, f"{path}/{name}")
+
+
+def _in_tied_folder(job: Job, path: str) -> bool:
+    root = job.workspace.repository.root
+    return any(_is_tied_to_its_place(job, f"{root}/{parent}") for parent in Path(path).parents[:-1])
+
+
+def _is_tied_to_its_place(job: Job, full: str) -> bool:
+    """A virtualenv would run the main checkout's code; another checkout or our own data is no file of it."""
+    if os.path.exists(f"{full}/pyvenv.cfg"):
+        return True
+    if os.path.islink(full):
+        return False
+    return os.path.lexists(f"{full}/.git") or full == job.home.folder or full.startswith(job.home.db)
+
+
+def _remove_empty_folders(top: Path, folder: Path) -> None:
+    for each in (folder, *folder.parents)[:-1]:
+        if any((top / each).iterdir()):
+            return
+        (top / each).rmdir()

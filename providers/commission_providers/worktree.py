@@ -1,0 +1,128 @@
+"""The git worktree, and its branch.
+
+A worktree starts detached and with git's hooks off, whether it is built for a task or as a spare. Putting it
+on its branch is a later step, the same for both.
+"""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from commission.workspace import bases, branches, files, lookups, survey, trash
+from commission.workspace.contract import Provider, Result, Stale, hookimpl
+from commission.workspace.job import Job
+from commission.workspace.records import Phase
+
+
+@hookimpl
+def commission_providers() -> list[Provider]:
+    return [
+        Provider(
+            name="worktree", prepare=check_out, undo=remove, provides=["worktree"], ahead=True, order=10
+        ),
+        Provider(
+            name="branch",
+            prepare=switch,
+            undo=drop_link,
+            provides=["branch"],
+            requires=["worktree"],
+            order=10,
+        ),
+    ]
+
+
+def check_out(job: Job) -> Result:
+    workspace = job.workspace
+    where = f"{bases.short(workspace.base)} at {workspace.commit[:10]}"
+    if not workspace.born_ns:
+        _create(job)
+        return Result(detail=f"checked out {where}")
+    head = (
+        lookups.head(workspace.repository.git_dir, workspace.id)
+        if (workspace.folder / ".git").exists()
+        else None
+    )
+    if head is None:
+        raise Stale
+    if head != workspace.commit:
+        _move(job, head)
+    return Result(detail=f"warm, {where}")
+
+
+def remove(job: Job) -> None:
+    workspace = job.workspace
+    bins = trash.beside(workspace.path), workspace.repository.own(".trash")
+    trash.discard(workspace.path, bins[0])
+    with workspace.repository.lock():
+        trash.discard(workspace.admin, bins[1])
+    if workspace.branch and workspace.phase is Phase.REMOVING:
+        branches.retire(job.main_git, workspace)
+    # Nobody waits for a failed `up` to be quick, but they expect to find nothing left.
+    trash.empty(*bins, wait=workspace.phase is Phase.REMOVING and not workspace.ready_ns)
+    job.update(born_ns=0)
+
+
+def switch(job: Job) -> Result:
+    workspace = job.workspace
+    if branches.tip(workspace.repository, workspace.branch):
+        job.git.run("switch", "--quiet", "--no-guess", workspace.branch)
+    else:
+        # With a start point, even HEAD, git would look at every file.
+        job.git.run("switch", "--quiet", "--no-track", "-c", workspace.branch)
+    if workspace.follows:
+        with workspace.repository.lock():
+            job.git.run("branch", "--quiet", f"--set-upstream-to={workspace.follows}")
+    _post_checkout(job)
+    link = _link(job)
+    if link.is_symlink() and not link.exists():
+        link.unlink()
+    if not link.exists():
+        link.symlink_to(workspace.id)
+    return Result(detail=workspace.branch)
+
+
+def drop_link(job: Job) -> None:
+    link = _link(job)
+    if link.is_symlink() and os.readlink(link) == job.workspace.id:
+        link.unlink()
+
+
+def _create(job: Job) -> None:
+    workspace = job.workspace
+    parent = workspace.folder.parent
+    if not parent.exists():
+        parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # In case the folder lies in a checkout.
+        (parent / ".gitignore").write_text("*\n")
+    with workspace.repository.lock():
+        job.main_git.run(
+            "worktree", "add", "--quiet", "--no-checkout", "--detach", workspace.path, workspace.commit
+        )
+    job.update(born_ns=survey.stamp(workspace))
+    job.state.mirror(job.workspace)
+    # One worker for each core.
+    job.git.run("-c", "checkout.workers=0", "reset", "--quiet", "--hard", "--no-recurse-submodules")
+
+
+def _move(job: Job, head: str) -> None:
+    git, commit = job.git, job.workspace.commit
+    # Attributes decide how other files are written, and git does not write those again.
+    if git.run("diff-tree", "-r", "--name-only", head, commit, "--", "*.gitattributes"):
+        raise Stale
+    # Unlike `checkout`, this looks only at the files that differ.
+    if git.maybe("read-tree", "--no-recurse-submodules", "-m", "-u", head, commit) is None:
+        raise Stale
+    git.run("update-ref", "--no-deref", "HEAD", commit)
+
+
+def _post_checkout(job: Job) -> None:
+    """With the arguments that `git worktree add` would give it."""
+    commit = job.workspace.commit
+    git = replace(job.git, hooks=True)
+    if os.access(job.workspace.folder / git.text("rev-parse", "--git-path", "hooks/post-checkout"), os.X_OK):
+        argv = ["git", "hook", "run", "post-checkout", "--", "0" * len(commit), commit, "1"]
+        job.run("post-checkout", argv, label="git's own hook")
+
+
+def _link(job: Job) -> Path:
+    return job.workspace.folder.with_name(files.name_for(job.workspace.task))

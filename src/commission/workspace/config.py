@@ -1,0 +1,221 @@
+"""`.commission.json`: its shape, and reading it from the main checkout."""
+
+import difflib
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    model_validator,
+)
+
+from commission import durations
+from commission.refusal import Code, Refusal
+from commission.workspace import placeholders
+from commission.workspace.records import Repository
+
+FILE = ".commission.json"
+LIMIT = 1 << 20
+
+PORT_NAME = r"[A-Za-z][A-Za-z0-9_-]{0,63}"
+
+
+def _inside_repository(path: str) -> str:
+    clean = posixpath.normpath(path)
+    parts = clean.lower().split("/")
+    if not path or posixpath.isabs(clean) or ".." in parts or ".git" in parts:
+        raise ValueError("must be a path inside the working tree, from its top")
+    return clean
+
+
+def _seconds(value: object) -> object:
+    try:
+        return durations.parse(value) if isinstance(value, str) else value
+    except Refusal as refusal:
+        raise ValueError(refusal.message) from None
+
+
+def _short_for(key: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+
+
+def _number_as_text(value: object) -> object:
+    return json.dumps(value) if isinstance(value, int) else value
+
+
+Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+TreePath = Annotated[Text, AfterValidator(_inside_repository)]
+Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0, allow_inf_nan=False)]
+Name = Annotated[str, Field(pattern=f"^{PORT_NAME}$")]
+Variables = dict[
+    Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")],
+    Annotated[Text, BeforeValidator(_number_as_text)],
+]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_unknown_keys(cls, value: Any) -> Any:
+        for key in value if isinstance(value, dict) else ():
+            if key not in cls.model_fields:
+                (nearest,) = difflib.get_close_matches(key[:100].lower(), cls.model_fields, n=1, cutoff=0)
+                raise ValueError(f"unknown key {key[:100]!r}; the nearest valid one is {nearest!r}")
+        return value
+
+
+class Hook(_Section):
+    run: Text | None = None
+    recipe: Name | None = None
+    cwd: TreePath = "."
+    timeout: Seconds = 600.0
+    inputs: list[TreePath] | None = None
+    incremental: bool | None = None
+
+    @model_validator(mode="after")
+    def _one_command(self) -> Self:
+        if (self.run is None) == (self.recipe is None):
+            raise ValueError("a hook needs either 'run' or 'recipe'")
+        return self
+
+    @property
+    def label(self) -> str:
+        where = "" if self.cwd == "." else f" (in {self.cwd})"
+        return (f"recipe {self.recipe}" if self.run is None else self.run) + where
+
+
+HookList = Annotated[
+    list[Annotated[Hook, _short_for("run")]],
+    BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value),
+]
+
+
+class Hooks(_Section):
+    pre_up: HookList = []
+    setup: HookList = []
+    post_up: HookList = []
+    verify: HookList = []
+    submit: HookList = []
+    pre_down: HookList = []
+    post_down: HookList = []
+
+    def named(self, name: str) -> list[Hook]:
+        hooks: list[Hook] = getattr(self, name)
+        return hooks
+
+
+class EnvFile(_Section):
+    path: TreePath
+    set: Variables = {}
+
+
+class Env(_Section):
+    files: list[Annotated[EnvFile, _short_for("path")]] | None = None
+    set: Variables = {}
+    public: list[str] = []
+
+    def settings(self) -> Iterator[tuple[str, str]]:
+        for values in (self.set, *(file.set for file in self.files or ())):
+            yield from values.items()
+
+
+class WorkspaceConfig(_Section):
+    base: Text | None = None
+    root: Text | None = None
+    pool: Annotated[int, Field(ge=0, le=64)] = 1
+    ports: Annotated[list[Name], Field(max_length=100)] = ["web"]
+    branch: Text = "task/{task}"
+    env: Env = Field(default_factory=Env.model_construct)
+    hooks: Hooks = Field(default_factory=Hooks.model_construct)
+    providers: dict[str, Literal[False] | dict[str, JsonValue]] = {}
+
+    @model_validator(mode="after")
+    def _names_are_known(self) -> Self:
+        if len({port_variable(name) for name in self.ports}) < len(self.ports):
+            raise ValueError("two of 'ports' have the same name")
+        placeholders.check("branch", self.branch, ["task", "slug"])
+        known = ["task", "slug", "path", *(f"ports.{name}" for name in self.ports)]
+        for name, template in self.env.settings():
+            placeholders.check(name, template, known)
+        return self
+
+
+class Config(_Section):
+    project: Annotated[Text, Field(min_length=1, max_length=200)] | None = None
+    prefix: Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,31}$")] | None = None
+    actors: dict[str, Literal["human", "agent"]] = {}
+    workspace: WorkspaceConfig = Field(default_factory=WorkspaceConfig.model_construct)
+
+
+def port_variable(name: str) -> str:
+    return "COMMISSION_PORT_" + re.sub("-", "_", name).upper()
+
+
+def load(repository: Repository) -> Config:
+    """Never from a workspace, so an agent's edit changes nothing until it is merged."""
+    path = Path(repository.root, FILE)
+    raw = _read(repository, path)
+    if raw is None:
+        return Config.model_construct()
+    if len(raw) > LIMIT:
+        raise _bad(path, [f"it is larger than {LIMIT:,} bytes"])
+    try:
+        content = json.loads(raw, object_pairs_hook=_without_repeats) if raw.strip() else {}
+        return Config.model_validate(content)
+    except ValidationError as error:
+        # Only places and reasons: a value in the file may be a secret.
+        problems = [
+            f"{'.'.join(map(str, each['loc'])) or 'top level'}: {each['msg'].removeprefix('Value error, ')}"
+            for each in error.errors()
+        ]
+        raise _bad(path, problems) from None
+    except RecursionError:
+        raise _bad(path, ["it is nested too deeply"]) from None
+    except ValueError as error:
+        raise _bad(path, [str(error)]) from None
+
+
+def _read(repository: Repository, path: Path) -> bytes | None:
+    if repository.bare:
+        from commission.workspace.git import Git
+
+        code, raw, _ = Git().of(repository).attempt("cat-file", "blob", f"HEAD:{FILE}")
+        return raw if code == 0 else None
+    try:
+        with path.open("rb") as file:
+            return file.read(LIMIT + 1)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise _bad(path, [str(error.strerror)]) from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    section: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in section:
+            raise ValueError(f"the key {key!r} stands twice in one object")
+        section[key] = value
+    return section
+
+
+def _bad(path: Path, problems: list[str]) -> Refusal:
+    return Refusal(
+        Code.BAD_CONFIG,
+        f"cannot use {path}: {problems[0]}",
+        missing=problems[1:20],
+        hint=shlex.join(["cat", "-n", str(path)]),
+    )

@@ -1,0 +1,83 @@
+"""What a plugin imports. A plugin is a module, named by an entry point in the group `commission`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pluggy
+
+if TYPE_CHECKING:
+    from commission.workspace.job import Job
+
+GROUP = "commission"
+
+hookimpl = pluggy.HookimplMarker(GROUP)
+_hookspec = pluggy.HookspecMarker(GROUP)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What a step reports. It has no field for a variable's value, so none can reach a log or a record."""
+
+    # A few words for the step's line of progress.
+    detail: str = ""
+    # Files that it wrote, from the top of the workspace, whose values must be masked.
+    secret_files: Sequence[str] = ()
+    # For a step that runs ahead of time: text that changes whenever what it wrote does.
+    fingerprint: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provider:
+    """One step of the chain that prepares a workspace."""
+
+    name: str
+    prepare: Callable[["Job"], Result | None]
+    # Called at `down` and after a failure or crash, so `prepare` may have run in part or not at all.
+    undo: Callable[["Job"], None] | None = None
+    provides: Sequence[str] = ()
+    requires: Sequence[str] = ()
+    wanted: Callable[["Job"], bool] = lambda job: True
+    # Raises a refusal for what is sure to fail, before a task is claimed or anything is built.
+    check: Callable[["Job"], None] | None = None
+    # It needs no task, so it runs in spares. It runs again at each `up`, to bring its work up to date.
+    ahead: bool = False
+    # Among steps whose needs are met, the lowest goes first. Env files are at 40 and `post_up` at 90.
+    order: int = 50
+
+
+class Stale(Exception):
+    """Raised by a step that cannot bring a spare up to date. The worktree is then built afresh."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runtime:
+    """A coding agent, known by what it puts into the environment of the commands that it runs."""
+
+    name: str
+    # Any one of these means that the caller is this agent.
+    markers: Sequence[str]
+    # The first of these that is set tells one of its sessions from another.
+    session: Sequence[str] = ()
+    # These prove nothing, but are cleared like the others when an agent is launched.
+    also_sets: Sequence[str] = ()
+
+    def session_in(self, environ: Mapping[str, str]) -> str | None:
+        return next((f"{self.name}:{environ[name]}" for name in self.session if environ.get(name)), None)
+
+
+class Hookspecs:
+    @_hookspec
+    def commission_providers(self) -> Sequence[Provider] | None:
+        """Steps to add to the chain."""
+
+    @_hookspec
+    def commission_runtimes(self) -> Sequence[Runtime] | None:
+        """Coding agents to recognise."""
+
+    @_hookspec
+    def commission_disposables(self) -> Sequence[str] | None:
+        """Name patterns of caches and build output, which `down` does not keep if git ignores them.
+
+        `*/NAME` means any folder that holds NAME.
+        """

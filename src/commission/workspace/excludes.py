@@ -1,0 +1,73 @@
+"""Making git ignore what providers write, in one worktree alone.
+
+`info/exclude` would hide the same paths in the main checkout. So the repository's config includes a file
+of ours, which gives each worktree that needs it an exclude file of its own.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Collection
+from pathlib import Path
+
+from commission.refusal import Code, Refusal
+from commission.workspace import files
+from commission.workspace.job import Job
+from commission.workspace.records import Repository
+
+INCLUDED = "commission/config"
+
+
+def hide(job: Job, paths: Collection[str]) -> None:
+    """Make sure that `git add -A` in the workspace stages none of these."""
+    visible = _visible(job, paths)
+    if not visible:
+        return
+    workspace = job.workspace
+    exclude = Path(workspace.admin, "commission.exclude")
+    # Ours replaces the user's own exclude file there, so it starts as a copy of that.
+    start = exclude if exclude.exists() else _users_own(job)
+    patterns = "".join("\n/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?") for path in visible)
+    files.publish(exclude, (start.read_bytes() if start.is_file() else b"") + os.fsencode(patterns) + b"\n")
+    point_at(workspace.admin)
+    with workspace.repository.lock():
+        _list_worktrees(workspace.repository)
+        if INCLUDED.encode() not in Path(workspace.repository.git_dir, "config").read_bytes():
+            job.main_git.run("config", "--local", "--add", "include.path", INCLUDED)
+    if exposed := _visible(job, visible):
+        raise Refusal(
+            Code.BAD_ENV_FILE,
+            f"the repository's ignore rules insist on {exposed[0]}, so `git add -A` would stage its values",
+            missing=exposed[1:20],
+            hint=shlex.join(["git", "-C", workspace.repository.root, "check-ignore", "-vn", exposed[0]]),
+        )
+
+
+def point_at(admin: str) -> None:
+    quoted = f"{admin}/commission.exclude".replace("\\", "\\\\").replace('"', '\\"')
+    files.publish(f"{admin}/commission.config", os.fsencode(f'[core]\n\texcludesFile = "{quoted}"\n'))
+
+
+def _visible(job: Job, paths: Collection[str]) -> list[str]:
+    if not paths:
+        return []
+    asked = [f"./{path}" for path in paths]
+    ignored = set(job.git.paths("check-ignore", "--no-index", "--stdin", "-z", feed=asked, accept=(0, 1)))
+    return [path for path in paths if f"./{path}" not in ignored]
+
+
+def _users_own(job: Job) -> Path:
+    usual = Path(job.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
+    return job.workspace.folder / (job.git.maybe("config", "--path", "core.excludesFile") or usual)
+
+
+def _list_worktrees(repository: Repository) -> None:
+    names = [path.parent.name for path in Path(repository.git_dir).glob("worktrees/*/commission.config")]
+    sections = (
+        f'[includeIf "gitdir:**/worktrees/{name}"]\n\tpath = ../worktrees/{name}/commission.config\n'
+        for name in names
+    )
+    path = Path(repository.git_dir, INCLUDED)
+    files.publish(path, "".join(sections).encode())
+    # git fails on an include that it cannot read, and others may share the repository.
+    path.chmod(0o644)

@@ -1,0 +1,178 @@
+"""What a provider works with: one workspace, and safe ways to act on it."""
+
+import json
+import os
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from commission import durations, system
+from commission.home import Home
+from commission.refusal import Code, Refusal, command
+from commission.workspace import environment, files, ports, processes, runner
+from commission.workspace.config import WorkspaceConfig
+from commission.workspace.environment import Stage
+from commission.workspace.git import Git
+from commission.workspace.logfile import Log
+from commission.workspace.masking import MaskedStream, Masker
+from commission.workspace.records import Process, Workspace
+from commission.workspace.reporter import Reporter
+from commission.workspace.state import State
+
+_LAST_LINES = 20
+_LAST_BYTES = 4096
+
+
+@dataclass
+class Job:
+    workspace: Workspace
+    config: WorkspaceConfig
+    state: State
+    environ: Mapping[str, str]
+    reporter: Reporter
+    pinned_ports: Mapping[str, int] = field(default_factory=dict)
+    # Called several times a second while a command runs.
+    pulse: runner.Pulse | None = None
+    # The chain keeps these two current.
+    stage: Stage = Stage.WHOLE
+    fingerprints: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def home(self) -> Home:
+        return self.state.home
+
+    def options(self, provider: str) -> Mapping[str, Any]:
+        """What the config has under `workspace.providers` for this provider."""
+        return self.config.providers.get(provider) or {}
+
+    def update(self, **changes: Any) -> None:
+        """Write to the workspace's record, if that changes it."""
+        if any(getattr(self.workspace, name) != value for name, value in changes.items()):
+            self.workspace = self.state.update(self.workspace.id, **changes)
+
+    def reserve_ports(self, names: Sequence[str]) -> dict[str, int]:
+        """Ports for these names, which are the workspace's until `down`."""
+        with self.state.edit() as records:
+            current = records[self.workspace.id]
+            pinned = {name: port for name, port in self.pinned_ports.items() if name not in current.ports}
+            fresh = [name for name in names if name not in current.ports]
+            chosen = current.ports | ports.choose(current, fresh, pinned, records.values())
+            self.workspace = records[current.id] = replace(current, ports=chosen)
+        return {name: chosen[name] for name in names}
+
+    def recall(self, name: str) -> Any:
+        """What was last given to `remember` in this worktree, or None."""
+        try:
+            return json.loads(self._memo(name).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def remember(self, name: str, value: object) -> None:
+        files.publish(self._memo(name), json.dumps(value).encode())
+
+    @cached_property
+    def git(self) -> Git:
+        """git in the workspace."""
+        return self._git.at(self.workspace.path)
+
+    @cached_property
+    def main_git(self) -> Git:
+        """git in the main checkout."""
+        return self._git.of(self.workspace.repository)
+
+    def variables(self, *, env_files: bool = True, run: str | None = None) -> dict[str, str]:
+        """The environment for a command of this workspace."""
+        from_files = (
+            environment.file_variables(self.config.env, self.workspace, self.stage) if env_files else {}
+        )
+        ours = environment.own_variables(self.home, self.workspace, self.stage)
+        marker = {processes.MARKER: f"{self.workspace.id}/{run or os.urandom(4).hex()}"}
+        return self._inherited | from_files | ours | marker
+
+    def secrets(self) -> list[bytes]:
+        return environment.secret_patterns(self.config.env, self.workspace, self.environ)
+
+    def mask(self, text: str) -> str:
+        return Masker(self.secrets()).mask_text(text)
+
+    def log(self) -> Log:
+        return Log(log_path(self.home, self.workspace.task or self.workspace.id))
+
+    def run(
+        self,
+        name: str,
+        argv: Sequence[str],
+        *,
+        label: str = "",
+        cwd: Path | None = None,
+        timeout: float = runner.TIMEOUT,
+    ) -> None:
+        """Run a command as a hook: timed, masked, streamed and logged. Refuses if it fails."""
+        masker = Masker(self.secrets())
+        label = masker.mask_text(label or " ".join(argv))
+        folder = str(cwd or self.workspace.path)
+        tail: deque[bytes] = deque(maxlen=_LAST_BYTES)
+
+        def keep_tail(data: bytes) -> None:
+            if len(data) >= _LAST_BYTES:
+                tail.clear()
+            tail.append(data[-_LAST_BYTES:])
+
+        with self.reporter.step(name, label), closing(self.log()) as log:
+            log.remark(f"{name}: {label}")
+            stream = MaskedStream(masker, log.write, self.reporter.output, keep_tail)
+            result = runner.run(
+                argv,
+                cwd=folder,
+                environ=self.variables() | {"PWD": folder},
+                out=stream.write,
+                timeout=timeout,
+                pulse=self._beat,
+                follow_orphans=True,
+            )
+            stream.close()
+            ending = f"{system.describe_exit(result.code)} after {durations.spell(result.seconds)}"
+            log.remark(f"{name} {ending}")
+            self.keep_track_of(result.strays)
+            if result.code != 0:
+                lines = b"".join(tail)[-_LAST_BYTES:].decode(errors="replace").splitlines()[-_LAST_LINES:]
+                task = self.workspace.task
+                raise Refusal(
+                    Code.HOOK_FAILED,
+                    "\n".join([f"{name} hook `{label}` {ending}", *(f"  | {line}" for line in lines)]),
+                    hint=command("workspace", "logs", task) if task else command("workspace", "warm"),
+                )
+
+    def keep_track_of(self, strays: Sequence[Process]) -> None:
+        """Have `down` stop these processes, even if they hide from it."""
+        if strays:
+            with self.state.edit() as records:
+                if current := records.get(self.workspace.id):
+                    living = tuple(each for each in {*current.strays, *strays} if each.alive)
+                    self.workspace = records[current.id] = replace(current, strays=living)
+
+    @cached_property
+    def _inherited(self) -> dict[str, str]:
+        return environment.inherited(self.environ, self.workspace)
+
+    @cached_property
+    def _git(self) -> Git:
+        return Git(
+            "/", {**self._inherited, processes.MARKER: f"{self.workspace.id}/git"}, self.mask, self._beat
+        )
+
+    def _memo(self, name: str) -> Path:
+        return Path(self.workspace.admin, f"commission-{name}.json")
+
+    def _beat(self) -> None:
+        self.reporter.tick()
+        if self.pulse:
+            self.pulse()
+
+
+def log_path(home: Home, name: str) -> str:
+    return f"{home.private('logs', 'workspaces')}/{files.name_for(name)}.log"

@@ -1,0 +1,148 @@
+"""Work that `down` kept: files in a private folder, and commits under `refs/commission/`.
+
+kept/NAME/note.json   what this is
+kept/NAME/files/      changed, untracked and ignored files, as they stood
+kept/NAME/git/        the worktree's admin folder: index, HEAD, a rebase's state, submodules
+"""
+
+import os
+import re
+import shutil
+import stat
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from commission.home import Home
+from commission.workspace import files, lookups
+from commission.workspace.git import Git
+from commission.workspace.job import Job
+from commission.workspace.records import Workspace
+from commission.workspace.survey import Survey
+
+_IDENTITY = {
+    f"GIT_{who}_{what}": "commission" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
+}
+
+
+@dataclass(frozen=True)
+class Kept:
+    name: str
+    at: float
+    workspace: Workspace
+    head: str | None
+    # The commit of the workspace's branch, which differs from HEAD during a rebase.
+    tip: str | None
+    # Whether there was more than ignored files: then `git/` and the ref exist.
+    unsaved: bool
+
+    @property
+    def ref(self) -> str:
+        return f"refs/commission/kept/{self.name}"
+
+    def folder(self, home: Home) -> Path:
+        return Path(home.path("kept", self.name))
+
+
+_NOTE = TypeAdapter(Kept)
+
+
+def keep(job: Job, survey: Survey) -> Kept:
+    """Save all that the survey found. The workspace itself is left as it is."""
+    workspace = job.workspace
+    git_dir = workspace.repository.git_dir
+    known = os.path.isdir(workspace.admin)
+    kept = Kept(
+        name=f"{workspace.slug}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}",
+        at=time.time(),
+        workspace=workspace,
+        head=lookups.head(git_dir, workspace.id),
+        tip=lookups.resolve(git_dir, f"refs/heads/{workspace.branch}"),
+        unsaved=bool(survey.unsaved),
+    )
+    aside = Path(job.home.private("kept"), f".{workspace.id}")
+    shutil.rmtree(aside, ignore_errors=True)
+    try:
+        (aside / "files").mkdir(parents=True)
+        gone = [path for path in survey.changed if not _exists(workspace, path)]
+        for path in sorted({*survey.changed, *survey.untracked, *survey.ignored} - set(gone)):
+            _link_tree(workspace.folder / path, aside / "files" / path)
+        (aside / "deleted").write_bytes(b"".join(os.fsencode(path) + b"\0" for path in gone))
+        if kept.unsaved and known:
+            _link_tree(Path(workspace.admin), aside / "git")
+            _pin(job, kept, aside)
+        (aside / "note.json").write_bytes(_NOTE.dump_json(kept, indent=1))
+        aside.rename(kept.folder(job.home))
+    except BaseException:
+        shutil.rmtree(aside, ignore_errors=True)
+        raise
+    return kept
+
+
+def every(home: Home) -> list[Kept]:
+    """Oldest first."""
+    notes = Path(home.path("kept")).glob("[!.]*/note.json")
+    return sorted((_NOTE.validate_json(note.read_bytes()) for note in notes), key=lambda kept: kept.at)
+
+
+def _exists(workspace: Workspace, path: str) -> bool:
+    # A path below a folder that has become a symlink is gone, whatever stands at the link's other end.
+    parent = (workspace.folder / path).parent
+    return os.path.realpath(parent) == str(parent) and os.path.lexists(workspace.folder / path)
+
+
+def _link_tree(source: Path, target: Path) -> None:
+    """Hard links take no time and no room, and outlive the deletion of the original."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    mode = source.lstat().st_mode
+    if stat.S_ISDIR(mode):
+        target.mkdir(exist_ok=True)
+        for name in os.listdir(source):
+            _link_tree(source / name, target / name)
+        target.chmod(stat.S_IMODE(mode) | 0o700)
+    elif (stat.S_ISREG(mode) or stat.S_ISLNK(mode)) and not os.path.lexists(target):
+        try:
+            os.link(source, target, follow_symlinks=False)
+        except (OSError, NotImplementedError):
+            files.copy(source, target)
+
+
+def _pin(job: Job, kept: Kept, aside: Path) -> None:
+    """One commit that keeps alive every object that the saved admin folder names.
+
+    Its tree is the tracked files as they stood. Its parents are HEAD, the index, and a rebase's commits.
+    """
+    workspace = job.workspace
+    present = os.path.isdir(workspace.path)
+    git = job.git.at(workspace.path if present else "/").setting(GIT_DIR=workspace.admin, **_IDENTITY)
+    scratch = git.setting(GIT_INDEX_FILE=str(aside / "index"))
+    entries = [line for line in git.paths("ls-files", "--stage", "-z") if line.split("\t")[0].endswith(" 0")]
+    scratch.paths("update-index", "-z", "--index-info", feed=entries)
+    tree = scratch.text("write-tree", "--missing-ok")
+    staged = _commit(git, tree, [kept.head], "Staged changes")
+    if present and os.path.exists(f"{workspace.admin}/index"):
+        shutil.copy2(f"{workspace.admin}/index", aside / "index")
+        # If a filter fails, `files/` still has every byte.
+        if scratch.setting(GIT_WORK_TREE=workspace.path).maybe("add", "--update") is not None:
+            tree = scratch.maybe("write-tree", "--missing-ok") or tree
+    (aside / "index").unlink(missing_ok=True)
+    parents = [kept.head, staged, kept.tip, *_named_commits(git, aside / "git")]
+    git.run("update-ref", kept.ref, _commit(git, tree, parents, f"Unsaved work of {workspace.task}"))
+
+
+def _named_commits(git: Git, admin: Path) -> list[str]:
+    patterns = ("*_HEAD", "*AUTOSTASH", "rebase-*/*", "sequencer/*", "refs/*/*")
+    texts = (
+        path.read_bytes()[: 1 << 20] for pattern in patterns for path in admin.glob(pattern) if path.is_file()
+    )
+    names = {name for text in texts for name in re.findall(rb"\b[0-9a-f]{40}(?:[0-9a-f]{24})?\b", text)}
+    answers = git.text("cat-file", "--batch-check", feed=b"".join(name + b"\n" for name in names))
+    commits = [line.split()[0] for line in answers.splitlines() if line.split()[1] == "commit"]
+    return git.text("merge-base", "--independent", *commits).split() if commits else []
+
+
+def _commit(git: Git, tree: str, parents: list[str | None], message: str) -> str:
+    options = [word for parent in dict.fromkeys(filter(None, parents)) for word in ("-p", parent)]
+    return git.text("commit-tree", "--no-gpg-sign", *options, "-m", message, tree)

@@ -1,0 +1,83 @@
+"""A workspace's log: one file and its predecessor, so its size is bounded. Keepers load this."""
+
+import os
+import time
+from collections.abc import Callable, Generator, Iterator
+
+LIMIT = 8 << 20
+
+
+class Log:
+    """Appends masked output. A full disk loses lines of the log, but stops no agent or hook."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._file: int | None = None
+
+    def write(self, data: bytes) -> None:
+        try:
+            if self._file is None:
+                self._file = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            os.write(self._file, data)
+            status = os.fstat(self._file)
+            if status.st_size >= LIMIT:
+                self.close()
+                # Another writer may have turned the log over already.
+                if os.stat(self.path).st_ino == status.st_ino:
+                    self._turn_over()
+        except OSError:
+            self.close()
+
+    def remark(self, text: str) -> None:
+        self.write(f"[commission {time.strftime('%Y-%m-%d %H:%M:%S')}] {text}\n".encode(errors="replace"))
+
+    def close(self) -> None:
+        if self._file is not None:
+            os.close(self._file)
+            self._file = None
+
+    def _turn_over(self) -> None:
+        # Renaming over a file makes ext4 write the new one to disk at once, which is slow.
+        if os.path.exists(older(self.path)):
+            os.unlink(older(self.path))
+        os.rename(self.path, older(self.path))
+
+
+def older(path: str) -> str:
+    return path + ".1"
+
+
+def remove(path: str) -> None:
+    for each in (path, older(path)):
+        if os.path.exists(each):
+            os.unlink(each)
+
+
+def read(path: str, growing: Callable[[], bool] = lambda: False) -> Iterator[bytes]:
+    """The log from its start, and whatever is added for as long as `growing` says that more may come."""
+    yield from _follow(older(path), lambda: False)
+    while (yield from _follow(path, growing)):
+        pass
+
+
+def _follow(path: str, growing: Callable[[], bool]) -> Generator[bytes, None, bool]:
+    """Read one file. True if it ended because the log was turned over."""
+    while not os.path.exists(path):
+        if not growing():
+            return False
+        time.sleep(0.1)
+    with open(path, "rb", buffering=0) as file:
+        while True:
+            # Look first and read second, so that nothing written in between is missed.
+            more = growing()
+            try:
+                turned_over = not os.path.samestat(os.stat(path), os.fstat(file.fileno()))
+            except FileNotFoundError:
+                turned_over = True
+            while data := file.read(1 << 16):
+                yield data
+            if turned_over:
+                return True
+            if not more:
+                return False
+            time.sleep(0.1)

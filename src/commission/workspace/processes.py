@@ -1,0 +1,178 @@
+"""Finding the processes that are ours, and stopping them.
+
+Nothing here waits on a process: that would take the exit status from the parent that owns it.
+"""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+import psutil
+
+from commission import caller, lifeline, system
+from commission.workspace import ports
+from commission.workspace.records import Process, Workspace
+
+# Everything that commission starts for a workspace inherits this variable: the workspace's id, a
+# slash, and an id of the run.
+MARKER = "COMMISSION_OWNER"
+
+KEEPER_MODULE = "commission.workspace.keeper"
+
+GRACE = 3.0
+# SIGKILL takes this long only if the process is stuck in the kernel.
+_LONGEST_KILL = 10.0
+
+Finder = Callable[[], Iterable[int]]
+
+
+def marked(prefix: str) -> list[int]:
+    return [pid for pid in psutil.pids() if (system.variable_of(pid, MARKER) or "").startswith(prefix)]
+
+
+def family(roots: Iterable[int]) -> list[int]:
+    """The processes and all below them. A daemon or keeper that was started from there is not theirs."""
+    found = list(roots)
+    if not found:
+        return found
+    children: dict[int, list[int]] = {}
+    for pid in psutil.pids():
+        with suppress(psutil.Error):
+            children.setdefault(psutil.Process(pid).ppid(), []).append(pid)
+    for pid in found:
+        found += [child for child in children.pop(pid, ()) if not is_commission(child)]
+    return found
+
+
+def below(pid: int) -> list[int]:
+    return family([pid])[1:]
+
+
+def group(leader: int) -> list[int]:
+    members = []
+    for pid in psutil.pids():
+        with suppress(OSError):
+            if pid and os.getpgid(pid) == leader:
+                members.append(pid)
+    return members
+
+
+def start_time(pid: int) -> float:
+    return psutil.Process(pid).create_time()
+
+
+def orphans(since: float) -> list[int]:
+    """What this process has adopted from a child that it started at `since`."""
+    if not system.LINUX:
+        return []
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return []
+    adopted = []
+    for pid in below(os.getpid()):
+        with suppress(psutil.Error):
+            if start_time(pid) >= since:
+                adopted.append(pid)
+    return adopted
+
+
+def of_agent(workspace: Workspace) -> list[int]:
+    agent = workspace.agent
+    if not agent or not agent.launched:
+        return []
+    kept = below(agent.keeper.pid) if agent.process and agent.keeper and agent.keeper.here else []
+    return kept + family([*_pids([agent.process]), *marked(f"{workspace.id}/{agent.run}")])
+
+
+def of_workspace(workspace: Workspace) -> list[int]:
+    """All that commission started for it, and any server that runs in it on one of its ports.
+
+    A shell or an editor that merely stands in the folder is the user's.
+    """
+    taken = {port for port in workspace.ports.values() if not ports.is_free(port)}
+    servers = [pid for pid in standing_in(workspace) if _listens(pid, taken)] if taken else []
+    found = of_agent(workspace) + family([*marked(f"{workspace.id}/"), *_pids(workspace.strays), *servers])
+    watched = _pids([workspace.agent.process]) if workspace.agent and not workspace.agent.launched else []
+    return [pid for pid in found if pid not in watched]
+
+
+def standing_in(workspace: Workspace) -> list[int]:
+    inside = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error):
+            if workspace.contains(psutil.Process(pid).cwd()):
+                inside.append(pid)
+    return inside
+
+
+def stop(find: Finder, grace: float = GRACE) -> int:
+    """Terminate, wait, then kill, until `find` has no more. Spares the caller and its ancestors."""
+    seen: set[Process] = set()
+    spared: set[int] = set()
+    started = time.monotonic()
+    while pids := set(find()):
+        spared = spared or ancestry()
+        fresh = {process for pid in pids - spared if (process := Process.of(pid))} - seen
+        if not fresh:
+            break
+        seen |= fresh
+        # What appears during the grace is stopped in the next round, with what grace is left.
+        _signal(fresh, signal.SIGTERM)
+        _signal(fresh, signal.SIGCONT)
+        if not _end(fresh, started + grace):
+            _signal(fresh, signal.SIGKILL)
+            _end(fresh, started + grace + _LONGEST_KILL)
+        if time.monotonic() > started + grace + _LONGEST_KILL:
+            break
+    return len(seen)
+
+
+def wait(processes: Iterable[Process | None], seconds: float) -> bool:
+    return _end({each for each in processes if each}, time.monotonic() + seconds)
+
+
+def ancestry() -> set[int]:
+    """This process, its caller, and all above them."""
+    pids = {os.getpid(), caller.pid()}
+    for pid in list(pids):
+        with suppress(psutil.Error):
+            pids.update(parent.pid for parent in psutil.Process(pid).parents())
+    return pids
+
+
+def _pids(processes: Iterable[Process | None]) -> list[int]:
+    return [each.pid for each in processes if each and each.here]
+
+
+def _signal(processes: Iterable[Process], number: int) -> None:
+    for pid in _pids(processes):
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+
+
+def _end(processes: set[Process], deadline: float) -> bool:
+    pause = 0.001
+    while any(each.here for each in processes):
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(pause)
+        pause = min(2 * pause, 0.05)
+    return True
+
+
+def is_commission(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).cmdline()[3:4] in ([lifeline.MODULE], [KEEPER_MODULE])
+    except psutil.Error:
+        return False
+
+
+def _listens(pid: int, ports: set[int]) -> bool:
+    try:
+        sockets = psutil.Process(pid).net_connections("tcp")
+    except psutil.Error:
+        return False
+    return any(each.status == psutil.CONN_LISTEN and each.laddr.port in ports for each in sockets)

@@ -1,0 +1,145 @@
+"""What the state file says of a workspace. No field can hold a variable's value."""
+
+import os
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from commission import system
+from commission.locks import Lock
+
+# Folder names start with this. git names a worktree's admin folder after its folder.
+FOLDER_PREFIX = "cm-"
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    birthmark: str
+
+    @staticmethod
+    def of(pid: int) -> "Process | None":
+        mark = system.birthmark(pid)
+        return Process(pid, mark) if mark else None
+
+    @property
+    def here(self) -> bool:
+        """Whether the pid is still this very process, so that it may be signalled."""
+        return system.birthmark(self.pid) == self.birthmark
+
+    @property
+    def alive(self) -> bool:
+        return self.here or system.out_of_sight(self.birthmark)
+
+
+@dataclass(frozen=True)
+class Repository:
+    git_dir: str
+    # The main checkout; the git folder again if the repository is bare.
+    root: str
+
+    @property
+    def bare(self) -> bool:
+        return self.root == self.git_dir
+
+    def own(self, name: str) -> Path:
+        """A place for commission's files inside the git folder."""
+        folder = Path(self.git_dir, "commission")
+        folder.mkdir(exist_ok=True)
+        return folder / name
+
+    def lock(self) -> Lock:
+        """For git's lists of worktrees, branches and settings, which it does not guard well itself."""
+        return Lock(str(self.own("lock")))
+
+
+class Phase(StrEnum):
+    BUILDING = "building"
+    REFRESHING = "refreshing"
+    SPARE = "spare"
+    PREPARING = "preparing"
+    READY = "ready"
+    REMOVING = "removing"
+
+    @property
+    def settled(self) -> bool:
+        """In any other phase, some process holds the workspace's lock or has died at work."""
+        return self in (Phase.SPARE, Phase.READY)
+
+
+@dataclass(frozen=True)
+class Agent:
+    """The process whose life keeps the claim alive."""
+
+    run: str
+    claim: str
+    lease: float
+    # What happens to the claim when it exits: released, or else left to its holder with an ordinary lease.
+    release: bool
+    # False for a pid that is only watched, and so never signalled.
+    launched: bool
+    # Until the process has started, the keeper is the command that is about to start it.
+    keeper: Process | None = None
+    process: Process | None = None
+
+    @property
+    def alive(self) -> bool:
+        if self.process and self.process.alive:
+            return True
+        return bool((self.launched or not self.process) and self.keeper and self.keeper.alive)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    id: str
+    path: str
+    repository: Repository
+    project: str
+    phase: Phase
+    # A full ref name, or a commit.
+    base: str
+    # Where the worktree started.
+    commit: str
+    # Seconds since 1970: when a spare was last asked for, or when the task's workspace came up.
+    since: float
+    # Empty in a spare.
+    task: str = ""
+    slug: str = ""
+    claim: str = ""
+    actor: str = ""
+    branch: str = ""
+    made_branch: bool = False
+    # The remote branch that a branch made for `--branch` is to follow.
+    follows: str = ""
+    # Whether taking the workspace down, or undoing it, ends the claim.
+    ends_claim: bool = False
+    warm: bool = False
+    # The providers that have started, and the teardown hooks that are due.
+    steps: tuple[str, ...] = ()
+    owes: tuple[str, ...] = ()
+    ports: dict[str, int] = field(default_factory=dict)
+    env_files: tuple[str, ...] = ()
+    env_keys: tuple[str, ...] = ()
+    secret_files: tuple[str, ...] = ()
+    # By the file system's clock, in nanoseconds: files last changed between the two are our own doing.
+    born_ns: int = 0
+    ready_ns: int = 0
+    agent: Agent | None = None
+    # What hooks and `exec` left running.
+    strays: tuple[Process, ...] = ()
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.path)
+
+    @property
+    def admin(self) -> str:
+        """The worktree's own folder inside the repository's git folder."""
+        return f"{self.repository.git_dir}/worktrees/{self.id}"
+
+    def contains(self, path: str) -> bool:
+        return f"{path}/".startswith(f"{self.path}/")
+
+
+def new_id() -> str:
+    return FOLDER_PREFIX + os.urandom(4).hex()

@@ -1,0 +1,53 @@
+"""The installed plugins. Each is loaded by itself, so that a broken one is named and hides no other."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any
+
+import pluggy
+
+from commission.workspace.contract import GROUP, Hookspecs, Provider, Runtime
+
+
+@dataclass(frozen=True)
+class Registry:
+    providers: list[Provider] = field(default_factory=list)
+    runtimes: list[Runtime] = field(default_factory=list)
+    disposables: list[str] = field(default_factory=list)
+    modules: list[str] = field(default_factory=list)
+    # Plugin name, and what is wrong with it.
+    broken: dict[str, str] = field(default_factory=dict)
+
+    def runtime_in(self, environ: Mapping[str, str]) -> Runtime | None:
+        return next((each for each in self.runtimes if any(map(environ.get, each.markers))), None)
+
+
+@cache
+def installed() -> Registry:
+    registry = Registry()
+    for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name):
+        registry.modules.append(entry.module)
+        try:
+            manager = pluggy.PluginManager(GROUP)
+            manager.add_hookspecs(Hookspecs)
+            manager.register(entry.load(), entry.name)
+            manager.check_pending()
+            providers = _answers(manager.hook.commission_providers, Provider)
+            runtimes = _answers(manager.hook.commission_runtimes, Runtime)
+            disposables = _answers(manager.hook.commission_disposables, str)
+        except Exception as error:  # noqa: BLE001 (someone else's code can raise anything)
+            registry.broken[entry.name] = f"{entry.value}: {type(error).__name__}: {error}"
+        else:
+            registry.providers.extend(providers)
+            registry.runtimes.extend(runtimes)
+            registry.disposables.extend(disposables)
+    return registry
+
+
+def _answers(hook: pluggy.HookCaller, kind: type) -> list[Any]:
+    items = [item for answer in hook() for item in answer]
+    if not all(isinstance(item, kind) for item in items):
+        raise TypeError(f"{hook.name} must return a list of {kind.__name__}")
+    return items

@@ -1,0 +1,27 @@
+"""How a long command tells its caller what it is doing. This one tells nobody."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+
+@dataclass
+class Step:
+    name: str
+    detail: str = ""
+
+
+class Reporter:
+    @contextmanager
+    def step(self, name: str, detail: str = "") -> Iterator[Step]:
+        """Time one step. Its detail may be filled in on the way, and steps may nest."""
+        yield Step(name, detail)
+
+    def output(self, data: bytes) -> None:
+        """Masked output of the current step."""
+
+    def tick(self) -> None:
+        """Called several times a second while a step waits for a command."""
+
+    def note(self, text: str) -> None:
+        """Something that the caller should know, and that stops nothing."""

@@ -1,0 +1,28 @@
+"""Telling a repository's main checkout from its git folder."""
+
+import os
+
+from commission.workspace.git import Git
+from commission.workspace.lookups import Location
+from commission.workspace.records import Repository
+
+
+def describe(location: Location, folder: str) -> Repository:
+    git_dir = location.git_dir
+    parent, name = os.path.split(git_dir)
+    config = ("config", "--file", f"{git_dir}/config")
+    if Git().maybe(*config, "--bool", "core.bare") == "true":
+        return Repository(git_dir, git_dir)
+    if elsewhere := Git().maybe(*config, "core.worktree"):
+        return Repository(git_dir, os.path.realpath(os.path.join(git_dir, elsewhere)))
+    if name == ".git":
+        return Repository(git_dir, parent)
+    # After `--separate-git-dir`, only the checkout knows where it is.
+    top = Git(folder).maybe("rev-parse", "--show-toplevel") if location.admin == git_dir else None
+    return Repository(git_dir, top or git_dir)
+
+
+def name_of(repository: Repository) -> str:
+    parent, name = os.path.split(repository.root)
+    hidden = repository.bare and name.startswith(".")
+    return (os.path.basename(parent) if hidden else name.removesuffix(".git")) or "project"

@@ -1,0 +1,135 @@
+"""The one bounded way to run an external command."""
+
+import os
+import select
+import shlex
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import IO
+
+from commission import system
+from commission.refusal import Code, Refusal
+from commission.workspace import processes
+from commission.workspace.masking import Sink
+from commission.workspace.records import Process
+from commission.workspace.relay import Relay
+
+TIMEOUT = 600.0
+
+_TICK = 0.1
+# Enough for a hook to clean up after itself, and short enough that Ctrl-C feels immediate.
+_GRACE = 1.0
+
+Pulse = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Exit:
+    # None if the deadline passed.
+    code: int | None
+    seconds: float
+    strays: tuple[Process, ...] = ()
+
+
+def run(
+    argv: Sequence[str],
+    *,
+    cwd: str,
+    environ: Mapping[str, str],
+    out: Sink,
+    err: Sink | None = None,
+    feed: bytes | None = None,
+    timeout: float = TIMEOUT,
+    pulse: Pulse | None = None,
+    follow_orphans: bool = False,
+) -> Exit:
+    """Run a command with no terminal and no input but `feed`. Without `err`, both streams go to `out`.
+
+    If it times out or we are interrupted, all that it started is stopped. With `follow_orphans` that
+    includes what detached itself and happens on failure too, and a success names what it left running.
+    """
+    started = time.monotonic()
+    with ExitStack() as stack:
+        relays = [Relay(sink) for sink in (out, err) if sink]
+        for relay in relays:
+            stack.callback(relay.close)
+        source: IO[bytes] | int = subprocess.DEVNULL
+        if feed is not None:
+            source = stack.enter_context(tempfile.TemporaryFile())
+            source.write(feed)
+            source.seek(0)
+        if follow_orphans:
+            system.adopt_orphans()
+        child = start(argv, cwd, environ, (source, relays[0].writer, relays[-1].writer), detached=True)
+        born = processes.start_time(child.pid) if follow_orphans else None
+
+        def adopted() -> list[int]:
+            return [] if born is None else processes.orphans(born)
+
+        code = None
+        try:
+            code = attend(child, relays, pulse, started + timeout)
+        finally:
+            if code is None or (code and follow_orphans):
+                processes.stop(lambda: processes.family(processes.group(child.pid)) + adopted(), _GRACE)
+                child.poll()
+        for relay in relays:
+            relay.drain()
+        strays = tuple(filter(None, map(Process.of, adopted())))
+        return Exit(code, time.monotonic() - started, strays)
+
+
+def start(
+    argv: Sequence[str],
+    cwd: str,
+    environ: Mapping[str, str],
+    streams: Sequence[IO[bytes] | int | None],
+    *,
+    detached: bool,
+) -> "subprocess.Popen[bytes]":
+    stdin, stdout, stderr = streams
+    try:
+        return subprocess.Popen(
+            argv, cwd=cwd, env=environ, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=detached
+        )
+    except OSError as error:
+        raise cannot_start(argv[0], f"{error.strerror}: {error.filename}") from error
+
+
+def cannot_start(program: str, reason: str) -> Refusal:
+    return Refusal(
+        Code.CANNOT_START, f"cannot start {program}: {reason}", hint=shlex.join(["command", "-v", program])
+    )
+
+
+def attend(
+    child: "subprocess.Popen[bytes]", relays: Sequence[Relay], pulse: Pulse | None, deadline: float
+) -> int | None:
+    """Pass a child's output on until it exits, calling `pulse` now and then. None at the deadline."""
+    for relay in relays:
+        relay.close_writer()
+    ended = system.exit_notice(child.pid)
+    next_pulse = time.monotonic() + _TICK
+    try:
+        while child.poll() is None:
+            now = time.monotonic()
+            if now >= deadline:
+                return None
+            if pulse and now >= next_pulse:
+                pulse()
+                next_pulse = now + _TICK
+            readers = {relay.reader: relay for relay in relays if relay.open}
+            watched = [*readers] if ended is None else [*readers, ended]
+            # With nothing to watch, the child has closed its pipes and is most likely about to exit.
+            pause = _TICK if watched or not relays else 0.002
+            for ready in select.select(watched, [], [], pause)[0]:
+                if ready in readers:
+                    readers[ready].pump()
+    finally:
+        if ended is not None:
+            os.close(ended)
+    return child.returncode

@@ -1,0 +1,93 @@
+"""Which values are secret, and the forms in which programs print them."""
+
+import base64
+import json
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from urllib.parse import quote, quote_plus, unquote
+
+_SECRET_NAME = re.compile(
+    r"SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|APIKEY|TOKEN(?![A-Z])"
+    r"|(?<![A-Z])(KEYS?|PASS|PAT|PIN|AUTH|AUTHORIZATION|SALT|COOKIE|DSN|PRIVATE)(?![A-Z])|_PWD$"
+)
+# A name that ends like this holds a fact about a secret, not the secret.
+_ABOUT_A_SECRET = re.compile(r"_(SOCK|FILE|PATH|DIR|ENABLED|DISABLED|REQUIRED|TTL|LENGTH)$|^GIT_CONFIG_KEY_")
+_PLAINLY_PUBLIC = re.compile(
+    r"true|false|development|production|staging|testing|localhost|127\.0\.0\.1|0\.0\.0\.0|warning|verbose"
+    r"|disabled|enabled|postgres|postgresql|https?://(localhost|127\.0\.0\.1)(:[0-9]+)?/?",
+    re.IGNORECASE,
+)
+_URL_PASSWORD = re.compile(
+    r"://[^/:@\s]*:(\S+)@|[?&;](?:password|pwd|token|key|secret)=([^&;\s]+)", re.IGNORECASE
+)
+
+# Shorter values, and shorter parts or encodings of one, would match ordinary output all the time.
+_SHORTEST_VALUE = 8
+_SHORTEST_PART = 4
+
+
+def patterns(
+    from_files: Iterable[tuple[str, str]],
+    inherited: Mapping[str, str],
+    public: Collection[str],
+    harmless: Collection[str],
+) -> list[bytes]:
+    """What to mask. `public` names variables and `harmless` lists values that stay readable."""
+    values: set[str] = set()
+    for name, value in from_files:
+        plain = name in public or value in harmless or len(value) < _SHORTEST_VALUE or _is_public(value)
+        if secret_like(name) or not plain:
+            values.add(value)
+        values.update(_passwords(value))
+    for name, value in inherited.items():
+        if secret_like(name) and len(value) >= _SHORTEST_PART and not _is_public(value):
+            values.add(value)
+        values.update(_passwords(value))
+    return [form for value in values if value.strip() for form in _forms(value)]
+
+
+def secret_like(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name.upper())) and not _ABOUT_A_SECRET.search(name.upper())
+
+
+def _is_public(value: str) -> bool:
+    return bool(_PLAINLY_PUBLIC.fullmatch(value))
+
+
+def _passwords(value: str) -> Iterator[str]:
+    for match in _URL_PASSWORD.finditer(value):
+        password = match[1] or match[2]
+        yield from (password, unquote(password))
+
+
+def _forms(value: str) -> set[bytes]:
+    raw = os.fsencode(value)
+    escaped = json.dumps(value)[1:-1]
+    spellings = {
+        quote(raw),
+        quote(raw, safe=""),
+        quote(raw, safe="!*'()"),
+        quote_plus(raw),
+        escaped,
+        escaped.replace("/", "\\/"),
+        json.dumps(value, ensure_ascii=False)[1:-1],
+        # As it stands between quotes in an env file.
+        value.replace("\\", "\\\\").replace("'", "\\'"),
+    }
+    parts = {*map(os.fsencode, spellings), *_base64(raw), *(line.strip() for line in raw.splitlines())}
+    return {raw} | {part for part in parts if len(part) >= _SHORTEST_PART}
+
+
+def _base64(raw: bytes) -> Iterator[bytes]:
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        yield encode(raw).rstrip(b"=")
+        # Inside a longer text the value may start at any of three offsets, and shares a letter with
+        # its neighbour at each end.
+        for offset, first in ((0, 0), (1, 2), (2, 3)):
+            yield encode(bytes(offset) + raw)[first : (offset + len(raw)) * 4 // 3]
+    # The `base64` program and OpenSSL break their lines. A short last line says too little to mask.
+    whole = base64.b64encode(raw)[: len(raw) * 4 // 3]
+    for width in (64, 76):
+        lines = (whole[start : start + width] for start in range(0, len(whole), width))
+        yield from (line for line in lines if len(line) >= _SHORTEST_VALUE)

@@ -1,0 +1,72 @@
+"""How many files each workspace has changed, remembered for as long as the daemon sees no file event there.
+
+The daemon makes a folder for each workspace that it watches, and unlinks the entry in it at every event.
+A reader opens the entry before it asks git, so an answer that an edit overtook is written to no file.
+"""
+
+import json
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from commission import lifeline
+from commission.home import Home
+from commission.workspace import files
+from commission.workspace.git import Git
+from commission.workspace.records import Workspace
+
+ENTRY = "changed"
+
+
+def cache_folder(home: Home, daemon: tuple[int | None, str]) -> Path:
+    """Named for one daemon's life, since nobody was watching before it or after."""
+    return Path(home.run, "status", f"{daemon[0]}-{daemon[1].replace('/', '-')}")
+
+
+def changed_counts(
+    home: Home, workspaces: Sequence[Workspace], heads: Sequence[str | None]
+) -> list[int | None]:
+    """Files uncommitted or untracked in each. None where git cannot tell."""
+    cache = cache_folder(home, lifeline.identity(home))
+    keys = [
+        [
+            head,
+            files.signature(f"{each.admin}/index"),
+            files.signature(f"{each.repository.git_dir}/info/exclude"),
+        ]
+        for each, head in zip(workspaces, heads, strict=True)
+    ]
+    counts = [_recall(f"{cache}/{each.id}/{ENTRY}", key) for each, key in zip(workspaces, keys, strict=True)]
+
+    def ask(place: int) -> None:
+        workspace = workspaces[place]
+        with ExitStack() as stack:
+            entry = None
+            with suppress(OSError):  # It is not watched.
+                entry = stack.enter_context(open(cache / workspace.id / ENTRY, "w"))
+            counts[place] = _count(workspace)
+            if entry:
+                json.dump([keys[place], counts[place]], entry)
+
+    if stale := [place for place, count in enumerate(counts) if count is None]:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(ask, stale))
+    return counts
+
+
+def _recall(entry: str, key: object) -> int | None:
+    try:
+        with open(entry, "rb", buffering=0) as file:
+            known, count = json.loads(file.read())
+    except (OSError, ValueError):
+        return None
+    return count if known == key else None
+
+
+def _count(workspace: Workspace) -> int | None:
+    if not os.path.isdir(workspace.path):
+        return None
+    listing = Git().at(workspace.path).maybe("status", "--porcelain", "-z", "--no-renames", "-uall")
+    return None if listing is None else listing.count("\0")
