@@ -1,0 +1,145 @@
+"""The root command, and what every call goes through: refusals, faults, signals and exit codes."""
+
+import os
+import signal
+import sys
+import traceback
+from contextlib import closing, suppress
+from functools import cache
+from typing import Annotated, Any
+
+import typer
+
+from commission import caller
+from commission.cli import options, tasks, terminal
+from commission.cli.progress import Progress
+from commission.orchestrator.session import Session
+from commission.refusal import Code, Refusal, command
+
+DONE, FAULT, REFUSED = 0, 1, 2
+
+_whole: Any = None
+
+
+def main(argv: list[str], session: Session | None = None) -> int:
+    """Run one call, in the caller's process or in a worker."""
+    words, agent = _split(argv)
+    as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
+    try:
+        with closing(session or Session(reporter=Progress())) as serving:
+            options.SESSION.set(serving)
+            options.COMMAND.set(agent)
+            return _dispatch(words, as_json)
+    except Refusal as refusal:
+        if as_json:
+            terminal.as_json({"error": refusal.as_json()})
+        else:
+            terminal.refusal(refusal)
+        return REFUSED
+    except KeyboardInterrupt as interrupt:
+        return 128 + getattr(interrupt, "number", signal.SIGINT)
+    except Exception as error:  # noqa: BLE001 (the last resort)
+        terminal.write(terminal.ERR, traceback.format_exc())
+        if as_json:
+            fault = {
+                "code": "fault",
+                "message": f"{type(error).__name__}: {error}",
+                "missing": (),
+                "hint": None,
+            }
+            terminal.as_json({"error": fault})
+        return FAULT
+    finally:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError, ValueError, AttributeError):
+                stream.flush()
+
+
+def whole() -> Any:
+    """The whole tree of commands. Once it is built, every call uses it."""
+    global _whole
+    if _whole is None:
+        from commission.cli import daemon, project, workspaces
+
+        root = _root(completion=True)
+        root.add_typer(workspaces.app, name="workspace", rich_help_panel="Workspaces")
+        root.add_typer(workspaces.app, name="ws", help="Short for workspace.", rich_help_panel="Workspaces")
+        root.add_typer(tasks.app)
+        root.add_typer(project.app)
+        root.add_typer(daemon.app, name="daemon", rich_help_panel="Set-up")
+        _whole = typer.main.get_command(root)
+    return _whole
+
+
+def _dispatch(words: list[str], as_json: bool) -> int:
+    # These two find the user's shell among the process's parents.
+    if words[:1] in (["--install-completion"], ["--show-completion"]):
+        caller.require_own_process()
+    tree = _whole or _only(words[0] if words else "") or whole()
+    try:
+        if "_COMMISSION_COMPLETE" in os.environ:
+            whole().main(words, "commission")
+        with tree.make_context("commission", list(words)) as context:
+            tree.invoke(context)
+    except typer.Exit as leaving:
+        return leaving.exit_code
+    except SystemExit as leaving:
+        return int(leaving.code or 0)
+    except typer.Abort:
+        raise KeyboardInterrupt from None
+    except BrokenPipeError:
+        return DONE
+    except typer.TyperException as error:
+        where = getattr(error, "ctx", None)
+        if type(error).__name__ == "NoArgsIsHelpError" and not as_json:
+            return REFUSED
+        hint = command(*(where.command_path.split()[1:] if where else ()), "--help")
+        raise Refusal(Code.USAGE, error.format_message(), hint=hint) from None
+    return DONE
+
+
+def _split(argv: list[str]) -> tuple[list[str], list[str]]:
+    """Ours, and the command after `--`. The parser could not tell that command's name from a task id."""
+    if argv[:1] in (["workspace"], ["ws"]) and argv[1:2] in (["run"], ["exec"]) and "--" in argv:
+        return argv[: argv.index("--")], argv[argv.index("--") + 1 :]
+    return argv, []
+
+
+@cache
+def _only(name: str) -> Any:
+    """A tree with just this task command, since building all the others would double a call's time."""
+    for info in tasks.app.registered_commands:
+        if name == (info.name or getattr(info.callback, "__name__", "")):
+            root = _root(completion=False)
+            root.registered_commands.append(info)
+            return typer.main.get_command(root)
+    return None
+
+
+def _root(*, completion: bool) -> typer.Typer:
+    root = typer.Typer(
+        add_completion=completion,
+        no_args_is_help=True,
+        context_settings={"help_option_names": ["--help", "-h"]},
+    )
+    root.callback()(_commission)
+    return root
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        terminal.line(terminal.OUT, f"commission {version('commission')}")
+        raise typer.Exit
+
+
+def _commission(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """One lease for a coding agent's task, worktree, ports and processes.
+
+    Start with: commission workspace up --new "Fix the login bug"
+    """

@@ -1,0 +1,76 @@
+"""`init` and `trust`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from commission import caller
+from commission.cli import terminal
+from commission.cli.options import JsonFlag, session, show
+from commission.orchestrator import onboarding
+from commission.refusal import Code, Refusal, command
+
+app = typer.Typer()
+
+_PANEL = "Set-up"
+
+
+@app.command(rich_help_panel=_PANEL)
+def init(
+    prefix: Annotated[str | None, typer.Option(metavar="P", help="What task ids start with.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write .commission.json, with setup hooks for the lock files here. Optional."""
+    can_ask = _can_ask()
+    result = onboarding.init(session(), prefix)
+    done = "Wrote" if result.written else "Left as it is:"
+    show(
+        result,
+        as_json,
+        lambda _: terminal.line(terminal.OUT, f"{done} {result.config}. Ids start with {result.prefix}-."),
+    )
+    if pending := onboarding.untrusted(session()):
+        if can_ask and session().actor.human and _agrees(pending):
+            onboarding.grant(session())
+        else:
+            terminal.say("Its commands run once a person has trusted them: commission trust")
+
+
+@app.command(rich_help_panel=_PANEL)
+def trust(
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False, as_json: JsonFlag = False
+) -> None:
+    """Allow the commands in .commission.json to run. Only a person can."""
+    onboarding.require_person(session())
+    pending = onboarding.untrusted(session())
+    if pending and not yes and not (_can_ask() and _agrees(pending)):
+        raise Refusal(
+            Code.UNTRUSTED,
+            "these commands were not agreed to",
+            missing=pending,
+            hint=command("trust", "--yes"),
+        )
+    trusted = onboarding.grant(session())
+    show({"trusted": trusted}, as_json, lambda _: _trusted(pending))
+
+
+def _can_ask() -> bool:
+    if os.isatty(0) and os.isatty(2):
+        caller.require_own_process()
+        return True
+    return False
+
+
+def _agrees(commands: list[str]) -> bool:
+    terminal.say("This repository's config runs these commands:")
+    for each in commands:
+        terminal.say(("  " + each, "bold"))
+    return typer.confirm("Trust them?", err=True)
+
+
+def _trusted(commands: list[str]) -> None:
+    for each in commands:
+        terminal.line(terminal.OUT, ("trusted  ", "green"), each)
+    if not commands:
+        terminal.say("Nothing new to trust.")

@@ -1,0 +1,74 @@
+"""The fork server: everything loaded, no threads and no open store. It keeps workers waiting."""
+
+import gc
+import os
+import select
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from commission import lifeline
+from commission.daemon import worker
+from commission.daemon.worker import Program
+from commission.home import Home
+
+_WAITING = 2
+# Forking while a short call runs would slow it down, so a replacement waits for its end, or this long.
+_LULL = 0.03
+
+
+def serve(home: Home, load: Callable[[], Program]) -> NoReturn:
+    """Runs until the supervisor's lifeline breaks."""
+    supervisor = lifeline.hold(home)
+    if supervisor is None:
+        os._exit(0)
+    gc.disable()
+    program = load()
+    gc.collect()
+    # Collecting would write to every object's page, and so copy it in each child.
+    gc.freeze()
+
+    listener = socket.socket(fileno=lifeline.COMMANDS_FD)
+    listener.setblocking(False)
+    alive, alive_writer = os.pipe()
+    taken, taken_writer = os.pipe()
+    ended, ended_writer = os.pipe()
+    os.set_blocking(ended_writer, False)
+    signal.set_wakeup_fd(ended_writer, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def fork() -> int:
+        child = os.fork()
+        if child == 0:
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for file in (supervisor, alive_writer, taken, ended, ended_writer):
+                os.close(file)
+            gc.enable()
+            worker.wait_and_serve(home, program, listener, alive, taken_writer)
+        return child
+
+    waiting: set[int] = set()
+    lull = True
+    while True:
+        while len(waiting) < (_WAITING if lull else 1):
+            waiting.add(fork())
+        ready = select.select(
+            [supervisor, taken, ended], [], [], None if len(waiting) == _WAITING else _LULL
+        )[0]
+        if supervisor in ready:
+            os._exit(0)
+        lull = taken not in ready or ended in ready
+        if taken in ready:
+            pids = os.read(taken, 4096)
+            waiting -= {int.from_bytes(pids[start : start + 4], "big") for start in range(0, len(pids), 4)}
+        if ended in ready:
+            os.read(ended, 4096)
+            with suppress(ChildProcessError):
+                while child := os.waitpid(-1, os.WNOHANG)[0]:
+                    waiting.discard(child)
+            # The supervisor reads the time of the last call from here.
+            with suppress(OSError):
+                os.utime(lifeline.pid_file(home))

@@ -1,0 +1,185 @@
+"""The supervisor renews leases, settles the claims of agents that have ended, and keeps pools full.
+
+It holds no truth of its own: all that it acts on is in the store and the state file.
+"""
+
+import marshal
+import os
+import select
+import socket
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+
+from commission import lifeline, system
+from commission.core import Actor
+from commission.daemon.chores import Chore
+from commission.daemon.watching import Watcher
+from commission.home import Home
+from commission.orchestrator import agents, daemons, pool
+from commission.orchestrator.session import Session
+from commission.workspace import bases, statuses
+from commission.workspace.records import Phase
+
+IDLE_LIMIT = 30 * 60.0
+
+_SELF = Actor("commission")
+# With agents, often enough that a dead one's task is free again within two seconds.
+_TICK, _IDLE_TICK = 0.4, 2.0
+# A base often moves several times in a row, and an `up` right after it is quicker alone.
+_SETTLING = 1.0
+_TIDY_EVERY = 30.0
+
+
+class Supervisor:
+    def __init__(self, home: Home, fork_server: int, *, stay: bool) -> None:
+        self._home = home
+        self._fork_server = fork_server
+        self._stay = stay
+        self._session = Session(home, _SELF)
+        self._notices = socket.socket(fileno=lifeline.NOTICES_FD)
+        self._notices.setblocking(False)
+        self._wakeups, self._waker = os.pipe()
+        self._refills: dict[str, Chore] = {}
+        self._tidy = Chore(["workspace", "tidy"], "/", dict(os.environb))
+        self._next_tidy = 0.0
+        # Stopping processes takes seconds, and no lease may wait for that.
+        self._helpers = ThreadPoolExecutor(8)
+        self._settling: dict[str, Future[None]] = {}
+        self._heartbeat = threading.Event()
+        self._busy_at = time.time()
+        self._watcher = Watcher(
+            statuses.cache_folder(home, (os.getpid(), system.birthmark(os.getpid()) or "")), self._base_moved
+        )
+
+    def run(self) -> bool:
+        """Until there is no more reason to. True if that is because the fork server died."""
+        with _surviving():
+            # Held open, so that no command pays for a checkpoint when it closes its own connection.
+            self._session.store.rows("SELECT count(*) FROM projects")
+        identity = self._identity()
+        threading.Thread(target=self._renew_leases, daemon=True).start()
+        self._watcher.start()
+        while identity == self._identity() and (self._stay or not self._idle()):
+            if os.waitpid(self._fork_server, os.WNOHANG)[0]:
+                return True
+            pause = _IDLE_TICK
+            with _surviving():
+                pause = self._tick()
+            self._wait(pause)
+        return False
+
+    def _tick(self) -> float:
+        session = self._session
+        records = session.state.all().values()
+        for workspace in agents.needing_care(session):
+            if workspace.id not in self._settling:
+                self._settling[workspace.id] = self._helpers.submit(self._settle, workspace.id)
+        self._settling = {name: work for name, work in self._settling.items() if not work.done()}
+
+        if time.monotonic() >= self._next_tidy:
+            self._next_tidy = time.monotonic() + _TIDY_EVERY
+            for spare in pool.expired(session):
+                # Nobody has wanted this pool for a day, so stop following its base too.
+                if (chore := self._refills.get(spare.repository.git_dir)) and not chore.channel:
+                    del self._refills[spare.repository.git_dir]
+            if pool.expired(session) or any(not each.phase.settled for each in records):
+                self._tidy.request()
+        for chore in self._chores():
+            chore.start_if_due(self._home)
+
+        refs: dict[str, set[str]] = {git_dir: set() for git_dir in self._refills}
+        for each in records:
+            if not each.task and each.repository.git_dir in refs:
+                refs[each.repository.git_dir].add(f"/{bases.short(each.base)}")
+        self._watcher.want(
+            {each.id: each.path for each in records if each.phase is Phase.READY},
+            {git_dir: (chore.folder, refs[git_dir]) for git_dir, chore in self._refills.items()},
+        )
+        if any(each.task for each in records) or any(chore.channel for chore in self._chores()):
+            self._busy_at = time.time()
+        soon = any(each.agent for each in records) or any(chore.due for chore in self._chores())
+        return _TICK if soon else _IDLE_TICK
+
+    def _wait(self, seconds: float) -> None:
+        running = {chore.channel.fileno(): chore for chore in self._chores() if chore.channel}
+        ready = select.select([lifeline.NOTICES_FD, self._wakeups, *running], [], [], seconds)[0]
+        for channel in running.keys() & ready:
+            running[channel].finish()
+        if self._wakeups in ready:
+            os.read(self._wakeups, 4096)
+        if lifeline.NOTICES_FD in ready:
+            self._heartbeat.set()
+            while notice := self._next_notice():
+                with _surviving():
+                    self._heed(marshal.loads(notice))
+
+    def _next_notice(self) -> bytes | None:
+        with suppress(OSError):
+            connection, _ = self._notices.accept()
+            with connection:
+                connection.settimeout(1.0)
+                if system.peer_is_this_user(connection.fileno()):
+                    return b"".join(iter(lambda: connection.recv(1 << 16), b""))
+        return None
+
+    def _heed(self, notice: tuple[object, ...]) -> None:
+        self._busy_at = time.time()
+        match notice:
+            case (daemons.REFILL, str(git_dir), str(root), dict(environ), int(umask), bool(now)):
+                chore = self._refills.setdefault(git_dir, Chore(["workspace", "refill"], root, environ))
+                chore.environ, chore.umask = environ | {b"COMMISSION_DB": os.fsencode(self._home.db)}, umask
+                if now:
+                    chore.request()
+            case (daemons.LISTED,):
+                self._watcher.listed()
+
+    def _base_moved(self, git_dir: str) -> None:
+        if chore := self._refills.get(git_dir):
+            chore.request(_SETTLING)
+            os.write(self._waker, b"!")
+
+    def _renew_leases(self) -> None:
+        session = Session(self._home, _SELF)
+        while True:
+            pause = _IDLE_TICK
+            if os.path.exists(self._home.db):
+                with _surviving():
+                    agents.renew_leases(session)
+                    leases = [agent.lease for _, agent in agents.attended(session).values() if agent.lease]
+                    pause = max(0.02, min([pause, *(lease / 12 for lease in leases)]))
+            self._heartbeat.wait(pause)
+            self._heartbeat.clear()
+
+    def _settle(self, workspace_id: str) -> None:
+        with _surviving(), closing(Session(self._home, _SELF)) as session:
+            agents.care_for(session, workspace_id)
+
+    def _chores(self) -> list[Chore]:
+        return [self._tidy, *self._refills.values()]
+
+    def _identity(self) -> object:
+        """Changes when the store or our own folder is deleted or replaced."""
+        try:
+            return [os.stat(path).st_ino for path in (self._home.db, lifeline.fifo(self._home))]
+        except OSError:
+            return object()
+
+    def _idle(self) -> bool:
+        with suppress(OSError):
+            self._busy_at = max(self._busy_at, os.stat(lifeline.pid_file(self._home)).st_mtime)
+        return time.time() - self._busy_at > IDLE_LIMIT
+
+
+@contextmanager
+def _surviving() -> Iterator[None]:
+    """A fault in one duty is logged, and tried again at the next tick. Other agents' leases depend on us."""
+    try:
+        yield
+    except Exception:  # noqa: BLE001
+        with suppress(OSError):
+            print(time.strftime("%Y-%m-%d %H:%M:%S"), traceback.format_exc(), file=sys.stderr, flush=True)

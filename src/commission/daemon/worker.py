@@ -1,0 +1,142 @@
+"""A forked child that takes one call, becomes its caller, and runs the same `main` as the caller would."""
+
+import fcntl
+import io
+import marshal
+import os
+import select
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from commission import caller, lifeline, link, system
+from commission.daemon.freshness import Freshness
+from commission.home import Home
+
+
+@dataclass(frozen=True)
+class Program:
+    main: Callable[[list[str]], int]
+    # Runs typical calls on scratch data. That copies the pages which the real call will write to.
+    rehearse: Callable[[], None]
+    freshness: Freshness
+
+
+def wait_and_serve(
+    home: Home, program: Program, listener: socket.socket, server: int, taken: int
+) -> NoReturn:
+    """`server` turns readable when the fork server is gone; `taken` tells it that this child has a call."""
+    try:
+        os.setsid()
+        program.rehearse()
+        os.environ.clear()
+        connection = _accept(listener, server)
+        if connection:
+            with suppress(OSError):
+                os.write(taken, os.getpid().to_bytes(4, "big"))
+            listener.close()
+            os.close(taken)
+            os.close(server)
+            outcome = _serve(home, program, connection)
+            # Whoever reads the caller's output waits until these are closed too.
+            os.closerange(0, 3)
+            connection.send(outcome.to_bytes(2, "big", signed=True))
+    except (OSError, EOFError, KeyboardInterrupt):
+        pass  # The caller has gone.
+    except BaseException:  # noqa: BLE001 (a child must never return into the server's loop)
+        sys.excepthook(*sys.exc_info())
+    os._exit(0)
+
+
+def _accept(listener: socket.socket, server: int) -> socket.socket | None:
+    while server not in select.select([listener.fileno(), server], [], [])[0]:
+        with suppress(BlockingIOError, ConnectionError):  # A sibling was quicker.
+            connection, _ = listener.accept()
+            if system.peer_is_this_user(connection.fileno()):
+                return connection
+            connection.close()
+    return None
+
+
+def _serve(home: Home, program: Program, connection: socket.socket) -> int:
+    connection.setblocking(True)
+    connection.send(b"!")
+    request, streams = _receive(connection)
+    # Only the first item keeps its meaning from one version to the next.
+    if request[0] != link.installation():
+        return _outdated(home, streams)
+    _, client, argv, folder, environ, umask = request
+    try:
+        os.chdir(folder)
+    except OSError:
+        _close(streams)
+        return link.NEEDS_CALLER
+    if not program.freshness.holds_for(os.fsdecode(environ.get(b"PYTHONPATH", b""))):
+        return _outdated(home, streams)
+
+    for place, stream in enumerate(streams):
+        os.dup2(stream, place)
+    _close(streams)
+    # These are for help and completion; the old ones believe that they write to a log file.
+    sys.stdout, sys.stderr = (
+        io.TextIOWrapper(io.FileIO(place, "w", False), "utf-8", "replace") for place in (1, 2)
+    )
+    os.environb.update(environ)
+    os.umask(umask)
+    time.tzset()
+    caller.serve(client)
+    _follow_client(connection)
+    try:
+        return program.main(argv)
+    except caller.NeedsCaller:
+        return link.NEEDS_CALLER
+    finally:
+        signal.signal(signal.SIGIO, signal.SIG_IGN)
+
+
+def _receive(connection: socket.socket) -> tuple[Any, list[int]]:
+    data, streams, _, _ = socket.recv_fds(connection, 1 << 16, 3)
+    while len(data) < 4 or len(data) < 4 + int.from_bytes(data[:4], "big"):
+        more = connection.recv(1 << 20)
+        if not more:
+            raise EOFError
+        data += more
+    return marshal.loads(data[4:]), streams
+
+
+def _follow_client(connection: socket.socket) -> None:
+    """Get the client's signals, and a hang-up if it dies. The kernel tells us, so no thread has to watch."""
+
+    def heard(*_signal_and_frame: object) -> None:
+        try:
+            numbers = connection.recv(16, socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            numbers = b""
+        if not numbers:
+            signal.signal(signal.SIGIO, signal.SIG_IGN)
+        for number in numbers or [signal.SIGHUP]:
+            signal.raise_signal(number)
+
+    caller.interrupt_on(link.SIGNALS)
+    signal.signal(signal.SIGIO, heard)
+    fcntl.fcntl(connection, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(connection, fcntl.F_SETFL, os.O_ASYNC)
+    heard()
+
+
+def _outdated(home: Home, streams: list[int]) -> int:
+    _close(streams)
+    os.close(os.open(lifeline.outdated_flag(home), os.O_CREAT | os.O_WRONLY, 0o600))
+    return link.OUTDATED
+
+
+def _close(streams: list[int]) -> None:
+    for stream in streams:
+        os.close(stream)

@@ -1,0 +1,1 @@
+"""What needs both the task graph and workspaces."""

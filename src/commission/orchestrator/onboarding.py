@@ -1,0 +1,67 @@
+"""`init` and `trust`."""
+
+import json
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from commission import core
+from commission.orchestrator.session import Session
+from commission.refusal import Code, Refusal, command
+from commission.workspace import config, recipes, trust
+from commission.workspace.records import Repository
+
+
+@dataclass(frozen=True)
+class Initialised:
+    project: str
+    prefix: str
+    config: str
+    written: bool
+
+
+def init(session: Session, prefix: str | None = None) -> Initialised:
+    """Register the project, and write a config unless it has one."""
+    repository = session.repository()
+    path = Path(repository.root, config.FILE)
+    if repository.bare:
+        raise Refusal(
+            Code.INVALID,
+            f"a bare repository has no checkout to write to: commit {config.FILE} to its default branch",
+            hint=shlex.join(["git", "-C", repository.git_dir, "worktree", "list"]),
+        )
+    session.config(repository)
+    with session.store.write():
+        project = session.project() if prefix is None else core.set_prefix(session, prefix)
+        fresh = not path.exists()
+        if fresh:
+            named = {"project": project.name} | ({} if prefix is None else {"prefix": prefix})
+            path.write_text(json.dumps({**named, "workspace": _proposal(repository)}, indent=2) + "\n")
+            session.forget_configs()
+    return Initialised(project.name, project.prefix, str(path), fresh)
+
+
+def untrusted(session: Session) -> list[str]:
+    repository = session.repository()
+    return trust.untrusted(session.home, repository, trust.commands(session.config(repository)))
+
+
+def require_person(session: Session) -> None:
+    session.require_human("trust a config", command("trust"))
+
+
+def grant(session: Session) -> list[str]:
+    """Trust the commands that the config had when this session first read it."""
+    require_person(session)
+    repository = session.repository()
+    lines = trust.commands(session.config(repository))
+    trust.grant(session.home, repository, lines)
+    return lines
+
+
+def _proposal(repository: Repository) -> dict[str, object]:
+    def any_exists(names: list[str]) -> bool:
+        return any(Path(repository.root, name).exists() for name in names)
+
+    fitting = [each for each in recipes.every() if any_exists(each.detect) and not any_exists(each.unless)]
+    return {"ports": ["web"], "hooks": {"setup": [{"recipe": recipe.name} for recipe in fitting]}}

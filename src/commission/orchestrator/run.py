@@ -1,0 +1,166 @@
+"""Agents and other commands in a workspace."""
+
+import os
+import shutil
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+
+from commission import caller, core, lifeline, link, system
+from commission.orchestrator import agents, daemons, up, views
+from commission.orchestrator.session import Session
+from commission.refusal import Code, Refusal, command
+from commission.workspace import launch, registry, runner
+from commission.workspace.job import Job
+from commission.workspace.records import Agent, Process
+
+_LONGEST_PULSE = 0.5
+
+
+def watch(session: Session, request: up.Request, pid: int) -> views.View:
+    """`up`, with the lease renewed for as long as a process lives that we did not start."""
+    process = Process.of(pid) if 0 < pid < 1 << 31 else None
+    if process is None:
+        raise Refusal(Code.INVALID, f"no process has the pid {pid}", hint="ps")
+    if not daemons.ensure(session):
+        session.reporter.note("with no daemon to watch the pid, the claim gets an ordinary lease")
+        return up.up(session, request)
+    with up.opened(session, replace(request, attended=True)) as handle:
+        present = handle.job.workspace.agent
+        if not (present and present.process == process):
+            agent = _make_room(session, handle, request, release=handle.took, launched=False)
+            launch.watching(session.home, process, partial(_record, session, handle.job, agent))
+        return views.view(session, handle.job.workspace)
+
+
+def detached(session: Session, request: up.Request, argv: Sequence[str]) -> views.View:
+    _require_program(argv)
+    if not daemons.ensure(session):
+        raise Refusal(
+            Code.NO_DAEMON,
+            "a detached agent needs the daemon, which is switched off or out of reach",
+            hint=command("workspace", "run", "--help"),
+        )
+    with up.opened(session, replace(request, attended=True)) as handle:
+        job = handle.job
+        agent = _make_room(session, handle, request, release=handle.took, launched=True)
+        launch.detached(job, argv, _environment(job, agent), agent.run, partial(_record, session, job, agent))
+        return views.view(session, job.workspace)
+
+
+def foreground(
+    session: Session, request: up.Request, argv: Sequence[str], *, output_to_stderr: bool = False
+) -> int:
+    """Run an agent on the caller's own streams, and return its exit code."""
+    caller.require_own_process()
+    _require_program(argv)
+    with ExitStack() as preparing:
+        handle = preparing.enter_context(up.opened(session, replace(request, attended=True)))
+        job = handle.job
+        stays_with_person = session.actor.human and os.isatty(0)
+        agent = _make_room(
+            session, handle, request, release=handle.took and not stays_with_person, launched=True
+        )
+        next_pulse = 0.0
+
+        def started(process: Process | None, keeper: Process | None) -> None:
+            _record(session, job, agent, process, keeper)
+            # From here on the workspace is the agent's: unlock it, and undo it no more.
+            preparing.close()
+
+        def pulse() -> None:
+            nonlocal next_pulse
+            # The daemon does the same, if there is one.
+            if time.monotonic() >= next_pulse and not lifeline.running(session.home):
+                agents.renew_leases(session)
+                if any(each.id == job.workspace.id for each in agents.needing_care(session)):
+                    agents.care_for(session, job.workspace.id)
+                next_pulse = time.monotonic() + min(_LONGEST_PULSE, agent.lease / 6 or _LONGEST_PULSE)
+
+        with closing(job.log()) as log:
+            environ = _environment(job, agent)
+            code, _ = launch.attached(
+                job,
+                argv,
+                environ,
+                cwd=job.workspace.path,
+                to_stderr=output_to_stderr,
+                started=started,
+                pulse=pulse,
+                log=log.write,
+            )
+            log.remark(f"agent {system.describe_exit(code)}")
+    with session.state.lock(job.workspace.id):
+        workspace = session.state.all().get(job.workspace.id)
+        if workspace and workspace.agent and workspace.agent.run == agent.run:
+            agents.dismiss(session, workspace, ending=system.describe_exit(code))
+    return _as_a_shell_would(code)
+
+
+def execute(
+    session: Session, task_id: str | None, argv: Sequence[str], *, output_to_stderr: bool = False
+) -> int:
+    """Run a command with the workspace's variables. It touches no claim."""
+    _require_command(argv)
+    if caller.has_terminal():
+        caller.require_own_process()
+    job = session.job(views.find(session, task_id))
+    cwd = session.folder if job.workspace.contains(session.folder) else job.workspace.path
+    code, left = launch.attached(job, argv, job.variables(), cwd=cwd, to_stderr=output_to_stderr)
+    job.keep_track_of([process for pid in left if (process := Process.of(pid))])
+    return _as_a_shell_would(code)
+
+
+def _make_room(
+    session: Session, handle: up.Handle, request: up.Request, *, release: bool, launched: bool
+) -> Agent:
+    """Record that this command is about to start an agent, so that a crash from here on is cleared up."""
+    workspace = handle.job.workspace
+    present = workspace.agent
+    if present and present.process:
+        if present.launched:
+            raise Refusal(
+                Code.AGENT_RUNNING,
+                f"an agent runs in {workspace.task} already, as pid {present.process.pid}",
+                hint=command("workspace", "stop", workspace.task),
+            )
+        agents.release_keeper(present)
+    lease = agents.LEASE if request.lease is None else request.lease
+    agent = Agent(os.urandom(4).hex(), workspace.claim, lease, release, launched, Process.of(os.getpid()))
+    handle.job.update(agent=agent)
+    return agent
+
+
+def _record(
+    session: Session, job: Job, agent: Agent, process: Process | None, keeper: Process | None
+) -> None:
+    job.update(agent=replace(agent, process=process, keeper=keeper))
+    core.renew(session, job.workspace.task, agent.claim, agent.lease)
+    link.notify(session.home)
+
+
+def _environment(job: Job, agent: Agent) -> dict[str, str]:
+    # No env files: an application's API key would silently become the agent's own.
+    environ = job.variables(env_files=False, run=agent.run)
+    # An inherited marker stops a nested agent from starting.
+    for runtime in registry.installed().runtimes:
+        for name in (*runtime.markers, *runtime.session, *runtime.also_sets):
+            environ.pop(name, None)
+    return environ
+
+
+def _require_command(argv: Sequence[str]) -> None:
+    if not argv:
+        raise Refusal(Code.USAGE, "give the command to run after --", hint=command("workspace", "--help"))
+
+
+def _require_program(argv: Sequence[str]) -> None:
+    _require_command(argv)
+    if "/" not in argv[0] and argv[0] != "commission" and not shutil.which(argv[0]):
+        raise runner.cannot_start(argv[0], "there is no such program")
+
+
+def _as_a_shell_would(code: int) -> int:
+    return 128 - code if code < 0 else code

@@ -1,0 +1,181 @@
+"""One caller's view of one store. Each part is worked out, and imported, when it is first needed."""
+
+import os
+import pwd
+import shlex
+import time
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from commission import core, home
+from commission.core import Actor, Project
+from commission.db import Store, open_store
+from commission.home import Home
+from commission.refusal import Code, Refusal, command
+from commission.workspace import lookups
+from commission.workspace.records import FOLDER_PREFIX, Repository, Workspace
+from commission.workspace.reporter import Reporter
+
+if TYPE_CHECKING:
+    from commission.workspace.config import Config
+    from commission.workspace.job import Job
+    from commission.workspace.state import State
+
+# The key of no project, for a repository that has had no write yet.
+_UNREGISTERED = -1
+
+
+class Session:
+    """The context that core needs, and the state and config that workspaces do."""
+
+    def __init__(
+        self, place: Home | None = None, actor: Actor | None = None, reporter: Reporter | None = None
+    ) -> None:
+        self.home = place or home.current()
+        self.reporter = reporter or Reporter()
+        self._actor = actor
+        self._configs: dict[str, Config] = {}
+
+    def now(self) -> int:
+        return time.time_ns() // 1000
+
+    @cached_property
+    def store(self) -> Store:
+        return open_store(self.home.db)
+
+    def close(self) -> None:
+        if "store" in self.__dict__:
+            self.__dict__.pop("store").close()
+
+    @cached_property
+    def state(self) -> "State":
+        from commission.workspace.state import State
+
+        return State(self.home, lambda: [project.git_dir for project in core.all_projects(self)])
+
+    @cached_property
+    def folder(self) -> str:
+        try:
+            return os.getcwd()
+        except FileNotFoundError:
+            return "/"
+
+    @cached_property
+    def workspace_here(self) -> Workspace | None:
+        return self.state.containing(self.folder) if f"/{FOLDER_PREFIX}" in self.folder else None
+
+    @property
+    def inside(self) -> str | None:
+        return (self.workspace_here.task or None) if self.workspace_here else None
+
+    def task_id(self, given: str | None) -> str:
+        """Inside a workspace, or under one's command, a task id may be left out."""
+        task = given if given is not None else self.inside or os.environ.get("COMMISSION_TASK")
+        if not task:
+            raise Refusal(Code.USAGE, "name a task: this is no task's workspace", hint=command("list"))
+        return task
+
+    @cached_property
+    def location(self) -> lookups.Location | None:
+        if self.workspace_here:
+            return lookups.Location(self.workspace_here.repository.git_dir, self.workspace_here.admin)
+        return lookups.locate(self.folder)
+
+    @property
+    def scope(self) -> int | None:
+        if self.location is None:
+            return None
+        project = core.find_project(self, self.location.git_dir)
+        return project.key if project else _UNREGISTERED
+
+    def repository(self) -> Repository:
+        """The repository that the caller stands in, whether or not it is registered."""
+        if self.location is None:
+            raise Refusal(
+                Code.NO_REPOSITORY,
+                f"{self.folder} is not in a git repository, and tasks belong to one",
+                hint=shlex.join(["git", "init", self.folder]),
+            )
+        if project := core.find_project(self, self.location.git_dir):
+            return repository_of(project)
+        from commission.workspace import repositories
+
+        return repositories.describe(self.location, self.folder)
+
+    def project(self) -> Project:
+        if self.location and (project := core.find_project(self, self.location.git_dir)):
+            return project
+        from commission.workspace import repositories
+
+        repository = self.repository()
+        config = self.config(repository)
+        name = config.project or repositories.name_of(repository)
+        return core.register_project(self, repository.git_dir, repository.root, name, config.prefix)
+
+    def config(self, repository: Repository) -> "Config":
+        from commission.workspace import config
+
+        if repository.git_dir not in self._configs:
+            self._configs[repository.git_dir] = config.load(repository)
+        return self._configs[repository.git_dir]
+
+    def forget_configs(self) -> None:
+        self._configs.clear()
+
+    def job(self, workspace: Workspace) -> "Job":
+        from commission.workspace.job import Job
+
+        return Job(
+            workspace,
+            self.config(workspace.repository).workspace,
+            self.state,
+            dict(os.environ),
+            self.reporter,
+        )
+
+    @property
+    def actor(self) -> Actor:
+        self._actor = self._actor or self._identify()
+        return self._actor
+
+    def require_human(self, action: str, hint: str) -> None:
+        if not self.actor.human:
+            raise Refusal(
+                Code.HUMAN_ONLY,
+                f"only a person can {action}, and {self.actor.name} counts as a program",
+                missing=['with COMMISSION_ACTOR set, "actors": {"NAME": "human"} in .commission.json'],
+                hint=hint,
+            )
+
+    def _identify(self) -> Actor:
+        from commission.workspace import registry
+
+        environ = os.environ
+        runtime = registry.installed().runtime_in(environ)
+        named = environ.get("COMMISSION_ACTOR")
+        name = named or (runtime.name if runtime else _os_user())
+        claim = environ.get("COMMISSION_CLAIM") or None
+        if runtime or environ.get("COMMISSION_OWNER"):
+            return Actor(name, False, (runtime and runtime.session_in(environ)) or claim, claim)
+        return Actor(
+            name, self._declared(name) == "human" if named else self._declared(name) != "agent", claim, claim
+        )
+
+    def _declared(self, name: str) -> str | None:
+        if self.location is None:
+            return None
+        repository = self.repository()
+        if not repository.bare and not os.path.exists(f"{repository.root}/.commission.json"):
+            return None
+        return self.config(repository).actors.get(name)
+
+
+def repository_of(project: Project) -> Repository:
+    return Repository(project.git_dir, project.root)
+
+
+def _os_user() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return f"uid{os.getuid()}"

@@ -1,0 +1,127 @@
+"""Workspaces as callers see them."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+
+from commission import core
+from commission.core import Claim, Status, Task
+from commission.orchestrator.session import Session
+from commission.refusal import Code, Refusal, command
+from commission.workspace import bases, environment, logfile, lookups, statuses
+from commission.workspace.job import log_path
+from commission.workspace.records import Phase, Workspace
+
+
+@dataclass(frozen=True)
+class AgentView:
+    pid: int
+
+
+@dataclass(frozen=True)
+class View:
+    task: str
+    title: str
+    status: Status
+    claim: Claim | None
+    path: str
+    branch: str
+    base: str
+    ports: dict[str, int]
+    warm: bool
+    env_files: tuple[str, ...]
+    env_keys: tuple[str, ...]
+    agent: AgentView | None
+
+
+@dataclass(frozen=True)
+class Listed(View):
+    # None where git cannot tell.
+    changed: int | None
+    ahead: int | None
+    behind: int | None
+
+
+def slug(task: Task) -> str:
+    """Lower-case letters and digits only, which suits SQL and host names alike. Unique across stores."""
+    letters = re.sub(r"[^a-z0-9]", "", task.id.lower())[-32:]
+    digest = hashlib.sha256(f"{task.id} {task.created_at.isoformat()}".encode()).hexdigest()
+    return f"{'' if letters[:1].isalpha() else 't'}{letters}x{digest[:6]}"
+
+
+def find(session: Session, task_id: str | None) -> Workspace:
+    """The task's workspace, with the claim that is live now."""
+    task = core.show(session, session.task_id(task_id))
+    workspace = session.state.for_task(task.id)
+    if workspace is None or workspace.phase is not Phase.READY:
+        raise no_workspace(task)
+    return replace(workspace, claim=task.claim.id, actor=task.claim.actor) if task.claim else workspace
+
+
+def no_workspace(task: Task) -> Refusal:
+    hint = command("workspace", "list") if task.status.finished else command("workspace", "up", task.id)
+    return Refusal(Code.NO_WORKSPACE, f"{task.id} has no workspace", hint=hint)
+
+
+def view(session: Session, workspace: Workspace) -> View:
+    task = core.show(session, workspace.task)
+    process = workspace.agent and workspace.agent.process
+    return View(
+        task=task.id,
+        title=task.title,
+        status=task.status,
+        claim=task.claim,
+        path=workspace.path,
+        branch=workspace.branch,
+        base=bases.short(workspace.base),
+        ports=workspace.ports,
+        warm=workspace.warm,
+        env_files=workspace.env_files,
+        env_keys=workspace.env_keys,
+        agent=AgentView(process.pid) if process and process.alive else None,
+    )
+
+
+def in_scope(session: Session, workspace: Workspace) -> bool:
+    return session.location is None or workspace.repository.git_dir == session.location.git_dir
+
+
+def listing(session: Session) -> list[Listed]:
+    """The workspaces of the caller's project, or outside a repository all of them. Oldest first."""
+    records = session.state.all().values()
+    workspaces = sorted(
+        (each for each in records if each.phase is Phase.READY and in_scope(session, each)),
+        key=lambda each: each.since,
+    )
+    heads = [lookups.head(each.repository.git_dir, each.id) for each in workspaces]
+    counts = statuses.changed_counts(session.home, workspaces, heads)
+    current, distance = cache(bases.current), cache(lookups.ahead_behind)
+    rows = []
+    for workspace, head, changed in zip(workspaces, heads, counts, strict=True):
+        git_dir = workspace.repository.git_dir
+        base = current(git_dir, workspace.base)
+        ahead, behind = distance(git_dir, head, base.commit) if head and base else (None, None)
+        rows.append(Listed(**vars(view(session, workspace)), changed=changed, ahead=ahead, behind=behind))
+    return rows
+
+
+def variables(session: Session, task_id: str | None) -> dict[str, str | None]:
+    """Commission's own variables, and the names of the env files' with no value."""
+    workspace = find(session, task_id)
+    ours = environment.own_variables(session.home, workspace)
+    return {**ours, **dict.fromkeys(name for name in workspace.env_keys if name not in ours)}
+
+
+def log(session: Session, task_id: str | None, *, follow: bool = False) -> Iterator[bytes]:
+    """The masked output of the task's hooks and agents. It outlasts the workspace."""
+    task = core.show(session, session.task_id(task_id))
+
+    def growing() -> bool:
+        workspace = session.state.for_task(task.id) if follow else None
+        return bool(
+            workspace and (not workspace.phase.settled or (workspace.agent and workspace.agent.alive))
+        )
+
+    return logfile.read(log_path(session.home, task.id), growing)
