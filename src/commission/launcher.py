@@ -8,6 +8,11 @@ from commission import home, link
 
 def main() -> None:
     argv = sys.argv[1:]
+    # A closed stream's number would go to the next file opened, and our output with it.
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(spare, True)
+    os.close(spare)
+
     outcome = link.forward(home.current(), argv) if link.allowed() else link.UNREACHABLE
     if outcome == link.DIED:
         os.write(2, b"commission: the worker died during this command, which may have taken effect\n")

@@ -68,8 +68,6 @@ def forward(home: Home, argv: list[str]) -> int:
     umask = os.umask(0)
     os.umask(umask)
     try:
-        for stream in (0, 1, 2):
-            os.fstat(stream)
         channel = request(home, argv, os.getcwd(), dict(os.environb), umask, (0, 1, 2))
     except OSError:
         return UNREACHABLE

@@ -67,6 +67,8 @@ def open_store(path: str, migrations: Sequence[str] = MIGRATIONS) -> Store:
             store.connection.execute("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL")
             if _level(store, path, migrations) < len(migrations):
                 _migrate(store, path, migrations)
+            # Almost always true already, but not of a restored copy.
+            store.rows("PRAGMA journal_mode = wal")
         except BaseException:
             store.close()
             raise
@@ -120,8 +122,6 @@ def _migrate(store: Store, path: str, migrations: Sequence[str]) -> None:
             store.connection.execute(migrations[level])
             store.connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
             store.connection.execute(f"PRAGMA user_version = {level + 1}")
-    # A restored copy, or a file that the user made empty, is not in WAL mode yet.
-    store.connection.pragma("journal_mode", "wal")
 
 
 def _copy(path: str, level: int) -> None:

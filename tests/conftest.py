@@ -1,0 +1,43 @@
+import pytest
+from hypothesis import settings
+
+from support import Machine
+
+settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=200)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def new_machine(tmp_path):
+    machines = []
+
+    def make(*, daemon):
+        folder = tmp_path.resolve() / f"m{len(machines)}"
+        folder.mkdir()
+        machines.append(Machine(folder, daemon=daemon))
+        return machines[-1]
+
+    yield make
+    for machine in machines:
+        machine.shut_down()
+        log = machine.data / "logs" / "daemon.log"
+        assert not log.exists() or "Traceback" not in log.read_text(), log.read_text()
+
+
+def _shop(machine):
+    repository = machine.repository()
+    if machine.daemon:
+        repository.json("daemon", "start")
+    return repository
+
+
+@pytest.fixture(params=[True, False], ids=["daemon", "direct"])
+def shop(request, new_machine):
+    """A repository with one commit. The test runs twice: through the daemon, and without it."""
+    return _shop(new_machine(daemon=request.param))
+
+
+@pytest.fixture
+def served(new_machine):
+    """The same, for what only the daemon does."""
+    return _shop(new_machine(daemon=True))

@@ -1,0 +1,207 @@
+"""The task graph's rules, on a real store with a clock that the test moves."""
+
+from dataclasses import dataclass, replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from commission import core
+from commission.core import Actor, Status
+from commission.db import Store, open_store
+from commission.refusal import Code, Refusal
+
+
+@dataclass
+class Caller:
+    store: Store
+    clock: list
+    actor: Actor = Actor("first")  # noqa: RUF009 (frozen)
+    inside: str | None = None
+    scope = None
+
+    def project(self):
+        return core.register_project(self, "/shop/.git", "/shop", "shop")
+
+    def now(self):
+        return self.clock[0]
+
+    def wait(self, seconds):
+        self.clock[0] += seconds * 1_000_000
+
+    def called(self, name, **traits):
+        return replace(self, actor=Actor(name, **traits))
+
+
+@pytest.fixture
+def ctx():
+    return Caller(open_store(":memory:"), [1_800_000_000_000_000])
+
+
+def ready(ctx):
+    return [task.id for task in core.ready(ctx)]
+
+
+def refused(code, call, ctx, *args, **options):
+    def contents():
+        return [ctx.store.rows(f"SELECT * FROM {table}") for table in ("tasks", "links", "claims", "events")]
+
+    before = contents()
+    with pytest.raises(Refusal) as refusal:
+        call(ctx, *args, **options)
+    assert refusal.value.code is code
+    assert contents() == before
+    return refusal.value
+
+
+def test_frontier_is_ordered_by_priority_then_age(ctx):
+    for priority in (2, 0, 2, 1):
+        core.add(ctx, "A task", priority=priority)
+    assert ready(ctx) == ["shop-2", "shop-4", "shop-1", "shop-3"]
+
+
+def test_children_wait_on_their_ancestors_blockers_and_parents_on_their_children(ctx):
+    core.add(ctx, "Blocker")
+    core.add(ctx, "Epic", after=["shop-1"])
+    core.add(ctx, "Part", parent="shop-2")
+    core.add(ctx, "Detail", parent="shop-3")
+    assert ready(ctx) == ["shop-1"]
+    assert refused(Code.BLOCKED, core.claim, ctx, "shop-4").missing == ("shop-1",)
+    core.transition(ctx, "shop-1", Status.DONE)
+    assert ready(ctx) == ["shop-4"]
+    assert refused(Code.OPEN_CHILDREN, core.transition, ctx, "shop-3", Status.DONE).missing == ("shop-4",)
+    refused(Code.OPEN_CHILDREN, core.claim, ctx, "shop-3")
+    core.transition(ctx, "shop-4", Status.CANCELLED, reason="Not needed")
+    assert ready(ctx) == ["shop-3"]
+
+
+def test_loop_through_a_parent_and_a_third_task_is_refused_and_printed(ctx):
+    core.add(ctx, "Epic")
+    core.add(ctx, "Follow-up", after=["shop-1"])
+    refusal = refused(Code.CYCLE, core.add, ctx, "Part", parent="shop-1", after=["shop-2"])
+    assert "shop-3 -> shop-2 -> shop-1 -> shop-3" in refusal.message
+    refused(Code.CYCLE, core.add, ctx, "Part", parent="shop-1", after=["shop-1"])
+
+
+def test_lease_lapses_with_no_write_and_a_heartbeat_extends_it(ctx):
+    core.add(ctx, "A task")
+    version = core.claim(ctx, "shop-1", 60).version
+    events = ctx.store.rows("SELECT * FROM events")
+    ctx.wait(50)
+    assert core.heartbeat(ctx, "shop-1").version == version
+    ctx.wait(50)
+    assert ready(ctx) == []
+    ctx.wait(11)
+    task = core.show(ctx, "shop-1")
+    assert (task.status, task.ready, task.claim) == (Status.IN_PROGRESS, True, None)
+    assert ctx.store.rows("SELECT * FROM events") == events
+
+
+def test_lease_of_zero_never_lapses(ctx):
+    core.add(ctx, "A task")
+    core.claim(ctx, "shop-1", 0)
+    ctx.wait(10**9)
+    assert core.heartbeat(ctx, "shop-1").claim.expires_at is None
+
+
+def test_live_claim_cannot_be_claimed_even_by_its_holder(ctx):
+    core.add(ctx, "A task")
+    core.claim(ctx, "shop-1")
+    refused(Code.HELD, core.claim, ctx, "shop-1")
+
+
+def test_only_the_holder_or_a_human_moves_a_claimed_task(ctx):
+    core.add(ctx, "A task")
+    claim = core.claim(ctx.called("agent", session="one"), "shop-1").claim
+    for stranger in (ctx.called("other"), ctx.called("agent", session="two")):
+        refused(Code.HELD, core.transition, stranger, "shop-1", Status.DONE)
+        refused(Code.HELD, core.release, stranger, "shop-1")
+        refused(Code.HELD, core.heartbeat, stranger, "shop-1")
+    for holder in (
+        ctx.called("agent", session="one"),
+        ctx.called("x", claim=claim.id),
+        replace(ctx, inside="shop-1"),
+    ):
+        assert core.heartbeat(holder, "shop-1").claim.id == claim.id
+    assert core.release(ctx.called("person", human=True), "shop-1").task.ready
+
+
+def test_superseded_claim_cannot_touch_its_task_but_can_others(ctx):
+    core.add(ctx, "A task")
+    late = replace(ctx.called("first", claim=core.claim(ctx, "shop-1", 10).claim.id), inside="shop-1")
+    ctx.wait(11)
+    core.claim(ctx, "shop-1")
+    refused(Code.SUPERSEDED, core.transition, late, "shop-1", Status.DONE)
+    refused(Code.SUPERSEDED, core.heartbeat, late, "shop-1")
+    refused(Code.SUPERSEDED, core.release, late, "shop-1")
+    assert core.transition(late, core.add(late, "Another").id, Status.DONE).changed
+
+
+def test_released_claim_cannot_be_revived(ctx):
+    core.add(ctx, "A task")
+    core.claim(ctx, "shop-1")
+    core.release(ctx, "shop-1")
+    refused(Code.NOT_CLAIMED, core.heartbeat, ctx, "shop-1")
+    assert not core.release(ctx, "shop-1").changed
+
+
+def test_review_keeps_the_claim_and_release_keeps_the_review(ctx):
+    core.add(ctx, "A task")
+    core.claim(ctx, "shop-1")
+    assert core.transition(ctx, "shop-1", Status.REVIEW).task.claim
+    task = core.release(ctx, "shop-1").task
+    assert (task.status, task.claim, task.ready) == (Status.REVIEW, None, False)
+
+
+def test_cancelling_needs_a_reason_or_a_replacement_that_takes_the_dependents(ctx):
+    core.add(ctx, "Old")
+    core.add(ctx, "Dependent", after=["shop-1"])
+    core.add(ctx, "New")
+    core.add(ctx, "Later still", after=["shop-2"])
+    refused(Code.INVALID, core.transition, ctx, "shop-1", Status.CANCELLED, reason="  ")
+    refused(Code.CYCLE, core.transition, ctx, "shop-1", Status.CANCELLED, replaced_by="shop-4")
+    core.transition(ctx, "shop-1", Status.CANCELLED, replaced_by="shop-3")
+    assert core.show(ctx, "shop-2").after == ("shop-3",)
+    assert ready(ctx) == ["shop-3"]
+    refused(Code.WRONG_STATUS, core.transition, ctx, "shop-1", Status.DONE)
+
+
+def test_log_tells_each_change_in_order_even_if_the_clock_goes_back(ctx):
+    core.add(ctx, "A task")
+    ctx.wait(-100)
+    core.claim(ctx, "shop-1")
+    core.transition(ctx, "shop-1", Status.DONE)
+    events = ctx.store.rows("SELECT type, ts FROM events ORDER BY cursor")
+    assert [kind for kind, _ in events] == ["created", "claimed", "transition", "transition"]
+    assert len({ts for _, ts in events}) == 1
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"title": " "}, {"title": "x" * 501}, {"title": "a\udcff"}, {"title": "A task", "priority": 5}],
+)
+def test_bad_task_is_refused(ctx, fields):
+    refused(Code.INVALID, core.add, ctx, **fields)
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.sets(st.integers(0, 9), max_size=3)), max_size=12))
+def test_every_accepted_graph_can_be_worked_off_from_its_frontier(plans):
+    ctx = Caller(open_store(":memory:"), [1])
+    ids = []
+    for parent, after in plans:
+        try:
+            blockers = [ids[place] for place in after if place < len(ids)]
+            ids.append(
+                core.add(
+                    ctx,
+                    "A task",
+                    parent=ids[parent % len(ids)] if ids and parent < 20 else None,
+                    after=blockers,
+                ).id
+            )
+        except Refusal as refusal:
+            assert refusal.code is Code.CYCLE
+    while frontier := ready(ctx):
+        assert frontier == [task.id for task in core.list_tasks(ctx) if task.ready]
+        core.transition(ctx, frontier[0], Status.DONE)
+    assert core.list_tasks(ctx) == []

@@ -1,0 +1,118 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import eventually, tree
+
+INSTALL = {
+    "run": 'mkdir -p node_modules; touch "node_modules/$(cat lock)"; echo x >> "$OUT/installs"',
+    "inputs": ["lock"],
+}
+BUILD = 'echo "$MODE $(cat app.py a.local)" >> build.log'
+
+
+def prepared(shop):
+    shop.commit(
+        {"lock": "one", ".worktreeinclude": "*.local\n", ".gitignore": ".env\n*.lo*\nnode_modules/\n"}
+    )
+    shop.write({".env": "MODE=old\n", "a.local": "a", "gone/b.local": "b"})
+    shop.configure(pool=1, hooks={"setup": [INSTALL, BUILD]})
+    shop.json("workspace", "warm")
+
+
+CHANGES = {
+    "nothing": lambda shop: None,
+    "base": lambda shop: shop.sh(
+        "git mv app.py old.py; echo new > app.py; git add app.py; git commit -qm Move"
+    ),
+    "lock file": lambda shop: shop.commit({"lock": "two"}),
+    "env file": lambda shop: shop.write({".env": "MODE=new\n"}),
+    "included files": lambda shop: shop.sh("echo changed > a.local; rm -r gone; echo c > c.local"),
+    "added hook": lambda shop: shop.configure(pool=1, hooks={"setup": [INSTALL, BUILD, "touch more.log"]}),
+    "changed hook": lambda shop: shop.configure(pool=1, hooks={"setup": ["touch other.log"]}),
+    "no hooks": lambda shop: shop.configure(pool=1),
+    "attributes": lambda shop: shop.commit({".gitattributes": "*.py eol=crlf\n"}),
+}
+REBUILT = ("changed hook", "no hooks", "attributes")
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_warm_workspace_equals_a_cold_one_after_a_change(shop, change):
+    prepared(shop)
+    CHANGES[change](shop)
+    warm = shop.up()
+    other_store = {"COMMISSION_DB": str(shop.out / "cold.db"), "COMMISSION_NO_DAEMON": "1"}
+    shop.json("trust", "--yes", env=other_store)
+    cold = shop.up("--new", "A task", env=other_store)
+    assert not cold["warm"]
+    assert warm["warm"] or change in REBUILT
+    assert tree(warm["path"]) == tree(cold["path"])
+    for workspace in (warm, cold):
+        assert shop.sh("git rev-parse HEAD; git status --porcelain", workspace["path"]) == shop.git(
+            "rev-parse", "main"
+        )
+
+
+def test_setup_is_not_run_again_while_its_inputs_stand(new_machine):
+    shop = new_machine(daemon=False).repository()
+    prepared(shop)
+    shop.commit({"app.py": "new"})
+    assert shop.up()["warm"]
+    assert (shop.out / "installs").read_text() == "x\n"
+    assert "setup: mkdir" in shop.run("workspace", "logs", "shop-1").stdout
+
+
+def test_virtualenv_made_in_a_spare_imports_this_workspaces_code(shop):
+    shop.commit({"src/shop.py": "", ".gitignore": ".venv\n__pycache__\n"})
+    editable = 'echo "$PWD/src" > "$(.venv/bin/python -c \'import site; print(site.getsitepackages()[0])\')/shop.pth"'
+    setup = f"{sys.executable} -m venv --without-pip .venv && {editable}"
+    shop.sh(setup)
+    shop.configure(pool=1, hooks={"setup": [setup]})
+    shop.json("workspace", "warm")
+    workspace = shop.up()
+    active = {
+        "VIRTUAL_ENV": f"{shop.root}/.venv",
+        "PATH": f"{shop.root}/.venv/bin:{shop.machine.env['PATH']}",
+    }
+    where = shop.run(
+        "ws", "exec", "shop-1", "--", "python", "-c", "import shop; print(shop.__file__)", env=active
+    )
+    assert workspace["warm"]
+    assert where.stdout == f"{workspace['path']}/src/shop.py\n"
+
+
+def spares(shop):
+    return [record for record in shop.records() if record["phase"] == "spare"]
+
+
+def test_daemon_fills_the_pool_in_the_callers_environment_and_follows_the_base(served):
+    served.configure(pool=2, hooks={"setup": ['echo "$FLAVOUR" > flavour.log']})
+    served.up("--new", "A task", env={"FLAVOUR": "mint"})
+    eventually(lambda: len(spares(served)) == 2)
+    served.commit({"new.py": ""})
+    for spare in spares(served):
+        eventually(Path(spare["path"], "new.py").exists)
+    served.json("workspace", "warm")
+    workspace = served.up()
+    assert workspace["warm"]
+    assert Path(workspace["path"], "flavour.log").read_text() == "mint\n"
+
+
+def test_spare_whose_setup_fails_is_dropped(shop):
+    shop.configure(pool=1, hooks={"setup": ["false"]})
+    shop.refused("hook_failed", "workspace", "warm")
+    shop.assert_nothing_left()
+
+
+def test_pool_shrinks_with_the_config_and_spares_expire_after_a_day(served):
+    served.configure(pool=2)
+    assert len(served.json("workspace", "warm")["spares"]) == 2
+    served.configure(pool=1)
+    assert served.json("workspace", "warm")["spares"] == served.worktrees()
+    served.json("daemon", "stop")
+    state = served.machine.data / "workspaces.json"
+    state.write_text(state.read_text().replace('"since":', '"since":-'))
+    served.json("daemon", "start")
+    eventually(lambda: served.records() == [])
+    served.assert_nothing_left()
