@@ -30,7 +30,7 @@ def commands() -> Iterator[Row]:
         b.settle()
 
         def paced(*argv: str) -> float:
-            # Callers think between calls. Without this, each trial would share the cores with the last one's end.
+            # Callers think between calls. The burst below shows what happens when they do not.
             time.sleep(0.04)
             return b.time(*argv)
 

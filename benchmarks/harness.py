@@ -147,6 +147,8 @@ class Bench:
 
     def daemon(self) -> list[psutil.Process]:
         supervisor = psutil.Process(self.json("daemon", "status")["pid"])
+        # The worker that answered is replaced in the meantime.
+        time.sleep(1)
         return [supervisor, *supervisor.children(recursive=True)]
 
     def settle(self) -> None:

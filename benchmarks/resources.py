@@ -56,10 +56,7 @@ def idle() -> Iterator[Row]:
         keeper = psutil.Process(b.json("workspace", "list")[0]["agent"]["pid"]).parent()
         b.json("workspace", "warm")
         b.settle()
-        (supervisor, *_) = b.daemon()
-        # The worker that answered is replaced in the meantime.
-        time.sleep(1)
-        daemon = [supervisor, *supervisor.children(recursive=True)]
+        daemon = b.daemon()
 
         def busy() -> float:
             return sum(sum(process.cpu_times()[:2]) for process in daemon)
