@@ -162,9 +162,9 @@ class Bench:
 
 
 @contextmanager
-def bench(tree: str | None = None) -> Iterator[Bench]:
+def bench(tree: str | None = None, name: str = "run") -> Iterator[Bench]:
     """A clone of a source tree, or an empty repository, with the daemon running."""
-    folder = WORK / "run"
+    folder = WORK / name
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "shop").mkdir(parents=True)
     made = Bench(folder / "shop", folder)

@@ -6,11 +6,12 @@ import commands
 import harness
 import leases
 import resources
+import scale
 import worktrees
 
 BENCHMARKS = (
     *(worktrees.django, worktrees.linux, worktrees.dependencies, worktrees.listing),
-    *(commands.commands, resources.masking, resources.idle, leases.handover),
+    *(commands.commands, resources.masking, resources.idle, leases.handover, scale.scale),
 )
 
 

@@ -208,6 +208,10 @@ class Repository:
         path = self.machine.data / "workspaces.json"
         return json.loads(path.read_text())["workspaces"] if path.exists() else []
 
+    def clone(self, name, *options):
+        self.git("clone", "-q", *options, f"file://{self.root}", self.out / name)
+        return Repository(self.machine, self.out / name)
+
     def sql(self, statement, *values):
         with closing(apsw.Connection(self.machine.env["COMMISSION_DB"])) as connection:
             connection.set_busy_timeout(PATIENCE * 1000)

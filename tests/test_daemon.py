@@ -151,7 +151,7 @@ def test_list_remembers_a_status_until_a_file_changes(served):
 
     kill(served.daemon_pid())
     served.write({"unseen": ""}, cwd=path)
-    assert served.json("workspace", "list")[0]["changed"] == 1
+    eventually(lambda: served.json("workspace", "list")[0]["changed"] == 1)
 
 
 def test_closed_pipe_is_harmless(shop):

@@ -82,8 +82,7 @@ def test_one_holder_racing_itself_gets_one_workspace(shop):
 
 
 def test_base_is_the_default_branch_or_its_upstream_if_that_is_ahead(shop):
-    clone = type(shop)(shop.machine, shop.out / "clone")
-    shop.git("clone", "-q", shop.root, clone.root)
+    clone = shop.clone("clone")
     clone.git("switch", "-qc", "feature")
     feature = clone.commit({"feature.py": ""})
     ahead = shop.commit({"upstream.py": ""})
@@ -116,8 +115,7 @@ def test_existing_branch_gets_a_scratch_task_that_ends_at_down(shop):
 
 def test_branch_of_the_remote_is_followed_and_a_pull_request_is_fetched(shop):
     shop.git("branch", "theirs")
-    clone = type(shop)(shop.machine, shop.out / "clone")
-    shop.git("clone", "-q", shop.root, clone.root)
+    clone = shop.clone("clone")
     proposal = shop.commit({"proposal.py": ""})
     shop.git("update-ref", "refs/pull/7/head", proposal)
     path = clone.up("--branch", "origin/theirs")["path"]

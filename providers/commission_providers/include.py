@@ -45,7 +45,7 @@ def copy_files(job: Job) -> Result:
     new = [path for path in sources if path not in copied and not os.path.lexists(workspace.folder / path)]
     new = [path for path in new if files.stays_inside(workspace.path, path)]
     for path in new:
-        (workspace.folder / path).parent.mkdir(parents=True, exist_ok=True)
+        _make_folders(Path(root), workspace.folder, Path(path).parent)
         files.copy(f"{root}/{path}", workspace.folder / path)
         copied[path] = [sources[path], files.signature(workspace.folder / path)]
     if outdated or new or before["commit"] != workspace.commit:
@@ -105,6 +105,13 @@ def _is_tied_to_its_place(job: Job, full: str) -> bool:
     if os.path.islink(full):
         return False
     return os.path.lexists(f"{full}/.git") or full == job.home.folder or full.startswith(job.home.db)
+
+
+def _make_folders(source: Path, target: Path, folder: Path) -> None:
+    if not (target / folder).is_dir():
+        _make_folders(source, target, folder.parent)
+        (target / folder).mkdir()
+        (target / folder).chmod((source / folder).stat().st_mode | 0o700)
 
 
 def _remove_empty_folders(top: Path, folder: Path) -> None:

@@ -13,6 +13,9 @@ from commission.workspace.contract import Provider, Result, Stale, hookimpl
 from commission.workspace.job import Job
 from commission.workspace.records import Phase
 
+# Long enough for most trees, short enough that Ctrl-C feels immediate.
+_PATIENCE = 1.0
+
 
 @hookimpl
 def commission_providers() -> list[Provider]:
@@ -37,12 +40,8 @@ def check_out(job: Job) -> Result:
     if not workspace.born_ns:
         _create(job)
         return Result(detail=f"checked out {where}")
-    head = (
-        lookups.head(workspace.repository.git_dir, workspace.id)
-        if (workspace.folder / ".git").exists()
-        else None
-    )
-    if head is None:
+    head = lookups.head(workspace.repository.git_dir, workspace.id) if workspace.intact else None
+    if head is None or job.recall("shape") != _shape(job):
         raise Stale
     if head != workspace.commit:
         _move(job, head)
@@ -51,14 +50,20 @@ def check_out(job: Job) -> Result:
 
 def remove(job: Job) -> None:
     workspace = job.workspace
-    bins = trash.beside(workspace.path), workspace.repository.own(".trash")
+    bins = [trash.beside(workspace.path)]
     trash.discard(workspace.path, bins[0])
-    with workspace.repository.lock():
-        trash.discard(workspace.admin, bins[1])
-    if workspace.branch and workspace.phase is Phase.REMOVING:
-        branches.retire(job.main_git, workspace)
-    # Nobody waits for a failed `up` to be quick, but they expect to find nothing left.
-    trash.empty(*bins, wait=workspace.phase is Phase.REMOVING and not workspace.ready_ns)
+    leaving = workspace.phase is Phase.REMOVING
+    # After a failed `up`, people expect to find nothing left, and the disk may need the room.
+    patience = _PATIENCE if leaving and not workspace.ready_ns else 0.0
+    if patience:
+        trash.empty(*bins, patience=patience)
+    if os.path.isdir(workspace.repository.git_dir):
+        bins.append(workspace.repository.own(".trash"))
+        with workspace.repository.lock():
+            trash.discard(workspace.admin, bins[1])
+        if workspace.branch and leaving:
+            branches.retire(job.main_git, workspace)
+    trash.empty(*bins, patience=patience)
     job.update(born_ns=0)
 
 
@@ -100,8 +105,21 @@ def _create(job: Job) -> None:
         )
     job.update(born_ns=survey.stamp(workspace))
     job.state.mirror(job.workspace)
+    job.remember("shape", _shape(job))
+    if job.config.sparse is not None:
+        # The first time, git changes the shared config for this.
+        with workspace.repository.lock():
+            job.git.run("sparse-checkout", "set", "--cone", "--", *job.config.sparse)
     # One worker for each core.
     job.git.run("-c", "checkout.workers=0", "reset", "--quiet", "--hard", "--no-recurse-submodules")
+
+
+def _shape(job: Job) -> list[object]:
+    """What decides, apart from the commit, which files are checked out and how."""
+    git_dir = job.workspace.repository.git_dir
+    # Unless the config says otherwise, git copies the main checkout's sparseness.
+    inherited = [files.signature(f"{git_dir}/{name}") for name in ("info/sparse-checkout", "config.worktree")]
+    return [job.config.lfs, inherited if job.config.sparse is None else job.config.sparse]
 
 
 def _move(job: Job, head: str) -> None:

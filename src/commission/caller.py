@@ -5,6 +5,7 @@ import signal
 from collections.abc import Iterable
 
 _client: int | None = None
+_interrupted_by = 0
 
 
 class NeedsCaller(BaseException):
@@ -38,22 +39,21 @@ def require_own_process() -> None:
         raise NeedsCaller
 
 
-class Interrupted(KeyboardInterrupt):
-    """The caller got a signal that ends a command, or died."""
-
-    def __init__(self, number: int) -> None:
-        super().__init__()
-        self.number = number
+def interrupted_by() -> int:
+    """The signal that ended the command, or 0. Libraries sometimes turn the interrupt into another error."""
+    return _interrupted_by
 
 
 def interrupt_on(numbers: Iterable[int]) -> None:
-    """Have these signals raise `Interrupted`, once, so that a command undoes its work undisturbed."""
+    """Have these signals raise `KeyboardInterrupt`, once, so that a command undoes its work undisturbed."""
 
     def interrupt(number: int, _frame: object) -> None:
+        global _interrupted_by
+        _interrupted_by = number
         for each in numbers:
             # An impatient second Ctrl-C still ends the process; the next command then finishes the undoing.
             signal.signal(each, signal.SIG_DFL if each == signal.SIGINT == number else lambda *_: None)
-        raise Interrupted(number)
+        raise KeyboardInterrupt
 
     for number in numbers:
         if signal.getsignal(number) != signal.SIG_IGN:

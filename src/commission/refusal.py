@@ -1,5 +1,6 @@
 """Refusals are data: what was refused, what is missing, and a command that helps."""
 
+import errno
 import shlex
 from collections.abc import Iterable
 from enum import StrEnum
@@ -37,6 +38,10 @@ class Code(StrEnum):
     AGENT_RUNNING = "agent_running"
     CANNOT_START = "cannot_start"
     NO_DAEMON = "no_daemon"
+    SERVICE_FAILED = "service_failed"
+    MISSING_TOOL = "missing_tool"
+    DAMAGED = "damaged"
+    DISK_FULL = "disk_full"
 
 
 class Refusal(Exception):
@@ -56,3 +61,12 @@ class Refusal(Exception):
 def command(*words: str) -> str:
     """A commission command line that can be pasted into a shell."""
     return shlex.join(["commission", *words])
+
+
+def disk_full(detail: str) -> Refusal:
+    message = f"the disk is full ({detail}). Free some room and try again; nothing was lost"
+    return Refusal(Code.DISK_FULL, message, hint=command("doctor"))
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

@@ -21,13 +21,17 @@ def birthmark(pid: int) -> str | None:
     """What tells a live process from every other that had or will have its pid. None once it has ended."""
     if not LINUX:
         return _portable_birthmark(pid)
+    fields = _stat(pid)
+    return f"{_pid_scope()}/{int(fields[19])}" if fields and fields[0] not in b"ZX" else None
+
+
+def _stat(pid: int) -> list[bytes]:
     try:
         with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
             # The name in brackets may hold anything, so count fields from its end.
-            fields = file.read(2048).rpartition(b")")[2].split()
-    except (FileNotFoundError, ProcessLookupError):
-        return None
-    return None if fields[0] in b"ZX" else f"{_pid_scope()}/{int(fields[19])}"
+            return file.read(2048).rpartition(b")")[2].split()
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return []
 
 
 def out_of_sight(mark: str) -> bool:
@@ -71,6 +75,26 @@ def variable_of(pid: int, name: str) -> str | None:
     except OSError:
         return None
     return os.fsdecode(rest.partition(b"\0")[0]) if found else None
+
+
+def parents() -> dict[int, int]:
+    """Each process's parent."""
+    if not LINUX:
+        import psutil
+
+        return {each.pid: each.info["ppid"] for each in psutil.process_iter(["ppid"])}
+    stats = ((int(name), _stat(int(name))) for name in os.listdir("/proc") if name.isdigit())
+    return {pid: int(fields[1]) for pid, fields in stats if fields}
+
+
+def has_children() -> bool:
+    """False only if there is certainly none."""
+    try:
+        if LINUX:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
 
 
 def adopt_orphans() -> None:

@@ -14,9 +14,11 @@ from commission import caller
 from commission.cli import options, tasks, terminal
 from commission.cli.progress import Progress
 from commission.orchestrator.session import Session
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, command, disk_full, is_disk_full
 
 DONE, FAULT, REFUSED = 0, 1, 2
+
+_CLEAR_UP_THEMSELVES = ("workspace", "ws", "doctor", "daemon", "init", "trust")
 
 _whole: Any = None
 
@@ -30,15 +32,13 @@ def main(argv: list[str], session: Session | None = None) -> int:
             options.SESSION.set(serving)
             options.COMMAND.set(agent)
             return _dispatch(words, as_json)
-    except Refusal as refusal:
-        if as_json:
-            terminal.as_json({"error": refusal.as_json()})
-        else:
-            terminal.refusal(refusal)
-        return REFUSED
-    except KeyboardInterrupt as interrupt:
-        return 128 + getattr(interrupt, "number", signal.SIGINT)
-    except Exception as error:  # noqa: BLE001 (the last resort)
+    except (Exception, KeyboardInterrupt) as error:  # noqa: BLE001 (the last resort)
+        if caller.interrupted_by() or isinstance(error, KeyboardInterrupt):
+            return 128 + (caller.interrupted_by() or signal.SIGINT)
+        if isinstance(error, Refusal):
+            return _refuse(error, as_json)
+        if is_disk_full(error):
+            return _refuse(disk_full(str(error)), as_json)
         terminal.write(terminal.ERR, traceback.format_exc())
         if as_json:
             fault = {
@@ -69,6 +69,14 @@ def whole() -> Any:
         root.add_typer(daemon.app, name="daemon", rich_help_panel="Set-up")
         _whole = typer.main.get_command(root)
     return _whole
+
+
+def _refuse(refusal: Refusal, as_json: bool) -> int:
+    if as_json:
+        terminal.as_json({"error": refusal.as_json()})
+    else:
+        terminal.refusal(refusal)
+    return REFUSED
 
 
 def _dispatch(words: list[str], as_json: bool) -> int:
@@ -135,6 +143,7 @@ def _print_version(asked: bool) -> None:
 
 
 def _commission(
+    ctx: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
     ] = False,
@@ -143,3 +152,5 @@ def _commission(
 
     Start with: commission workspace up --new "Fix the login bug"
     """
+    if ctx.invoked_subcommand not in _CLEAR_UP_THEMSELVES:
+        options.session().clear_up_if_need_be()

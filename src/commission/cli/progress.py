@@ -49,7 +49,7 @@ class Progress(Reporter):
             raise
         finally:
             self._running.pop()
-            if mark and not running.has_parts:
+            if mark and not running.has_parts and not running.step.quiet:
                 self._print(self._cells(mark, running))
 
     def output(self, data: bytes) -> None:

@@ -1,4 +1,4 @@
-"""`init` and `trust`."""
+"""Commands that set commission up, check it, and take it away."""
 
 import os
 from typing import Annotated
@@ -8,7 +8,9 @@ import typer
 from commission import caller
 from commission.cli import terminal
 from commission.cli.options import JsonFlag, session, show
+from commission.orchestrator import doctor as examining
 from commission.orchestrator import onboarding
+from commission.orchestrator import uninstall as removing
 from commission.refusal import Code, Refusal, command
 
 app = typer.Typer()
@@ -53,6 +55,39 @@ def trust(
         )
     trusted = onboarding.grant(session())
     show({"trusted": trusted}, as_json, lambda _: _trusted(pending))
+
+
+@app.command(rich_help_panel=_PANEL)
+def doctor(
+    fix: Annotated[bool, typer.Option("--fix", help="Repair what can be repaired.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Check git, the store, workspaces, plugins and disk use."""
+    show(examining.examine(session(), fix=fix), as_json, _findings)
+
+
+@app.command(rich_help_panel=_PANEL)
+def uninstall(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Remove the daemon, spares and clean workspaces. The store and your branches stay."""
+    show(removing.uninstall(session(), dry_run=dry_run), as_json, _plan)
+
+
+def _findings(report: examining.Report) -> None:
+    marks = {"ok": ("✓", "green"), "fixed": ("✓ fixed:", "yellow"), "problem": ("✗", "red")}
+    for each in report.findings:
+        terminal.line(terminal.OUT, (f"{each.check:<13}", "dim"), marks[each.status], " ", each.message)
+        if each.hint:
+            terminal.line(terminal.OUT, " " * 15, ("hint: ", "cyan"), each.hint)
+
+
+def _plan(plan: removing.Plan) -> None:
+    for each in plan.removed:
+        terminal.line(terminal.OUT, ("would remove " if plan.dry_run else "removed ", "yellow"), each)
+    for each in plan.stays:
+        terminal.line(terminal.OUT, ("keeps ", "green"), each)
 
 
 def _can_ask() -> bool:

@@ -32,6 +32,9 @@ class _Scratch(Session):
     def project(self) -> Project:
         return register(self, "", "", "scratch")
 
+    def clear_up_if_need_be(self) -> None:
+        """The real state file is not a rehearsal's to touch."""
+
     def close(self) -> None:
         """The store has to last for several calls."""
 

@@ -1,21 +1,17 @@
 """`commission workspace`."""
 
-import os
-import shlex
 import time
-from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from commission import durations
-from commission.cli import render, terminal
+from commission.cli import present, terminal
 from commission.cli.options import COMMAND, JsonFlag, Lease, TaskArg, seconds, session, show
-from commission.cli.terminal import OUT, Cell
-from commission.orchestrator import agents, daemons, pool, run, upkeep, views
+from commission.cli.terminal import OUT
+from commission.orchestrator import agents, daemons, keepsakes, pool, run, services, upkeep, views
 from commission.orchestrator import down as taking_down
 from commission.orchestrator import up as bringing_up
-from commission.orchestrator.up import Request
+from commission.orchestrator.request import Request
 
 app = typer.Typer(help="Prepared git worktrees, one for each task.", no_args_is_help=True)
 
@@ -58,7 +54,7 @@ def up(
     view = (
         bringing_up.up(session(), request) if watch_pid is None else run.watch(session(), request, watch_pid)
     )
-    show(view, as_json, lambda view: _ready(view, started))
+    show(view, as_json, lambda view: present.ready(view, started))
 
 
 @app.command("run")
@@ -79,15 +75,29 @@ def run_agent(
     started = time.monotonic()
     request = Request(task, take_next, new, base, branch, _ports(ports), seconds(lease))
     if detach:
-        show(run.detached(session(), request, COMMAND.get()), as_json, lambda view: _ready(view, started))
+        show(
+            run.detached(session(), request, COMMAND.get()),
+            as_json,
+            lambda view: present.ready(view, started),
+        )
     else:
         _exit_as(run.foreground(session(), request, COMMAND.get(), output_to_stderr=as_json), as_json)
 
 
 @app.command("list")
-def list_workspaces(as_json: JsonFlag = False) -> None:
-    """List workspaces, with their changes and agents."""
-    show(views.listing(session()), as_json, _table)
+def list_workspaces(
+    kept: Annotated[bool, typer.Option("--kept", help="List the work that `down` has kept instead.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """List workspaces, with their changes, agents and services."""
+    if kept:
+        show(keepsakes.listing(session()), as_json, present.kept_table)
+        return
+    show(
+        views.listing(session()),
+        as_json,
+        lambda listed: present.overview(listed, keepsakes.listing(session())),
+    )
     daemons.ensure(session(), (daemons.LISTED,))
 
 
@@ -98,7 +108,38 @@ def down(
     as_json: JsonFlag = False,
 ) -> None:
     """Remove a workspace and give its task back. Commits stay on the branch."""
-    show(taking_down.down(session(), task, force=force), as_json, _removed)
+    show(taking_down.down(session(), task, force=force), as_json, present.removed)
+
+
+@app.command()
+def restore(
+    task: TaskArg = None,
+    name: Annotated[
+        str | None, typer.Option("--from", metavar="NAME", help="Which of several to restore.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Bring back a workspace with all that `down` kept of it."""
+    started = time.monotonic()
+    show(keepsakes.restore(session(), task, name), as_json, lambda view: present.ready(view, started))
+
+
+@app.command()
+def purge(task: TaskArg = None, as_json: JsonFlag = False) -> None:
+    """Delete for good what `down` kept of a task, and its logs."""
+    show(keepsakes.purge(session(), task), as_json, present.purged)
+
+
+@app.command()
+def service(
+    action: Annotated[Literal["start", "stop", "restart"], typer.Argument(metavar="start|stop|restart")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A service from the config.")],
+    task: TaskArg = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Start a service and wait until its port answers, or stop it."""
+    view, changed = services.control(session(), task, name, stop=action != "start", start=action != "stop")
+    show(view, as_json, lambda _: present.service(view, name, changed))
 
 
 @app.command("exec")
@@ -110,23 +151,24 @@ def execute(task: TaskArg = None, as_json: JsonFlag = False) -> None:
 @app.command()
 def path(task: TaskArg = None, as_json: JsonFlag = False) -> None:
     """Print a workspace's path."""
-    show(views.view(session(), views.find(session(), task)), as_json, _path)
+    show(views.view(session(), views.usable(session(), task)), as_json, present.path)
 
 
 @app.command()
 def env(task: TaskArg = None, as_json: JsonFlag = False) -> None:
     """Print a workspace's own variables for a shell, and the names of those in its env files."""
-    show(views.variables(session(), task), as_json, _exports)
+    show(views.variables(session(), task), as_json, present.exports)
 
 
 @app.command()
 def logs(
     task: TaskArg = None,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the agent has ended.")] = False,
+    service: Annotated[str | None, typer.Option(metavar="NAME", help="Only this service's log.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until it has ended.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Print the masked output of a task's hooks and agents."""
-    chunks = views.log(session(), task, follow=follow)
+    """Print the masked output of a task's hooks, agents and services."""
+    chunks = views.log(session(), task, service, follow=follow)
     if as_json:
         terminal.as_json({"log": b"".join(chunks).decode(errors="replace")})
     else:
@@ -180,57 +222,3 @@ def _exit_as(code: int, as_json: bool) -> None:
     if as_json:
         terminal.as_json({"exit_code": code})
     raise typer.Exit(code)
-
-
-def _ready(view: views.View, started: float) -> None:
-    agent = f", with its agent as pid {view.agent.pid}" if view.agent else ""
-    terminal.say((view.task, "bold"), f" is ready in {durations.spell(time.monotonic() - started)}{agent}")
-    _path(view)
-
-
-def _path(view: views.View) -> None:
-    if os.isatty(OUT):
-        terminal.line(OUT, view.path)
-    else:
-        terminal.write(OUT, view.path + "\n")
-
-
-def _removed(removed: taking_down.Removed) -> None:
-    for name in removed.kept[:20]:
-        terminal.say(("  kept ", "dim"), name)
-    if removed.kept_in:
-        terminal.say(f"Kept in {removed.kept_in}")
-    branch = (
-        f"the branch {removed.branch} stays"
-        if removed.branch_kept
-        else "its branch had nothing new and is gone"
-    )
-    terminal.line(OUT, (removed.task, "bold"), f" is down; {branch}")
-
-
-def _exports(variables: dict[str, str | None]) -> None:
-    lines = (
-        f"# {name} is in an env file\n" if value is None else f"export {name}={shlex.quote(value)}\n"
-        for name, value in variables.items()
-    )
-    terminal.write(OUT, "".join(lines))
-
-
-def _table(listed: Sequence[views.Listed]) -> None:
-    if not listed:
-        terminal.say("No workspaces. Make one: commission workspace up --new TITLE")
-        return
-    rows: list[list[Cell]] = [
-        [
-            (each.task, "bold"),
-            render.status(each.status),
-            ("?" if each.changed is None else str(each.changed), "yellow" if each.changed else "dim"),
-            "?" if each.ahead is None else f"+{each.ahead} -{each.behind}",
-            " ".join(f"{name}:{port}" for name, port in each.ports.items()),
-            (str(each.agent.pid), "green") if each.agent else ("-", "dim"),
-            render.holder(each.claim) or ("-", "dim"),
-            each.title,
-        ]
-        for each in listed
-    ]
-    terminal.table(["TASK", "STATUS", "CHANGED", "COMMITS", "PORTS", "AGENT", "HELD BY", "TITLE"], rows)

@@ -13,7 +13,14 @@ from commission.core.claims import (
 from commission.core.holders import authorize, held, holds
 from commission.core.links import finished_blockers
 from commission.core.model import Actor, Change, Claim, Context, Project, Standing, Status, Task, TaskType
-from commission.core.projects import all_projects, find_project, get_project, register_project, set_prefix
+from commission.core.projects import (
+    all_projects,
+    find_project,
+    get_project,
+    move_project,
+    register_project,
+    set_prefix,
+)
 from commission.core.reads import children, list_tasks, next_task, ready, show
 from commission.core.tasks import add
 from commission.core.transitions import transition
@@ -43,6 +50,7 @@ __all__ = [
     "held",
     "holds",
     "list_tasks",
+    "move_project",
     "next_task",
     "ready",
     "register_project",

@@ -89,12 +89,14 @@ def end_claim(ctx: Context, task_id: str, claim_id: str, reason: str | None = No
         return True
 
 
-def standings(ctx: Context, tasks: Collection[str]) -> dict[str, Standing]:
+def standings(ctx: Context, tasks: Collection[str], *, only_due: bool = False) -> dict[str, Standing]:
     """The latest claim of each task that has had one. A lease is due once a third of it has passed."""
     rows = ctx.store.rows(
         f"""SELECT t.id, c.id, t.status, c.ended, NOT c.ended AND NOT {LIVE_CLAIM},
-            NOT c.ended AND c.lease > 0 AND :now >= c.heartbeat_at + c.lease / 3
-        FROM json_each(:tasks) CROSS JOIN tasks t ON t.id = value JOIN claims c ON c.task = t.key""",
+            NOT c.ended AND c.lease > 0 AND :now >= c.heartbeat_at + c.lease / 3 AS due
+        FROM json_each(:tasks) CROSS JOIN tasks t ON t.id = value JOIN claims c ON c.task = t.key
+        WHERE due OR NOT :only_due""",
+        only_due=only_due,
         tasks=json.dumps(list(tasks)),
         now=ctx.now(),
     )

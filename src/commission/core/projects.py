@@ -3,6 +3,7 @@
 import itertools
 import re
 import unicodedata
+from dataclasses import replace
 
 from commission.core import limits
 from commission.core.model import Context, Project
@@ -47,6 +48,13 @@ def register_project(ctx: Context, git_dir: str, root: str, name: str, prefix: s
     return Project(key, name, free, git_dir, root)
 
 
+def move_project(ctx: Context, project: Project, git_dir: str, root: str) -> Project:
+    with ctx.store.write():
+        sql = "UPDATE projects SET git_dir = :git_dir, root = :root WHERE key = :key"
+        ctx.store.change(sql, git_dir=git_dir, root=root, key=project.key)
+    return replace(project, git_dir=git_dir, root=root)
+
+
 def set_prefix(ctx: Context, prefix: str) -> Project:
     """Choose the prefix of the caller's project. Tasks that exist keep their ids."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,31}", prefix):
@@ -63,7 +71,7 @@ def set_prefix(ctx: Context, prefix: str) -> Project:
         ctx.store.change(
             "UPDATE projects SET prefix = :prefix WHERE key = :key", prefix=prefix, key=project.key
         )
-    return Project(project.key, project.name, prefix, project.git_dir, project.root)
+    return replace(project, prefix=prefix)
 
 
 def _owner(ctx: Context, prefix: str) -> Project | None:

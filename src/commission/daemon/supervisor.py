@@ -16,23 +16,22 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 
 from commission import lifeline, system
-from commission.core import Actor
 from commission.daemon.chores import Chore
 from commission.daemon.watching import Watcher
 from commission.home import Home
-from commission.orchestrator import agents, daemons, pool
+from commission.orchestrator import agents, daemons, pool, teardown, upkeep
 from commission.orchestrator.session import Session
 from commission.workspace import bases, statuses
 from commission.workspace.records import Phase
 
 IDLE_LIMIT = 30 * 60.0
 
-_SELF = Actor("commission")
 # With agents, often enough that a dead one's task is free again within two seconds.
 _TICK, _IDLE_TICK = 0.4, 2.0
 # A base often moves several times in a row, and an `up` right after it is quicker alone.
 _SETTLING = 1.0
-_TIDY_EVERY = 30.0
+_LOOK_EVERY = 2.0
+_LONGEST_TIDY_GAP = 600.0
 
 
 class Supervisor:
@@ -40,13 +39,15 @@ class Supervisor:
         self._home = home
         self._fork_server = fork_server
         self._stay = stay
-        self._session = Session(home, _SELF)
+        self._session = Session(home, upkeep.SELF)
         self._notices = socket.socket(fileno=lifeline.NOTICES_FD)
         self._notices.setblocking(False)
         self._wakeups, self._waker = os.pipe()
         self._refills: dict[str, Chore] = {}
-        self._tidy = Chore(["workspace", "tidy"], "/", dict(os.environb))
-        self._next_tidy = 0.0
+        # By git folder; the one under "" serves repositories that no caller has lent an environment for.
+        self._tidies = {"": Chore(["workspace", "tidy"], "/", dict(os.environb))}
+        self._untidy: set[str] = set()
+        self._next_look = self._next_tidy = self._tidy_gap = 0.0
         # Stopping processes takes seconds, and no lease may wait for that.
         self._helpers = ThreadPoolExecutor(8)
         self._settling: dict[str, Future[None]] = {}
@@ -81,14 +82,9 @@ class Supervisor:
                 self._settling[workspace.id] = self._helpers.submit(self._settle, workspace.id)
         self._settling = {name: work for name, work in self._settling.items() if not work.done()}
 
-        if time.monotonic() >= self._next_tidy:
-            self._next_tidy = time.monotonic() + _TIDY_EVERY
-            for spare in pool.expired(session):
-                # Nobody has wanted this pool for a day, so stop following its base too.
-                if (chore := self._refills.get(spare.repository.git_dir)) and not chore.channel:
-                    del self._refills[spare.repository.git_dir]
-            if pool.expired(session) or any(not each.phase.settled for each in records):
-                self._tidy.request()
+        if time.monotonic() >= self._next_look:
+            self._next_look = time.monotonic() + _LOOK_EVERY
+            self._plan_tidying()
         for chore in self._chores():
             chore.start_if_due(self._home)
 
@@ -104,6 +100,25 @@ class Supervisor:
             self._busy_at = time.time()
         soon = any(each.agent for each in records) or any(chore.due for chore in self._chores())
         return _TICK if soon else _IDLE_TICK
+
+    def _plan_tidying(self) -> None:
+        session = self._session
+        expired = pool.expired(session)
+        for spare in expired:
+            # Nobody has wanted this pool for a day, so stop following its base too.
+            if (chore := self._refills.get(spare.repository.git_dir)) and not chore.channel:
+                del self._refills[spare.repository.git_dir]
+        left = [each for each in session.state.all().values() if teardown.abandoned(session, each)]
+        work = {each.id: each.repository.git_dir for each in (*expired, *left, *upkeep.finished(session))}
+        # What could not be cleared away is tried less and less often, until something changes.
+        if work.keys() - self._untidy:
+            self._tidy_gap, self._next_tidy = _LOOK_EVERY, 0.0
+        self._untidy = set(work)
+        if work and time.monotonic() >= self._next_tidy:
+            self._tidy_gap = min(1.5 * self._tidy_gap, _LONGEST_TIDY_GAP)
+            self._next_tidy = time.monotonic() + self._tidy_gap
+            for git_dir in set(work.values()):
+                self._tidies.get(git_dir, self._tidies[""]).request()
 
     def _wait(self, seconds: float) -> None:
         running = {chore.channel.fileno(): chore for chore in self._chores() if chore.channel}
@@ -131,20 +146,24 @@ class Supervisor:
         self._busy_at = time.time()
         match notice:
             case (daemons.REFILL, str(git_dir), str(root), dict(environ), int(umask), bool(now)):
-                chore = self._refills.setdefault(git_dir, Chore(["workspace", "refill"], root, environ))
-                chore.environ, chore.umask = environ | {b"COMMISSION_DB": os.fsencode(self._home.db)}, umask
+                for chores, verb in ((self._refills, "refill"), (self._tidies, "tidy")):
+                    chore = chores.setdefault(git_dir, Chore(["workspace", verb], root, {}))
+                    chore.environ = environ | {b"COMMISSION_DB": os.fsencode(self._home.db)}
+                    chore.umask = umask
                 if now:
-                    chore.request()
+                    self._refills[git_dir].request()
             case (daemons.LISTED,):
                 self._watcher.listed()
 
     def _base_moved(self, git_dir: str) -> None:
         if chore := self._refills.get(git_dir):
             chore.request(_SETTLING)
+            # A finished task's commits may have arrived.
+            self._untidy = set()
             os.write(self._waker, b"!")
 
     def _renew_leases(self) -> None:
-        session = Session(self._home, _SELF)
+        session = Session(self._home, upkeep.SELF)
         while True:
             pause = _IDLE_TICK
             if os.path.exists(self._home.db):
@@ -156,11 +175,11 @@ class Supervisor:
             self._heartbeat.clear()
 
     def _settle(self, workspace_id: str) -> None:
-        with _surviving(), closing(Session(self._home, _SELF)) as session:
+        with _surviving(), closing(Session(self._home, upkeep.SELF)) as session:
             agents.care_for(session, workspace_id)
 
     def _chores(self) -> list[Chore]:
-        return [self._tidy, *self._refills.values()]
+        return [*self._tidies.values(), *self._refills.values()]
 
     def _identity(self) -> object:
         """Changes when the store or our own folder is deleted or replaced."""

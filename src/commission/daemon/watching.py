@@ -12,11 +12,8 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
-from commission import system
 from commission.workspace import statuses
 
-# Each costs about 1 KB here and as much in the kernel. Workspaces beyond this are asked of git.
-_MOST_FOLDERS = 60_000
 # One event is enough to know. After a flood of them the watch is dropped until someone lists again.
 _FLOOD = 5_000
 
@@ -62,7 +59,7 @@ class Watcher(threading.Thread):
         self._bases: dict[str, list[ObservedWatch]] = {}
         self._events: dict[str, int] = {}
         self._given_up: set[str] = set()
-        self._budget = min(_MOST_FOLDERS, (system.watch_limit() or 2 * _MOST_FOLDERS) // 2)
+        self._budget = statuses.watch_budget()
 
     def want(self, workspaces: Mapping[str, str], pools: Mapping[str, tuple[str, Collection[str]]]) -> None:
         """Workspaces' paths by id; and by git folder, each pool's main checkout and its base's refs."""

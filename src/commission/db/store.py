@@ -11,7 +11,7 @@ from typing import Any
 import apsw
 
 from commission.db.migrations import MIGRATIONS
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, command, disk_full
 
 Value = int | float | str | None
 
@@ -49,9 +49,18 @@ class Store:
             self.connection.execute("BEGIN IMMEDIATE")
             yield
             self.connection.execute("COMMIT")
+        except apsw.FullError as error:
+            raise disk_full(self.connection.filename) from error
         finally:
             if self.connection.in_transaction:
                 self.connection.execute("ROLLBACK")
+
+    def damage(self) -> str | None:
+        try:
+            (verdict,) = self.row("PRAGMA quick_check(1)")
+        except apsw.CorruptError as error:
+            return str(error)
+        return None if verdict == "ok" else str(verdict)
 
     def close(self) -> None:
         self.connection.close()
@@ -74,6 +83,10 @@ def open_store(path: str, migrations: Sequence[str] = MIGRATIONS) -> Store:
             raise
     except (apsw.NotADBError, apsw.CorruptError, apsw.CantOpenError, apsw.ReadOnlyError, OSError) as error:
         raise _unusable(path, str(error)) from error
+    except (apsw.FullError, apsw.IOError) as error:
+        # With no room for its shared-memory file, SQLite reports only that it could not write.
+        full = isinstance(error, apsw.FullError) or os.statvfs(os.path.dirname(path)).f_bavail < 16
+        raise disk_full(path) if full else _unusable(path, str(error)) from error
     return store
 
 

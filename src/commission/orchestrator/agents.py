@@ -21,13 +21,14 @@ def attended(session: Session) -> dict[str, tuple[Workspace, Agent]]:
     return {each.task: (each, each.agent) for each in records if each.agent and each.phase is Phase.READY}
 
 
-def renew_leases(session: Session) -> None:
+def renew_leases(session: Session, *, only_lapsed: bool = False) -> None:
     """Renew, in one transaction, every lease that is due and whose agent lives."""
     agents = attended(session)
+    standings = core.standings(session, agents, only_due=True) if agents else {}
     due = [
-        (task, standing.claim)
-        for task, standing in (core.standings(session, agents).items() if agents else ())
-        if standing.due and standing.claim == agents[task][1].claim and agents[task][1].alive
+        (task, each.claim)
+        for task, each in standings.items()
+        if (each.lapsed or not only_lapsed) and each.claim == agents[task][1].claim and agents[task][1].alive
     ]
     if due:
         with session.store.write():
@@ -66,7 +67,7 @@ def dismiss(session: Session, workspace: Workspace, *, ending: str | None = None
     release_keeper(agent)
     record = Path(exit_record(session.home, agent.run))
     with suppress(FileNotFoundError):
-        ending = ending or record.read_text()
+        ending = ending or record.read_text().strip()
         record.unlink()
     if agent.release:
         core.end_claim(session, workspace.task, agent.claim, f"the agent {ending or 'is gone'}")
@@ -88,10 +89,10 @@ def release_keeper(agent: Agent) -> None:
 
 def stop(session: Session, task_id: str | None) -> tuple[views.View, bool]:
     """Stop the task's agent, or stop watching its pid. The workspace stays. Says whether there was one."""
-    found = views.find(session, task_id)
+    found = views.standing(session, task_id)
     core.authorize(session, core.show(session, found.task))
     with session.state.lock(found.id):
-        views.find(session, found.task)
+        views.standing(session, found.task)
         workspace = session.state.all()[found.id]
         running = bool(workspace.agent and workspace.agent.alive)
         return views.view(

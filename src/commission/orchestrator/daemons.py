@@ -8,7 +8,10 @@ from commission import caller, lifeline, link
 from commission.orchestrator import agents
 from commission.orchestrator.session import Session
 from commission.refusal import Code, Refusal, command
-from commission.workspace.records import Repository
+from commission.workspace import services
+from commission.workspace.config import WorkspaceConfig
+from commission.workspace.job import Job
+from commission.workspace.records import Phase, Repository, Workspace
 
 # Notices: keep a pool full in this environment; and someone has looked at the list of workspaces.
 REFILL = "refill"
@@ -37,7 +40,9 @@ def ensure(session: Session, notice: tuple[object, ...] = ()) -> bool:
 
 def announce(session: Session, repository: Repository, *, refill_now: bool = True) -> None:
     """Have the daemon keep the repository's pool full. It holds our environment for that, in memory only."""
-    ensure(session, (REFILL, repository.git_dir, repository.root, dict(os.environb), _umask(), refill_now))
+    personal = (b"COMMISSION_OWNER", b"COMMISSION_CLAIM", b"COMMISSION_TASK")
+    environ = {name: value for name, value in os.environb.items() if name not in personal}
+    ensure(session, (REFILL, repository.git_dir, repository.root, environ, _umask(), refill_now))
 
 
 def status(session: Session) -> Report:
@@ -71,20 +76,30 @@ def become(session: Session, announce: Callable[[Report], object]) -> None:
 
 def stop(session: Session, *, force: bool = False) -> bool:
     """Whether a daemon ran. Agents would lose their leases, so they stop it, or are stopped first."""
-    known = os.path.exists(session.home.db)
-    living = [each for each, agent in agents.attended(session).values() if agent.alive] if known else []
-    if living and not force:
+    records = session.state.all().values() if os.path.exists(session.home.db) else ()
+    living = [each for each in records if each.phase is Phase.READY and _has_something_running(each)]
+    if living and not force and lifeline.running(session.home):
         raise Refusal(
             Code.AGENT_RUNNING,
-            "running agents need the daemon for their leases. Forcing it stops them; their workspaces stay",
+            "agents or services are running. Forcing the daemon to stop ends them; their workspaces stay",
             missing=[each.task for each in living],
             hint=command("daemon", "stop", "--force"),
         )
-    for each in living:
+    for each in living if force else ():
         with session.state.lock(each.id):
             if workspace := session.state.all().get(each.id):
-                agents.dismiss(session, workspace, ending="was stopped with the daemon")
+                workspace = agents.dismiss(session, workspace, ending="was stopped with the daemon")
+                # No config is needed for this, and a broken one must not get in the way.
+                job = Job(workspace, WorkspaceConfig.model_construct(), session.state, {}, session.reporter)
+                for name in workspace.services:
+                    services.stop(job, name)
     return lifeline.stop(session.home)
+
+
+def _has_something_running(workspace: Workspace) -> bool:
+    return bool(workspace.agent and workspace.agent.alive) or any(
+        run.running for run in workspace.services.values()
+    )
 
 
 def _require_store(session: Session) -> None:

@@ -1,5 +1,6 @@
 """Taking a workspace down without losing work."""
 
+import os
 import shlex
 from dataclasses import dataclass
 
@@ -18,29 +19,44 @@ _MOST_NAMED = 50
 @dataclass(frozen=True)
 class Removed:
     task: str
-    path: str
-    branch: str
-    branch_kept: bool
+    # None if the task was finished, and its workspace was gone already.
+    path: str | None = None
+    branch: str | None = None
+    branch_kept: bool = False
     # What was saved, and the folder that holds it.
-    kept: list[str]
-    kept_in: str | None
+    kept: tuple[str, ...] = ()
+    kept_in: str | None = None
 
 
 def down(session: Session, task_id: str | None, *, force: bool = False) -> Removed:
-    found = views.find(session, task_id)
-    core.authorize(session, core.show(session, found.task))
-    with session.state.lock(found.id):
-        # Anything may have happened while we waited for the lock.
-        core.authorize(session, core.show(session, views.find(session, found.task).task))
-        return take_down(session, session.job(session.state.all()[found.id]), force=force)
+    task = core.show(session, session.task_id(task_id))
+    found = session.state.for_task(task.id)
+    core.authorize(session, task)
+    if found:
+        if (os.environ.get(processes.MARKER) or "").startswith(found.id) and found.in_flux:
+            raise Refusal(
+                Code.USAGE, "a hook cannot take its own workspace down", hint=command("workspace", "list")
+            )
+        with session.state.lock(found.id):
+            # Anything may have happened while we waited for the lock.
+            task, workspace = core.show(session, task.id), session.state.all().get(found.id)
+            core.authorize(session, task)
+            if workspace and workspace.phase is Phase.READY:
+                return take_down(session, session.job(workspace), force=force)
+    # The daemon clears finished tasks' workspaces away, and may have been quicker.
+    if task.status.finished:
+        return Removed(task.id)
+    raise views.no_workspace(task)
 
 
-def take_down(session: Session, job: Job, *, force: bool = False) -> Removed:
+def take_down(session: Session, job: Job, *, force: bool = False, keep_claim: bool = False) -> Removed:
     """The caller may do this, and holds the workspace's lock."""
     workspace = job.workspace
-    commands = trust.commands(session.config(workspace.repository), only=("pre_down", "post_down"))
+    commands = trust.commands(session.config(workspace.repository), only=teardown.HOOKS)
     if not force:
         trust.require(session.home, workspace.repository, commands)
+        if not workspace.deleted:
+            views.require_intact(workspace)
     standing = core.standings(session, [workspace.task]).get(workspace.task)
 
     found = _check(job, force)
@@ -55,11 +71,11 @@ def take_down(session: Session, job: Job, *, force: bool = False) -> Removed:
 
     # From this write on, a crash is finished by the next command, not undone.
     claim = standing.claim if standing else workspace.claim
-    job.update(phase=Phase.REMOVING, owes=("post_down",), ends_claim=True, claim=claim)
+    job.update(phase=Phase.REMOVING, owes=("post_down",), ends_claim=not keep_claim, claim=claim, busy="")
     teardown.finish(session, job, processes_stopped=True)
     link.notify(session.home)
     stays = branches.tip(workspace.repository, workspace.branch) is not None
-    return Removed(workspace.task, workspace.path, workspace.branch, stays, names, saved)
+    return Removed(workspace.task, workspace.path, workspace.branch, stays, tuple(names), saved)
 
 
 def _check(job: Job, force: bool) -> Survey:
@@ -87,11 +103,15 @@ def _pre_down(job: Job, force: bool, *, trusted: bool) -> bool:
     if not trusted or not job.workspace.folder.is_dir():
         job.reporter.note("the pre_down hooks were not run")
         return False
-    for hook in job.config.hooks.pre_down:
-        try:
-            hooks.run(job, "pre_down", hook)
-        except Refusal as refusal:
-            if not force:
-                raise
-            job.reporter.note(refusal.message)
+    job.update(busy=os.urandom(4).hex())
+    try:
+        for hook in job.config.hooks.pre_down:
+            try:
+                hooks.run(job, "pre_down", hook)
+            except Refusal as refusal:
+                if not force:
+                    raise
+                job.reporter.note(refusal.message)
+    finally:
+        job.update(busy="")
     return True

@@ -8,8 +8,7 @@ from pathlib import Path
 from commission import core
 from commission.orchestrator.session import Session
 from commission.refusal import Code, Refusal, command
-from commission.workspace import config, recipes, trust
-from commission.workspace.records import Repository
+from commission.workspace import config, proposals, trust
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,9 @@ def init(session: Session, prefix: str | None = None) -> Initialised:
         fresh = not path.exists()
         if fresh:
             named = {"project": project.name} | ({} if prefix is None else {"prefix": prefix})
-            path.write_text(json.dumps({**named, "workspace": _proposal(repository)}, indent=2) + "\n")
+            path.write_text(
+                json.dumps({**named, "workspace": proposals.workspace_section(repository)}, indent=2) + "\n"
+            )
             session.forget_configs()
     return Initialised(project.name, project.prefix, str(path), fresh)
 
@@ -57,11 +58,3 @@ def grant(session: Session) -> list[str]:
     lines = trust.commands(session.config(repository))
     trust.grant(session.home, repository, lines)
     return lines
-
-
-def _proposal(repository: Repository) -> dict[str, object]:
-    def any_exists(names: list[str]) -> bool:
-        return any(Path(repository.root, name).exists() for name in names)
-
-    fitting = [each for each in recipes.every() if any_exists(each.detect) and not any_exists(each.unless)]
-    return {"ports": ["web"], "hooks": {"setup": [{"recipe": recipe.name} for recipe in fitting]}}

@@ -8,12 +8,13 @@ from pathlib import Path
 from commission import core
 from commission.core import Project, Task
 from commission.orchestrator import views
+from commission.orchestrator.request import Request
 from commission.orchestrator.session import Session, repository_of
 from commission.refusal import Code, Refusal, command
-from commission.workspace import bases, branches, records
-from commission.workspace.bases import Base
+from commission.workspace import bases, branches, lookups, records
 from commission.workspace.branches import Branch
 from commission.workspace.git import Git
+from commission.workspace.kept import Kept
 from commission.workspace.records import Phase, Workspace
 
 
@@ -21,7 +22,7 @@ def draft(session: Session, project: Project, base: str | None = None) -> Worksp
     """The record of a workspace that could be made now, at the given base or the default one."""
     repository = repository_of(project)
     if not os.path.isdir(repository.git_dir):
-        raise Refusal(Code.NO_REPOSITORY, f"the repository {repository.root} is gone", hint=command("list"))
+        raise views.repository_gone(repository)
     config = session.config(repository).workspace
     if base is None:
         start = bases.default(repository, config.base)
@@ -42,10 +43,54 @@ def draft(session: Session, project: Project, base: str | None = None) -> Worksp
         base=start.name,
         commit=start.commit,
         since=time.time(),
+        in_home=config.root is None,
     )
 
 
-def on_branch(workspace: Workspace, branch: Branch) -> Workspace:
+def choose(session: Session, request: Request, task: Task | None, draft: Workspace) -> Workspace:
+    """The draft, moved to the branch that the workspace is to take over, if there is one."""
+    if request.branch is not None:
+        return _on_branch(draft, branches.find(session.job(draft).main_git, draft.repository, request.branch))
+    if request.restore:
+        return _as_it_was(session, draft, request.restore)
+    if task is None:
+        return draft
+    left = branches.left_by(draft.repository, views.slug(task))
+    if left and request.base is None:
+        return _on_branch(draft, left)
+    if left:
+        session.reporter.note(f"earlier work on {task.id} stays on the branch {left.name}")
+    elif request.base is None and (missing := _missing_work(session, task, draft)):
+        raise Refusal(
+            Code.BASE_LACKS_BLOCKERS,
+            f"{task.id} builds on work that {bases.short(draft.base)} lacks. Merge that, or start from it",
+            missing=[f"{blocker} on {branch}" for blocker, branch in missing.items()],
+            hint=command("workspace", "up", task.id, "--base", next(iter(missing.values()))),
+        )
+    return draft
+
+
+def _as_it_was(session: Session, draft: Workspace, kept: Kept) -> Workspace:
+    old = kept.workspace
+    # Submodules and virtualenvs name the path, and the worktree's id.
+    place = os.path.dirname(old.path if os.path.isdir(os.path.dirname(old.path)) else draft.path)
+    draft = replace(draft, id=old.id, path=f"{place}/{old.id}", in_home=old.in_home)
+    if os.path.lexists(draft.path) or os.path.lexists(draft.admin):
+        raise Refusal(
+            Code.DAMAGED, f"something stands at {draft.path} or {draft.admin}", hint=command("doctor")
+        )
+    tip = branches.tip(draft.repository, old.branch)
+    if tip and (tip == kept.tip or not kept.unsaved):
+        return _on_branch(draft, Branch(old.branch, tip, old.made_branch, old.base))
+    start = kept.tip or kept.head
+    if not kept.unsaved or not start or not lookups.resolve(draft.repository.git_dir, start):
+        return draft
+    if tip:
+        session.reporter.note(f"{old.branch} has moved since, so the work comes back on a branch of its own")
+    return _on_branch(draft, Branch("" if tip else old.branch, start, True, old.base))
+
+
+def _on_branch(workspace: Workspace, branch: Branch) -> Workspace:
     return replace(
         workspace,
         branch=branch.name,
@@ -56,7 +101,7 @@ def on_branch(workspace: Workspace, branch: Branch) -> Workspace:
     )
 
 
-def missing_work(session: Session, task: Task, workspace: Workspace) -> dict[str, str]:
+def _missing_work(session: Session, task: Task, workspace: Workspace) -> dict[str, str]:
     """The task's done blockers whose commits the base lacks, with their branches."""
     repository = workspace.repository
     missing = {}
@@ -72,12 +117,3 @@ def missing_work(session: Session, task: Task, workspace: Workspace) -> dict[str
         ):
             missing[blocker] = name
     return missing
-
-
-def lacks_blockers(task: Task, base: Base, missing: dict[str, str]) -> Refusal:
-    return Refusal(
-        Code.BASE_LACKS_BLOCKERS,
-        f"{task.id} builds on work that is not in {bases.short(base.name)} yet. Merge that, or start from it",
-        missing=[f"{blocker} on {branch}" for blocker, branch in missing.items()],
-        hint=command("workspace", "up", task.id, "--base", next(iter(missing.values()))),
-    )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from commission.core import Project
+from commission.locks import Lock
 from commission.orchestrator import daemons, origins, teardown
 from commission.orchestrator.session import Session, repository_of
 from commission.workspace import chain, files, logfile, trust
@@ -34,9 +35,9 @@ def adopt(
 ) -> Workspace | None:
     """Lock a spare and make it the draft's. The caller holds the state file's lock."""
     for spare in sorted(_fitting(records.values(), draft), key=lambda each: each.commit != draft.commit):
-        lock = session.state.lock(spare.id)
-        if spare.phase is Phase.SPARE and lock.acquire(wait=False):
-            stack.enter_context(lock)
+        held = session.state.lock(spare.id)
+        if spare.phase is Phase.SPARE and held.acquire(wait=False):
+            stack.enter_context(held)
             done = ("id", "path", "steps", "ports", "secret_files", "born_ns", "strays")
             return replace(draft, warm=True, **{name: getattr(spare, name) for name in done})
     return None
@@ -78,7 +79,7 @@ def fill(session: Session, project: Project) -> Pool:
     repository = repository_of(project)
     config = session.config(repository)
     trust.require(session.home, repository, trust.commands(config))
-    with session.state.lock(f"pool-{project.key}"):
+    with lock(session, project):
         teardown.recover(session)
         draft = origins.draft(session, project)
         keeping = [each.id for each in _fitting(session.state.all().values(), draft)][: config.workspace.pool]
@@ -94,6 +95,10 @@ def fill(session: Session, project: Project) -> Pool:
         for spare in _fitting(session.state.all().values(), draft):
             _settle_index(session, spare)
         return Pool(project.name, [each.path for each in _fitting(session.state.all().values(), draft)])
+
+
+def lock(session: Session, project: Project) -> Lock:
+    return session.state.lock(f"pool-{project.key}")
 
 
 def spares(session: Session) -> list[Workspace]:
@@ -123,10 +128,10 @@ def _fitting(records: Iterable[Workspace], draft: Workspace) -> list[Workspace]:
 def _borrow(session: Session, spare_id: str, phase: Phase, stack: ExitStack) -> Job | None:
     """Take a spare out of the pool, unless an `up` was quicker."""
     with session.state.edit() as records:
-        spare, lock = records.get(spare_id), session.state.lock(spare_id)
-        if spare is None or spare.phase is not Phase.SPARE or not lock.acquire(wait=False):
+        spare, held = records.get(spare_id), session.state.lock(spare_id)
+        if spare is None or spare.phase is not Phase.SPARE or not held.acquire(wait=False):
             return None
-        stack.enter_context(lock)
+        stack.enter_context(held)
         records[spare_id] = replace(spare, phase=phase)
         return session.job(records[spare_id])
 

@@ -10,6 +10,7 @@ from functools import partial
 
 from commission import caller, core, lifeline, link, system
 from commission.orchestrator import agents, daemons, up, views
+from commission.orchestrator.request import Handle, Request
 from commission.orchestrator.session import Session
 from commission.refusal import Code, Refusal, command
 from commission.workspace import launch, registry, runner
@@ -19,7 +20,7 @@ from commission.workspace.records import Agent, Process
 _LONGEST_PULSE = 0.5
 
 
-def watch(session: Session, request: up.Request, pid: int) -> views.View:
+def watch(session: Session, request: Request, pid: int) -> views.View:
     """`up`, with the lease renewed for as long as a process lives that we did not start."""
     process = Process.of(pid) if 0 < pid < 1 << 31 else None
     if process is None:
@@ -35,7 +36,7 @@ def watch(session: Session, request: up.Request, pid: int) -> views.View:
         return views.view(session, handle.job.workspace)
 
 
-def detached(session: Session, request: up.Request, argv: Sequence[str]) -> views.View:
+def detached(session: Session, request: Request, argv: Sequence[str]) -> views.View:
     _require_program(argv)
     if not daemons.ensure(session):
         raise Refusal(
@@ -51,7 +52,7 @@ def detached(session: Session, request: up.Request, argv: Sequence[str]) -> view
 
 
 def foreground(
-    session: Session, request: up.Request, argv: Sequence[str], *, output_to_stderr: bool = False
+    session: Session, request: Request, argv: Sequence[str], *, output_to_stderr: bool = False
 ) -> int:
     """Run an agent on the caller's own streams, and return its exit code."""
     caller.require_own_process()
@@ -106,16 +107,14 @@ def execute(
     _require_command(argv)
     if caller.has_terminal():
         caller.require_own_process()
-    job = session.job(views.find(session, task_id))
+    job = session.job(views.usable(session, task_id))
     cwd = session.folder if job.workspace.contains(session.folder) else job.workspace.path
     code, left = launch.attached(job, argv, job.variables(), cwd=cwd, to_stderr=output_to_stderr)
     job.keep_track_of([process for pid in left if (process := Process.of(pid))])
     return _as_a_shell_would(code)
 
 
-def _make_room(
-    session: Session, handle: up.Handle, request: up.Request, *, release: bool, launched: bool
-) -> Agent:
+def _make_room(session: Session, handle: Handle, request: Request, *, release: bool, launched: bool) -> Agent:
     """Record that this command is about to start an agent, so that a crash from here on is cleared up."""
     workspace = handle.job.workspace
     present = workspace.agent

@@ -85,8 +85,19 @@ class Session:
     def scope(self) -> int | None:
         if self.location is None:
             return None
-        project = core.find_project(self, self.location.git_dir)
+        project = self.registered()
         return project.key if project else _UNREGISTERED
+
+    def registered(self) -> Project | None:
+        """The caller's project, if it has had a write."""
+        if self.location is None:
+            return None
+        project = core.find_project(self, self.location.git_dir)
+        if project is None and os.path.exists(f"{self.location.git_dir}/commission/places"):
+            from commission.orchestrator import moves
+
+            return moves.follow(self, self.location)
+        return project
 
     def repository(self) -> Repository:
         """The repository that the caller stands in, whether or not it is registered."""
@@ -96,20 +107,21 @@ class Session:
                 f"{self.folder} is not in a git repository, and tasks belong to one",
                 hint=shlex.join(["git", "init", self.folder]),
             )
-        if project := core.find_project(self, self.location.git_dir):
+        if project := self.registered():
             return repository_of(project)
         from commission.workspace import repositories
 
         return repositories.describe(self.location, self.folder)
 
     def project(self) -> Project:
-        if self.location and (project := core.find_project(self, self.location.git_dir)):
+        if project := self.registered():
             return project
         from commission.workspace import repositories
 
         repository = self.repository()
         config = self.config(repository)
         name = config.project or repositories.name_of(repository)
+        repositories.mark_place(repository.git_dir)
         return core.register_project(self, repository.git_dir, repository.root, name, config.prefix)
 
     def config(self, repository: Repository) -> "Config":
@@ -137,6 +149,21 @@ class Session:
     def actor(self) -> Actor:
         self._actor = self._actor or self._identify()
         return self._actor
+
+    def act_as(self, actor: Actor) -> None:
+        self._actor = actor
+
+    def clear_up_if_need_be(self) -> None:
+        """Let even a task command finish what a dead one left half done. Most calls pay for one read."""
+        try:
+            with open(self.home.path("workspaces.json"), "rb", buffering=0) as file:
+                state = file.readall()
+        except OSError:
+            return
+        if b'"preparing"' in state or b'"removing"' in state or b'"busy":' in state:
+            from commission.orchestrator import teardown
+
+            teardown.recover(self)
 
     def require_human(self, action: str, hint: str) -> None:
         if not self.actor.human:

@@ -1,21 +1,36 @@
 """Clearing up and refilling: work that no caller asks for."""
 
 import os
+import time
 
-from commission import caller
-from commission.orchestrator import daemons, pool, teardown
+from commission import caller, core, lifeline
+from commission.core import Actor
+from commission.orchestrator import agents, daemons, down, pool, teardown
 from commission.orchestrator.session import Session
+from commission.refusal import Refusal
+from commission.workspace import bases, lookups, processes
+from commission.workspace.git import Git
+from commission.workspace.records import Phase, Workspace
 from commission.workspace.reporter import Reporter
 
+SELF = Actor("commission")
+
+# Time for whoever finished the task to take their own last steps.
+FINISHED_GRACE = 5.0
 _LOW_PRIORITY = 10
 
 
 def before_command(session: Session) -> None:
     """Every workspace command first clears up after any that died, and sees that the daemon runs."""
-    if os.path.exists(session.home.db):
-        teardown.recover(session)
-        if not caller.served() and session.state.all():
-            daemons.ensure(session)
+    if not os.path.exists(session.home.db):
+        return
+    # This is where a moved repository is noticed.
+    session.registered()
+    teardown.recover(session)
+    if not caller.served() and session.state.all() and not lifeline.running(session.home):
+        for workspace in agents.needing_care(session):
+            agents.care_for(session, workspace.id)
+        daemons.ensure(session)
 
 
 def refill(session: Session) -> None:
@@ -24,12 +39,70 @@ def refill(session: Session) -> None:
 
 
 def tidy(session: Session) -> None:
+    """The daemon runs this in each repository, in the environment of the last caller there.
+
+    It also runs it in none, in an environment of its own. No hook is run in that one.
+    """
     _step_back(session)
-    teardown.recover(session)
+
+    def may_remove(workspace: Workspace) -> bool:
+        if session.location:
+            return workspace.repository.git_dir == session.location.git_dir
+        return not workspace.task or not teardown.has_hooks(session, workspace)
+
+    teardown.recover(session, may_remove)
     for spare in pool.expired(session):
         pool.drop(session, spare.id)
+    for workspace in filter(may_remove, finished(session)):
+        try:
+            _sweep(session, workspace)
+        except Refusal:
+            continue  # It stays, and `workspace list` shows it.
+
+
+def finished(session: Session) -> list[Workspace]:
+    """Workspaces whose task has been finished since they came up."""
+    ready = {each.task: each for each in session.state.all().values() if each.phase is Phase.READY}
+    standings = core.standings(session, ready) if ready else {}
+    closed = {
+        task: core.show(session, task).closed_at for task, each in standings.items() if each.status.finished
+    }
+    return [
+        ready[task]
+        for task, at in closed.items()
+        if at and ready[task].since < at.timestamp() < time.time() - FINISHED_GRACE
+    ]
+
+
+def _sweep(session: Session, found: Workspace) -> None:
+    """Take it down if it is clean, its commits are in the base, and nothing runs or stands in it."""
+    lock = session.state.lock(found.id)
+    if not lock.acquire(wait=False):
+        return
+    with lock:
+        workspace = next((each for each in finished(session) if each.id == found.id), None)
+        if workspace and workspace.folder.is_dir() and _is_merged(workspace) and not _is_in_use(workspace):
+            down.take_down(session, session.job(workspace))
+
+
+def _is_merged(workspace: Workspace) -> bool:
+    git, git_dir = Git().of(workspace.repository), workspace.repository.git_dir
+    commits = {
+        lookups.head(git_dir, workspace.id),
+        lookups.resolve(git_dir, f"refs/heads/{workspace.branch}"),
+    }
+    tips = bases.tips(git_dir, workspace.base)
+    return all(
+        commit and any(bases.has_changes(git, git_dir, tip, commit) for tip in tips) for commit in commits
+    )
+
+
+def _is_in_use(workspace: Workspace) -> bool:
+    attended = workspace.agent and workspace.agent.alive
+    return bool(attended or processes.standing_in(workspace) or processes.of_workspace(workspace))
 
 
 def _step_back(session: Session) -> None:
     os.nice(_LOW_PRIORITY)
     session.reporter = Reporter()
+    session.act_as(SELF)

@@ -1,6 +1,7 @@
 """Workspaces as callers see them."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,9 +11,10 @@ from commission import core
 from commission.core import Claim, Status, Task
 from commission.orchestrator.session import Session
 from commission.refusal import Code, Refusal, command
-from commission.workspace import bases, environment, logfile, lookups, statuses
+from commission.workspace import bases, environment, logfile, lookups, processes, services, statuses
 from commission.workspace.job import log_path
-from commission.workspace.records import Phase, Workspace
+from commission.workspace.records import Phase, Repository, Workspace
+from commission.workspace.services import ServiceView
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class View:
     env_files: tuple[str, ...]
     env_keys: tuple[str, ...]
     agent: AgentView | None
+    services: list[ServiceView]
 
 
 @dataclass(frozen=True)
@@ -52,12 +55,44 @@ def slug(task: Task) -> str:
 
 
 def find(session: Session, task_id: str | None) -> Workspace:
-    """The task's workspace, with the claim that is live now."""
+    """The task's workspace, with the claim that is live now. Its own hooks may ask while it comes up."""
     task = core.show(session, session.task_id(task_id))
     workspace = session.state.for_task(task.id)
-    if workspace is None or workspace.phase is not Phase.READY:
+    if workspace is None:
         raise no_workspace(task)
     return replace(workspace, claim=task.claim.id, actor=task.claim.actor) if task.claim else workspace
+
+
+def standing(session: Session, task_id: str | None) -> Workspace:
+    """The same, if it is ready."""
+    workspace = find(session, task_id)
+    if workspace.phase is not Phase.READY:
+        raise no_workspace(core.show(session, workspace.task))
+    return workspace
+
+
+def usable(session: Session, task_id: str | None) -> Workspace:
+    workspace = find(session, task_id)
+    if workspace.phase is Phase.READY:
+        require_intact(workspace)
+    return workspace
+
+
+def require_intact(workspace: Workspace) -> None:
+    if workspace.intact:
+        return
+    if not os.path.isdir(workspace.repository.git_dir):
+        raise repository_gone(workspace.repository)
+    if workspace.deleted:
+        what, words = "was deleted; its commits are on its branch", ["up", workspace.task]
+    else:
+        what, words = "is out of reach, or git no longer knows it", ["down", workspace.task, "--force"]
+    raise Refusal(Code.DAMAGED, f"{workspace.path} {what}", hint=command("workspace", *words))
+
+
+def repository_gone(repository: Repository) -> Refusal:
+    message = f"the repository {repository.root} is gone. If it has moved, run the hint in its new place"
+    return Refusal(Code.NO_REPOSITORY, message, hint=command("doctor", "--fix"))
 
 
 def no_workspace(task: Task) -> Refusal:
@@ -65,7 +100,7 @@ def no_workspace(task: Task) -> Refusal:
     return Refusal(Code.NO_WORKSPACE, f"{task.id} has no workspace", hint=hint)
 
 
-def view(session: Session, workspace: Workspace) -> View:
+def view(session: Session, workspace: Workspace, tree: processes.Tree | None = None) -> View:
     task = core.show(session, workspace.task)
     process = workspace.agent and workspace.agent.process
     return View(
@@ -81,6 +116,7 @@ def view(session: Session, workspace: Workspace) -> View:
         env_files=workspace.env_files,
         env_keys=workspace.env_keys,
         agent=AgentView(process.pid) if process and process.alive else None,
+        services=services.describe(workspace, tree or processes.Tree()),
     )
 
 
@@ -98,12 +134,15 @@ def listing(session: Session) -> list[Listed]:
     heads = [lookups.head(each.repository.git_dir, each.id) for each in workspaces]
     counts = statuses.changed_counts(session.home, workspaces, heads)
     current, distance = cache(bases.current), cache(lookups.ahead_behind)
+    tree = processes.Tree()
     rows = []
     for workspace, head, changed in zip(workspaces, heads, counts, strict=True):
         git_dir = workspace.repository.git_dir
         base = current(git_dir, workspace.base)
         ahead, behind = distance(git_dir, head, base.commit) if head and base else (None, None)
-        rows.append(Listed(**vars(view(session, workspace)), changed=changed, ahead=ahead, behind=behind))
+        rows.append(
+            Listed(**vars(view(session, workspace, tree)), changed=changed, ahead=ahead, behind=behind)
+        )
     return rows
 
 
@@ -111,17 +150,37 @@ def variables(session: Session, task_id: str | None) -> dict[str, str | None]:
     """Commission's own variables, and the names of the env files' with no value."""
     workspace = find(session, task_id)
     ours = environment.own_variables(session.home, workspace)
+    ours |= {
+        name: value
+        for name, value in environment.plugin_variables(workspace).items()
+        if name not in workspace.env_keys
+    }
     return {**ours, **dict.fromkeys(name for name in workspace.env_keys if name not in ours)}
 
 
-def log(session: Session, task_id: str | None, *, follow: bool = False) -> Iterator[bytes]:
-    """The masked output of the task's hooks and agents. It outlasts the workspace."""
+def log(
+    session: Session, task_id: str | None, service: str | None = None, *, follow: bool = False
+) -> Iterator[bytes]:
+    """The masked output of the task's hooks, agents and services, or of one service. It outlasts `down`."""
     task = core.show(session, session.task_id(task_id))
+    path = log_path(session.home, task.id)
 
     def growing() -> bool:
         workspace = session.state.for_task(task.id) if follow else None
-        return bool(
-            workspace and (not workspace.phase.settled or (workspace.agent and workspace.agent.alive))
-        )
+        if workspace is None:
+            return False
+        if service is not None:
+            return service in workspace.services and workspace.services[service].running
+        return workspace.in_flux or bool(workspace.agent and workspace.agent.alive)
 
-    return logfile.read(log_path(session.home, task.id), growing)
+    if service is None:
+        yield from logfile.read(path, growing)
+    for name, each in logfile.of_services(path).items():
+        if service is None and not follow:
+            yield f"==> service {name} <==\n".encode()
+            yield from logfile.read(each)
+    if service is not None:
+        if not growing() and service not in logfile.of_services(path):
+            hint = command("workspace", "logs", task.id)
+            raise Refusal(Code.NOT_FOUND, f"{task.id} has no log of a service {service!r}", hint=hint)
+        yield from logfile.read(log_path(session.home, task.id, service), growing)

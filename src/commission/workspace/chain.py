@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from commission.refusal import Code, Refusal, command
-from commission.workspace import hooks, processes, registry, setup
+from commission.refusal import Code, Refusal, command, disk_full, is_disk_full
+from commission.workspace import hooks, processes, registry, restoring, services, setup
 from commission.workspace.contract import Provider, Result, Stale
 from commission.workspace.environment import Stage
 from commission.workspace.job import Job
@@ -37,9 +37,17 @@ def _hook_step(name: str, prepare: Callable[[Job], Result | None], order: int, *
 
 
 _PRE_UP = _hook_step("pre_up", _pre_up, 0)
-_HOOK_STEPS = (
+_OWN_STEPS = (
     _hook_step("setup", setup.prepare, 90, "worktree"),
     _hook_step("post_up", _post_up, 90, "branch"),
+    Provider(
+        name="services",
+        prepare=services.autostart,
+        provides=["services"],
+        requires=["post_up"],
+        wanted=lambda job: any(service.autostart for service in job.config.services.values()),
+        order=95,
+    ),
 )
 
 
@@ -55,7 +63,7 @@ def plan(job: Job) -> list[Provider]:
         raise _bad(f"the config names the provider {min(unknown)}, which is not installed")
     chosen = [provider for provider in installed.providers if provider.name not in switched_off]
     steps = []
-    for provider in [_PRE_UP, *negotiate([*chosen, *_HOOK_STEPS])]:
+    for provider in [_PRE_UP, *negotiate([*chosen, *_OWN_STEPS])]:
         with _blaming(job, provider):
             if provider.wanted(job):
                 steps.append(provider)
@@ -135,20 +143,20 @@ def _run(job: Job, steps: Sequence[Provider], stage: Stage) -> None:
             job.update(steps=(*job.workspace.steps, provider.name))
         with job.reporter.step(provider.name) as step, _blaming(job, provider):
             result = provider.prepare(job) or Result()
-            step.detail = result.detail
+            step.detail, step.quiet = result.detail, result.quiet
             job.update(secret_files=tuple(dict.fromkeys([*job.workspace.secret_files, *result.secret_files])))
         job.fingerprints[provider.name] = result.fingerprint
 
 
 def _undo(job: Job, names: Sequence[str]) -> None:
-    providers = {each.name: each for each in [*registry.installed().providers, _PRE_UP, *_HOOK_STEPS]}
+    providers = {each.name: each for each in [*registry.installed().providers, _PRE_UP, *_OWN_STEPS]}
     left = list(job.workspace.steps)
     for name in reversed(names):
         left.remove(name)
         provider = providers.get(name)
-        if provider is None:
+        if provider is None and name != restoring.STEP:
             job.reporter.note(f"the provider {name} is no longer installed, so its step was not undone")
-        elif provider.undo:
+        elif provider and provider.undo:
             try:
                 with _blaming(job, provider):
                     provider.undo(job)
@@ -162,7 +170,7 @@ def _undo(job: Job, names: Sequence[str]) -> None:
 
 
 def _pay(job: Job, name: str, possible: bool) -> None:
-    if not job.config.hooks.named(name):
+    if not hooks.listed(job.config.hooks, name):
         return
     try:
         if possible:
@@ -182,9 +190,11 @@ def _blaming(job: Job, provider: Provider) -> Iterator[None]:
     except (Refusal, Stale):
         raise
     except Exception as error:  # noqa: BLE001 (someone else's code can raise anything)
+        if is_disk_full(error):
+            raise disk_full(f"in the step {provider.name}") from None
         message = job.mask(f"the step {provider.name} failed: {type(error).__name__}: {error}")
-        raise Refusal(Code.STEP_FAILED, message, hint=command("workspace", "list")) from None
+        raise Refusal(Code.STEP_FAILED, message, hint=command("doctor")) from None
 
 
 def _bad(message: str, *missing: str) -> Refusal:
-    return Refusal(Code.BAD_PROVIDER, message, missing=missing, hint=command("workspace", "up", "--help"))
+    return Refusal(Code.BAD_PROVIDER, message, missing=missing, hint=command("doctor"))

@@ -81,7 +81,7 @@ class Hook(_Section):
     run: Text | None = None
     recipe: Name | None = None
     cwd: TreePath = "."
-    timeout: Seconds = 600.0
+    timeout: Seconds | None = None
     inputs: list[TreePath] | None = None
     incremental: bool | None = None
 
@@ -132,6 +132,19 @@ class Env(_Section):
             yield from values.items()
 
 
+class Service(_Section):
+    run: Text
+    cwd: TreePath = "."
+    port: Name | None = None
+    autostart: bool = False
+    # How long to wait for its port.
+    timeout: Seconds = 60.0
+
+
+class AgentConfig(_Section):
+    args: list[Text] = []
+
+
 class WorkspaceConfig(_Section):
     base: Text | None = None
     root: Text | None = None
@@ -140,14 +153,22 @@ class WorkspaceConfig(_Section):
     branch: Text = "task/{task}"
     env: Env = Field(default_factory=Env.model_construct)
     hooks: Hooks = Field(default_factory=Hooks.model_construct)
+    services: dict[Name, Annotated[Service, _short_for("run")]] = {}
+    # The deadline of a hook that sets none, and of git's own.
+    timeout: Seconds = 600.0
+    sparse: list[TreePath] | None = None
+    lfs: Literal["content", "pointers"] = "content"
     providers: dict[str, Literal[False] | dict[str, JsonValue]] = {}
 
     @model_validator(mode="after")
     def _names_are_known(self) -> Self:
         if len({port_variable(name) for name in self.ports}) < len(self.ports):
             raise ValueError("two of 'ports' have the same name")
+        for name, service in self.services.items():
+            if service.port and service.port not in self.ports:
+                raise ValueError(f"the service {name} uses the port {service.port!r}, which 'ports' lacks")
         placeholders.check("branch", self.branch, ["task", "slug"])
-        known = ["task", "slug", "path", *(f"ports.{name}" for name in self.ports)]
+        known = ["task", "slug", "path", "folder", *(f"ports.{name}" for name in self.ports)]
         for name, template in self.env.settings():
             placeholders.check(name, template, known)
         return self
@@ -157,6 +178,7 @@ class Config(_Section):
     project: Annotated[Text, Field(min_length=1, max_length=200)] | None = None
     prefix: Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,31}$")] | None = None
     actors: dict[str, Literal["human", "agent"]] = {}
+    agents: dict[Name, AgentConfig] = {}
     workspace: WorkspaceConfig = Field(default_factory=WorkspaceConfig.model_construct)
 
 

@@ -21,6 +21,8 @@ class Result:
 
     # A few words for the step's line of progress.
     detail: str = ""
+    # It found nothing to do, and needs no line.
+    quiet: bool = False
     # Files that it wrote, from the top of the workspace, whose values must be masked.
     secret_files: Sequence[str] = ()
     # For a step that runs ahead of time: text that changes whenever what it wrote does.
@@ -74,6 +76,10 @@ class Hookspecs:
     @_hookspec
     def commission_runtimes(self) -> Sequence[Runtime] | None:
         """Coding agents to recognise."""
+
+    @_hookspec
+    def commission_variables(self) -> Mapping[str, str] | None:
+        """Public variables for every command in a workspace. A value may hold `{folder}` or `{path}`."""
 
     @_hookspec
     def commission_disposables(self) -> Sequence[str] | None:

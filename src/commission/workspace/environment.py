@@ -8,14 +8,14 @@ from enum import Enum, auto
 from pathlib import Path
 
 from commission.home import Home
-from commission.workspace import envfiles, lookups, placeholders, secrets
+from commission.workspace import envfiles, lookups, placeholders, registry, secrets
 from commission.workspace.config import Env, EnvFile, port_variable
 from commission.workspace.git import without_location
 from commission.workspace.records import Workspace
 
 _OURS = tuple(
     "COMMISSION_" + name
-    for name in ("TASK", "SLUG", "WORKSPACE", "BRANCH", "ACTOR", "CLAIM", "OWNER", "PORT_")
+    for name in ("TASK", "SLUG", "WORKSPACE", "BRANCH", "ACTOR", "CLAIM", "OWNER", "EXPORT", "PORT_")
 )
 
 
@@ -43,6 +43,11 @@ def own_variables(home: Home, workspace: Workspace, stage: Stage = Stage.WHOLE) 
     if stage is Stage.WHOLE:
         variables |= {port_variable(name): str(port) for name, port in workspace.ports.items()}
     return variables
+
+
+def plugin_variables(workspace: Workspace) -> dict[str, str]:
+    known = placeholders.values(workspace)
+    return {name: placeholders.fill(each, known) for name, each in registry.installed().variables.items()}
 
 
 def inherited(environ: Mapping[str, str], workspace: Workspace) -> dict[str, str]:
@@ -82,7 +87,10 @@ def tracked(workspace: Workspace, path: str) -> bool:
 
 def filled(file: EnvFile, workspace: Workspace) -> dict[str, str]:
     known = placeholders.values(workspace)
-    return {name: placeholders.fill(template, known) for name, template in file.set.items()}
+    values = {name: placeholders.fill(template, known) for name, template in file.set.items()}
+    # Where the main checkout's file has its own value for a variable that must differ, ours replaces it.
+    present = dict(envfiles.possible_secrets(Path(workspace.repository.root, file.path)))
+    return {name: value for name, value in plugin_variables(workspace).items() if name in present} | values
 
 
 def file_variables(env: Env, workspace: Workspace, stage: Stage) -> dict[str, str]:
@@ -99,7 +107,10 @@ def file_variables(env: Env, workspace: Workspace, stage: Stage) -> dict[str, st
         text = envfiles.read(path)
         if name in written and name in planned and not copied:
             text = envfiles.with_values(text, filled(planned[name], workspace), path)
-        variables = envfiles.variables(text, path) | variables
+        found = envfiles.variables(text, path)
+        if name not in written:
+            found = {key: value for key, value in found.items() if key not in plugin_variables(workspace)}
+        variables = found | variables
     return without_location(variables)
 
 

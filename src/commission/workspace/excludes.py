@@ -12,8 +12,9 @@ from pathlib import Path
 
 from commission.refusal import Code, Refusal
 from commission.workspace import files
+from commission.workspace.git import Git
 from commission.workspace.job import Job
-from commission.workspace.records import Repository
+from commission.workspace.records import Repository, Workspace
 
 INCLUDED = "commission/config"
 
@@ -29,7 +30,7 @@ def hide(job: Job, paths: Collection[str]) -> None:
     start = exclude if exclude.exists() else _users_own(job)
     patterns = "".join("\n/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?") for path in visible)
     files.publish(exclude, (start.read_bytes() if start.is_file() else b"") + os.fsencode(patterns) + b"\n")
-    point_at(workspace.admin)
+    _point_at(workspace.admin)
     with workspace.repository.lock():
         _list_worktrees(workspace.repository)
         if INCLUDED.encode() not in Path(workspace.repository.git_dir, "config").read_bytes():
@@ -43,7 +44,22 @@ def hide(job: Job, paths: Collection[str]) -> None:
         )
 
 
-def point_at(admin: str) -> None:
+def repair(workspace: Workspace) -> None:
+    """After the repository has moved."""
+    if os.path.exists(f"{workspace.admin}/commission.config"):
+        _point_at(workspace.admin)
+
+
+def withdraw(repository: Repository) -> None:
+    """Take our line out of the repository's config, unless another store's worktrees need it."""
+    if not any(Path(repository.git_dir).glob("worktrees/*/commission.config")):
+        Git().of(repository).attempt(
+            "config", "--local", "--fixed-value", "--unset-all", "include.path", INCLUDED
+        )
+        Path(repository.git_dir, INCLUDED).unlink(missing_ok=True)
+
+
+def _point_at(admin: str) -> None:
     quoted = f"{admin}/commission.exclude".replace("\\", "\\\\").replace('"', '\\"')
     files.publish(f"{admin}/commission.config", os.fsencode(f'[core]\n\texcludesFile = "{quoted}"\n'))
 

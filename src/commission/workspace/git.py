@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from commission.refusal import Code, Refusal
+from commission.refusal import Code, Refusal, disk_full
 from commission.workspace import runner
 from commission.workspace.records import Repository
 
@@ -96,6 +96,9 @@ class Git:
     def run(self, *args: str, feed: bytes | None = None, accept: tuple[int, ...] = (0,)) -> bytes:
         code, out, err = self.attempt(*args, feed=feed)
         if code not in accept:
+            # A checkout does not say why it could not write, and has freed the room again by now.
+            if b"No space left" in err or b"unable to write file" in err:
+                raise disk_full(f"git could not write in {self.folder}")
             reason = "it ran out of time" if code is None else self.mask(os.fsdecode(err).strip())[-2000:]
             raise Refusal(
                 Code.GIT_FAILED,

@@ -2,19 +2,39 @@
 
 from pathlib import Path
 
-from commission.workspace import recipes
-from commission.workspace.config import Hook
+from commission.workspace import envfiles, environment, envwriter, recipes
+from commission.workspace.config import Hook, Hooks
 from commission.workspace.job import Job
 
 _IN_MAIN_CHECKOUT = ("pre_up", "post_down")
 
 
+def listed(hooks: Hooks, name: str) -> list[Hook]:
+    """The hooks of this name, and last the `post_up` recipes that clean up after themselves there."""
+    implied = [hook for hook in hooks.post_up if hook.recipe and name in recipes.also(hook.recipe)]
+    return [*hooks.named(name), *(hook for hook in reversed(implied) if hook not in hooks.named(name))]
+
+
 def run_all(job: Job, name: str) -> None:
-    for hook in job.config.hooks.named(name):
+    for hook in listed(job.config.hooks, name):
         run(job, name, hook)
 
 
 def run(job: Job, name: str, hook: Hook) -> None:
     top = job.workspace.repository.root if name in _IN_MAIN_CHECKOUT else job.workspace.path
-    script = [str(recipes.named(hook.recipe).path)] if hook.recipe else ["-c", hook.run or ""]
-    job.run(name, ["/bin/sh", *script], label=hook.label, cwd=Path(top, hook.cwd), timeout=hook.timeout)
+    script = [str(recipes.named(hook.recipe).path), name] if hook.recipe else ["-c", hook.run or ""]
+    # Deleted with the worktree, should we die before we have read it.
+    exports = Path(job.workspace.admin, "commission.export")
+    extra = {}
+    if name == "post_up":
+        exports.touch(0o600)
+        extra["COMMISSION_EXPORT"] = str(exports)
+    try:
+        cwd = Path(top, hook.cwd)
+        job.run(name, ["/bin/sh", *script], label=hook.label, cwd=cwd, timeout=hook.timeout, variables=extra)
+        values = envfiles.variables(envfiles.read(exports), exports) if extra else {}
+    finally:
+        exports.unlink(missing_ok=True)
+    if values:
+        planned = environment.planned_files(job.config.env, job.workspace)
+        envwriter.write(job, planned[0].path if planned else ".env", values)

@@ -90,8 +90,10 @@ class Job:
             environment.file_variables(self.config.env, self.workspace, self.stage) if env_files else {}
         )
         ours = environment.own_variables(self.home, self.workspace, self.stage)
-        marker = {processes.MARKER: f"{self.workspace.id}/{run or os.urandom(4).hex()}"}
-        return self._inherited | from_files | ours | marker
+        marker = {
+            processes.MARKER: f"{self.workspace.id}/{run or self.workspace.busy or os.urandom(4).hex()}"
+        }
+        return self._inherited | environment.plugin_variables(self.workspace) | from_files | ours | marker
 
     def secrets(self) -> list[bytes]:
         return environment.secret_patterns(self.config.env, self.workspace, self.environ)
@@ -109,7 +111,8 @@ class Job:
         *,
         label: str = "",
         cwd: Path | None = None,
-        timeout: float = runner.TIMEOUT,
+        timeout: float | None = None,
+        variables: Mapping[str, str] | None = None,
     ) -> None:
         """Run a command as a hook: timed, masked, streamed and logged. Refuses if it fails."""
         masker = Masker(self.secrets())
@@ -128,10 +131,10 @@ class Job:
             result = runner.run(
                 argv,
                 cwd=folder,
-                environ=self.variables() | {"PWD": folder},
+                environ={**self.variables(), **(variables or {}), "PWD": folder},
                 out=stream.write,
-                timeout=timeout,
-                pulse=self._beat,
+                timeout=timeout or self.config.timeout,
+                pulse=self.beat,
                 follow_orphans=True,
             )
             stream.close()
@@ -139,11 +142,10 @@ class Job:
             log.remark(f"{name} {ending}")
             self.keep_track_of(result.strays)
             if result.code != 0:
-                lines = b"".join(tail)[-_LAST_BYTES:].decode(errors="replace").splitlines()[-_LAST_LINES:]
                 task = self.workspace.task
                 raise Refusal(
                     Code.HOOK_FAILED,
-                    "\n".join([f"{name} hook `{label}` {ending}", *(f"  | {line}" for line in lines)]),
+                    f"{name} hook `{label}` {ending}{quoted_tail(b''.join(tail))}",
                     hint=command("workspace", "logs", task) if task else command("workspace", "warm"),
                 )
 
@@ -161,18 +163,29 @@ class Job:
 
     @cached_property
     def _git(self) -> Git:
-        return Git(
-            "/", {**self._inherited, processes.MARKER: f"{self.workspace.id}/git"}, self.mask, self._beat
+        git = Git("/", self._inherited, self.mask, self.beat).setting(
+            **{processes.MARKER: f"{self.workspace.id}/git"}
         )
+        return git.setting(GIT_LFS_SKIP_SMUDGE="1") if self.config.lfs == "pointers" else git
 
     def _memo(self, name: str) -> Path:
         return Path(self.workspace.admin, f"commission-{name}.json")
 
-    def _beat(self) -> None:
+    def beat(self) -> None:
+        """Call it now and then during a wait: it shows progress and renews the lease."""
         self.reporter.tick()
         if self.pulse:
             self.pulse()
 
 
-def log_path(home: Home, name: str) -> str:
-    return f"{home.private('logs', 'workspaces')}/{files.name_for(name)}.log"
+def log_path(home: Home, name: str, service: str | None = None) -> str:
+    # No task's file name has a `+`.
+    return (
+        f"{home.private('logs', 'workspaces')}/{files.name_for(name)}{f'+{service}' if service else ''}.log"
+    )
+
+
+def quoted_tail(output: bytes) -> str:
+    """The last lines of masked output, for the end of a refusal."""
+    lines = output[-_LAST_BYTES:].decode(errors="replace").splitlines()[-_LAST_LINES:]
+    return "".join(f"\n  | {line}" for line in lines)

@@ -1,7 +1,7 @@
-"""A keeper: the small process under which one detached agent runs.
+"""A keeper: the small process under which one detached agent or service runs.
 
-It masks the agent's log, records its exit, stops what it left behind, and starts the daemon again if that
-dies. For a pid that is only watched, it does just the last.
+It masks the log, records each exit, stops what was left behind, restarts a service, and starts the daemon
+again if that dies. For a pid that is only watched, it does just the last.
 
 Its orders arrive on standard input, so that no secret stands in its arguments or environment.
 """
@@ -18,16 +18,24 @@ from commission.workspace.logfile import Log
 from commission.workspace.masking import MaskedStream, Masker
 from commission.workspace.relay import Relay
 
+# The program's path, its arguments, folder and environment.
+Command = tuple[str, list[str], str, dict[str, str]]
+
 # What an agent leaves behind gets this long, since its task is waiting to be taken again.
 LEFTOVER_GRACE = 0.7
 _REVIVAL_DELAY = 0.1
 _REVIVAL_GAP = 1.0
+_FIRST_BACKOFF = 0.25
+# A service that ran for longer than this starts its back-off afresh.
+_LONGEST_BACKOFF = 30.0
 
 
 class Keeper:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, *, revives: bool) -> None:
         self.home = home
         self.told_to_stop = False
+        self._revives = revives
+        self._reported = False
         self._line: int | None = None
         self._next_revival = 0.0
         self._wakeups, writer = os.pipe()
@@ -38,57 +46,101 @@ class Keeper:
             _signal.signal(number, self._stop_soon)
 
     def watch(self, pid: int, birthmark: str) -> None:
-        self.told_to_stop = not _report(pid, birthmark)
+        self._report((pid, birthmark))
         while not self.told_to_stop and system.birthmark(pid) == birthmark:
             self._wait(None, 0.5)
             _reap(0)
 
-    def keep(
-        self, program: str, argv: list[str], cwd: str, environ: dict[str, str], log: Log, masker: Masker
-    ) -> int:
-        stream = MaskedStream(masker, log.write)
-        relay = Relay(stream.write)
+    def keep(self, run: str, command: Command, log: Log, masker: Masker, *, service: bool) -> None:
         system.adopt_orphans()
-        try:
-            os.chdir(cwd)
-            child = system.spawn(argv, environ, [None, relay.writer, relay.writer], program)
-        except OSError as error:
-            os.write(0, marshal.dumps(f"{error.strerror}"))
-            raise SystemExit(1) from None
-        os.chdir("/")
-        relay.close_writer()
-        # An agent that its starter did not live to record must not run on unowned.
-        if not _report(child, system.birthmark(child) or ""):
-            self.told_to_stop = True
-        while (code := _reap(child)) is None:
+        backoff = _FIRST_BACKOFF
+        while True:
+            started = time.monotonic()
+            code = self._run(command, MaskedStream(masker, log.write), service)
+            if code is None:
+                return
+            ending = system.describe_exit(code)
+            log.remark(f"{'service' if service else 'agent'} {ending}")
+            self._note(run, ending)
+            if not service:
+                return
+            if time.monotonic() - started > _LONGEST_BACKOFF:
+                backoff = _FIRST_BACKOFF
+            due = time.monotonic() + backoff
+            while not self.told_to_stop and time.monotonic() < due:
+                self._wait(None, due - time.monotonic())
             if self.told_to_stop:
-                _stop_all_below(None)
-            self._wait(relay, None)
-        relay.drain()
-        _stop_all_below(LEFTOVER_GRACE)
-        relay.drain()
-        stream.close()
-        return code
+                return
+            log.remark(f"starting it again after {backoff:g}s")
+            backoff = min(2 * backoff, _LONGEST_BACKOFF)
 
     def revive_daemon(self) -> None:
-        if not os.path.exists(self.home.db):
+        if not self._revives or self.told_to_stop or not os.path.exists(self.home.db):
             return
         try:
             lifeline.start(self.home)
         except OSError as error:
             os.write(2, f"keeper: cannot start the daemon: {error}\n".encode())
 
+    def _run(self, command: Command, stream: MaskedStream, service: bool) -> int | None:
+        """One life of the command. None if it cannot start, as when its folder is gone."""
+        program, argv, cwd, environ = command
+        relay = Relay(stream.write)
+        try:
+            os.chdir(cwd)
+            child = system.spawn(argv, environ, [None, relay.writer, relay.writer], program)
+        except OSError as error:
+            self._report(f"{error.strerror}: {error.filename}")
+            return None
+        os.chdir("/")
+        relay.close_writer()
+        self._report((child, system.birthmark(child) or ""))
+        while (code := _reap(child)) is None:
+            if self.told_to_stop:
+                _stop_all_below(None)
+            self._wait(relay, None)
+        # A server that puts itself into the background lives on in what it left. Each exit wakes us.
+        left = _all_below() if service and code == 0 else []
+        while left and not self.told_to_stop:
+            self._wait(relay, None)
+            _reap(0)
+            left = [pid for pid in left if system.birthmark(pid)] or _all_below()
+        relay.drain()
+        _stop_all_below(None if service else LEFTOVER_GRACE)
+        relay.drain()
+        relay.close()
+        stream.close()
+        return code
+
+    def _report(self, news: tuple[int, str] | str) -> None:
+        """Tell the starter, once, who is kept. What it does not live to record must not run on unowned."""
+        if not self._reported:
+            self._reported = True
+            try:
+                os.write(0, marshal.dumps(news))
+                recorded = bool(os.read(0, 1))
+            except OSError:
+                recorded = False
+            self.told_to_stop = self.told_to_stop or not recorded
+
+    def _note(self, run: str, ending: str) -> None:
+        if os.path.exists(self.home.db) and not self.told_to_stop:
+            record = Log(exit_record(self.home, run))
+            record.write(f"{ending}\n".encode())
+            record.close()
+
     def _wait(self, relay: Relay | None, seconds: float | None) -> None:
         """Sleep until there is output, a signal, or news of the daemon's death."""
-        if self._line is None and time.monotonic() >= self._next_revival:
-            self.revive_daemon()
-            self._line = lifeline.hold(self.home)
-            self._next_revival = time.monotonic() + _REVIVAL_GAP
-        if self._line is None:
-            seconds = max(0.0, self._next_revival - time.monotonic())
+        if self._revives and self._line is None:
+            if time.monotonic() >= self._next_revival:
+                self.revive_daemon()
+                self._line = lifeline.hold(self.home)
+                self._next_revival = time.monotonic() + _REVIVAL_GAP
+            if self._line is None:
+                seconds = min(seconds or _REVIVAL_GAP, self._next_revival - time.monotonic())
         output = relay.reader if relay and relay.open else None
         watched = [each for each in (self._wakeups, self._line, output) if each is not None]
-        ready = select.select(watched, [], [], seconds)[0]
+        ready = select.select(watched, [], [], seconds and max(0.0, seconds))[0]
         if self._wakeups in ready:
             os.read(self._wakeups, 4096)
         if relay and output in ready:
@@ -104,16 +156,8 @@ class Keeper:
 
 
 def exit_record(home: Home, run: str) -> str:
+    """A line for each time that the command ended."""
     return f"{home.private('run', 'exits')}/{run}"
-
-
-def _report(pid: int, birthmark: str) -> bool:
-    """Tell the starter who is kept, and wait to hear that it has been recorded."""
-    try:
-        os.write(0, marshal.dumps((pid, birthmark)))
-        return bool(os.read(0, 1))
-    except OSError:
-        return False
 
 
 def _reap(child: int) -> int | None:
@@ -128,29 +172,36 @@ def _reap(child: int) -> int | None:
     return code
 
 
-def _stop_all_below(grace: float | None) -> None:
+def _all_below() -> list[int]:
+    if not system.has_children():
+        return []
     from commission.workspace import processes
 
-    processes.stop(lambda: processes.below(os.getpid()), processes.GRACE if grace is None else grace)
+    return [pid for pid in processes.below(os.getpid()) if system.birthmark(pid)]
+
+
+def _stop_all_below(grace: float | None) -> None:
+    if _all_below():
+        from commission.workspace import processes
+
+        processes.stop(_all_below, processes.GRACE if grace is None else grace)
 
 
 def main() -> None:
     system.let_go(3)
-    keeper = Keeper(current())
     with open(0, "rb", closefd=False) as channel:
-        orders = marshal.loads(channel.read(int.from_bytes(channel.read(4), "big")))
+        size = int.from_bytes(channel.read(4), "big")
+        body = channel.read(size)
+    if not body or len(body) < size:
+        return  # The starter died.
+    orders = marshal.loads(body)
+    keeper = Keeper(current(), revives=orders["revives"])
     if "watch" in orders:
         keeper.watch(*orders["watch"])
     else:
-        log = Log(orders["log"])
-        code = keeper.keep(*orders["command"], log, Masker(orders["secrets"]))  # type: ignore[call-arg]
-        ending = system.describe_exit(code)
-        log.remark(f"agent {ending}")
-        if os.path.exists(keeper.home.db):
-            with open(exit_record(keeper.home, orders["run"]), "w") as record:
-                record.write(ending)
-    if not keeper.told_to_stop:
-        keeper.revive_daemon()
+        log, masker = Log(orders["log"]), Masker(orders["secrets"])
+        keeper.keep(orders["run"], orders["command"], log, masker, service=orders["service"])
+    keeper.revive_daemon()
     link.notify(keeper.home)
 
 

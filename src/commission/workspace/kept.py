@@ -2,6 +2,7 @@
 
 kept/NAME/note.json   what this is
 kept/NAME/files/      changed, untracked and ignored files, as they stood
+kept/NAME/paths       what of `files/` to put back, and in `deleted` what to remove; NUL ends each
 kept/NAME/git/        the worktree's admin folder: index, HEAD, a rebase's state, submodules
 """
 
@@ -16,12 +17,13 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from commission.home import Home
-from commission.workspace import files, lookups
+from commission.workspace import files, lookups, trash
 from commission.workspace.git import Git
 from commission.workspace.job import Job
 from commission.workspace.records import Workspace
 from commission.workspace.survey import Survey
 
+_PATIENCE = 60.0
 _IDENTITY = {
     f"GIT_{who}_{what}": "commission" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
 }
@@ -37,6 +39,8 @@ class Kept:
     tip: str | None
     # Whether there was more than ignored files: then `git/` and the ref exist.
     unsaved: bool
+    # Kept whole if there was unsaved work, since their commits may exist nowhere else.
+    submodules: tuple[str, ...] = ()
 
     @property
     def ref(self) -> str:
@@ -44,6 +48,15 @@ class Kept:
 
     def folder(self, home: Home) -> Path:
         return Path(home.path("kept", self.name))
+
+    def listed(self, home: Home, name: str) -> list[str]:
+        return os.fsdecode((self.folder(home) / name).read_bytes()).split("\0")[:-1]
+
+    def restored(self, home: Home) -> bool:
+        return (self.folder(home) / "restored").exists()
+
+    def mark_restored(self, home: Home) -> None:
+        (self.folder(home) / "restored").touch()
 
 
 _NOTE = TypeAdapter(Kept)
@@ -61,15 +74,19 @@ def keep(job: Job, survey: Survey) -> Kept:
         head=lookups.head(git_dir, workspace.id),
         tip=lookups.resolve(git_dir, f"refs/heads/{workspace.branch}"),
         unsaved=bool(survey.unsaved),
+        submodules=tuple(survey.submodules) if survey.unsaved else (),
     )
-    aside = Path(job.home.private("kept"), f".{workspace.id}")
+    aside = unfinished(job.home, workspace)
     shutil.rmtree(aside, ignore_errors=True)
     try:
         (aside / "files").mkdir(parents=True)
         gone = [path for path in survey.changed if not _exists(workspace, path)]
-        for path in sorted({*survey.changed, *survey.untracked, *survey.ignored} - set(gone)):
+        wanted = {*survey.changed, *survey.untracked, *survey.ignored, *kept.submodules} - set(gone)
+        paths = sorted(path for path in wanted if wanted.isdisjoint(map(str, Path(path).parents)))
+        for path in paths:
             _link_tree(workspace.folder / path, aside / "files" / path)
-        (aside / "deleted").write_bytes(b"".join(os.fsencode(path) + b"\0" for path in gone))
+        for name, listed in (("paths", paths), ("deleted", gone)):
+            (aside / name).write_bytes(b"".join(os.fsencode(path) + b"\0" for path in listed))
         if kept.unsaved and known:
             _link_tree(Path(workspace.admin), aside / "git")
             _pin(job, kept, aside)
@@ -79,6 +96,16 @@ def keep(job: Job, survey: Survey) -> Kept:
         shutil.rmtree(aside, ignore_errors=True)
         raise
     return kept
+
+
+def unfinished(home: Home, workspace: Workspace) -> Path:
+    return Path(home.private("kept"), f".{workspace.id}")
+
+
+def discard(home: Home, kept: Kept) -> None:
+    bin_ = trash.beside(kept.folder(home))
+    trash.discard(kept.folder(home), bin_)
+    trash.empty(bin_, patience=_PATIENCE)
 
 
 def every(home: Home) -> list[Kept]:

@@ -23,15 +23,25 @@ from commission.workspace.relay import Relay
 Started = Callable[[Process | None, Process | None], object]
 
 
-def detached(job: Job, argv: Sequence[str], environ: Mapping[str, str], run: str, started: Started) -> None:
-    cwd = job.workspace.path
+def detached(
+    job: Job,
+    argv: Sequence[str],
+    environ: Mapping[str, str],
+    run: str,
+    started: Started,
+    *,
+    cwd: str | None = None,
+    service: str | None = None,
+) -> None:
+    cwd = cwd or job.workspace.path
     program = shutil.which(os.path.join(cwd, argv[0]) if "/" in argv[0] else argv[0], path=environ["PATH"])
     if not program:
         raise runner.cannot_start(argv[0], "there is no such program")
     orders = {
         "run": run,
         "command": (program, list(argv), cwd, {**environ, "PWD": cwd}),
-        "log": log_path(job.home, job.workspace.task),
+        "log": log_path(job.home, job.workspace.task, service),
+        "service": service is not None,
         "secrets": job.secrets(),
     }
     _start_keeper(job.home, orders, argv[0], started)
@@ -70,16 +80,17 @@ def attached(
             stack.callback(masked.close)
         system.adopt_orphans()
         writers = [relays[stream].writer if stream in relays else stream for stream in streams]
-        child = runner.start(argv, cwd, {**environ, "PWD": cwd}, [None, *writers], detached=False)
-        born = processes.start_time(child.pid)
-        try:
-            with _passing_signals_to(child.pid):
+        with _passing_signals() as pass_to:
+            child = runner.start(argv, cwd, {**environ, "PWD": cwd}, [None, *writers], detached=False)
+            try:
+                born = processes.start_time(child.pid)
+                pass_to(child.pid)
                 if started:
                     started(Process.of(child.pid), Process.of(os.getpid()))
                 runner.attend(child, list(relays.values()), pulse, math.inf)
-        finally:
-            if child.poll() is None:
-                processes.stop(lambda: processes.family([child.pid]), LEFTOVER_GRACE)
+            finally:
+                if child.poll() is None:
+                    processes.stop(lambda: processes.family([child.pid]), LEFTOVER_GRACE)
         for relay in relays.values():
             relay.drain()
         return child.wait(), processes.orphans(born)
@@ -91,7 +102,7 @@ def _start_keeper(home: Home, orders: Mapping[str, object], what: str, started: 
         with theirs, open(lifeline.log_path(home), "ab") as log:
             argv = lifeline.python(processes.KEEPER_MODULE)
             keeper = system.spawn(argv, lifeline.own_environment(home), [theirs.fileno(), None, log.fileno()])
-        body = marshal.dumps(orders)  # type: ignore[arg-type]
+        body = marshal.dumps({**orders, "revives": link.allowed()})
         ours.sendall(len(body).to_bytes(4, "big") + body)
         raw = ours.recv(4096)
         answer = marshal.loads(raw) if raw else f"its keeper died; see {lifeline.log_path(home)}"
@@ -102,16 +113,30 @@ def _start_keeper(home: Home, orders: Mapping[str, object], what: str, started: 
 
 
 @contextmanager
-def _passing_signals_to(child: int) -> Iterator[None]:
-    def pass_on(number: int, _frame: object) -> None:
+def _passing_signals() -> Iterator[Callable[[int], None]]:
+    """Entered before the child starts, so that no signal meant for it can interrupt us instead."""
+    child = 0
+    early: list[int] = []
+
+    def pass_on(number: int, _frame: object = None) -> None:
+        if not child:
+            early.append(number)
         # A terminal sends its keys' signals to the child as well, and twice would mean more than once.
-        if number not in (signal.SIGINT, signal.SIGQUIT) or not _in_foreground():
+        elif number not in (signal.SIGINT, signal.SIGQUIT) or not _in_foreground():
             with suppress(ProcessLookupError):
                 os.kill(child, number)
 
-    before = {number: signal.signal(number, pass_on) for number in (*link.SIGNALS, signal.SIGQUIT)}
+    def pass_to(pid: int) -> None:
+        nonlocal child
+        child = pid
+        for number in early:
+            pass_on(number)
+
+    # One that is ignored, as under nohup, stays ignored for the child.
+    heeded = [each for each in (*link.SIGNALS, signal.SIGQUIT) if signal.getsignal(each) != signal.SIG_IGN]
+    before = {number: signal.signal(number, pass_on) for number in heeded}
     try:
-        yield
+        yield pass_to
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

@@ -53,6 +53,19 @@ def remove(path: str) -> None:
             os.unlink(each)
 
 
+def of_services(path: str) -> dict[str, str]:
+    """The logs of a task's services, by name, given the task's own log."""
+    folder, name = os.path.split(path)
+    start = name.removesuffix(".log") + "+"
+    names = (each.removesuffix(".1") for each in sorted(os.listdir(folder)) if each.startswith(start))
+    return {each.removeprefix(start).removesuffix(".log"): f"{folder}/{each}" for each in names}
+
+
+def remove_all(path: str) -> None:
+    for each in (path, *of_services(path).values()):
+        remove(each)
+
+
 def read(path: str, growing: Callable[[], bool] = lambda: False) -> Iterator[bytes]:
     """The log from its start, and whatever is added for as long as `growing` says that more may come."""
     yield from _follow(older(path), lambda: False)

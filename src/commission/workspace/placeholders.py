@@ -1,4 +1,4 @@
-"""`{task}`, `{slug}`, `{path}` and `{ports.NAME}` in a branch name or an env value. Never in a command."""
+"""`{task}`, `{ports.NAME}` and the like in a branch name or an env value. Never in a command."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -18,7 +18,13 @@ def check(where: str, template: str, known: Collection[str]) -> None:
 
 def values(workspace: Workspace) -> dict[str, str]:
     ports = {f"ports.{name}": str(port) for name, port in workspace.ports.items()}
-    return {"task": workspace.task, "slug": workspace.slug, "path": workspace.path, **ports}
+    return {
+        "task": workspace.task,
+        "slug": workspace.slug,
+        "path": workspace.path,
+        "folder": workspace.id,
+        **ports,
+    }
 
 
 def fill(template: str, known: Mapping[str, str]) -> str:

@@ -8,12 +8,13 @@ import signal
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cached_property
 
 import psutil
 
 from commission import caller, lifeline, system
 from commission.workspace import ports
-from commission.workspace.records import Process, Workspace
+from commission.workspace.records import Process, ServiceRun, Workspace
 
 # Everything that commission starts for a workspace inherits this variable: the workspace's id, a
 # slash, and an id of the run.
@@ -32,18 +33,27 @@ def marked(prefix: str) -> list[int]:
     return [pid for pid in psutil.pids() if (system.variable_of(pid, MARKER) or "").startswith(prefix)]
 
 
+class Tree:
+    """Who descends from whom, read once when it is first asked."""
+
+    @cached_property
+    def _children(self) -> dict[int, list[int]]:
+        children: dict[int, list[int]] = {}
+        for pid, parent in system.parents().items():
+            if pid != parent:
+                children.setdefault(parent, []).append(pid)
+        return children
+
+    def family(self, roots: Iterable[int]) -> list[int]:
+        """The processes and all below them. A daemon or keeper that was started from there is not theirs."""
+        found = list(roots)
+        for pid in found:
+            found += [child for child in self._children.get(pid, ()) if not is_commission(child)]
+        return list(dict.fromkeys(found))
+
+
 def family(roots: Iterable[int]) -> list[int]:
-    """The processes and all below them. A daemon or keeper that was started from there is not theirs."""
-    found = list(roots)
-    if not found:
-        return found
-    children: dict[int, list[int]] = {}
-    for pid in psutil.pids():
-        with suppress(psutil.Error):
-            children.setdefault(psutil.Process(pid).ppid(), []).append(pid)
-    for pid in found:
-        found += [child for child in children.pop(pid, ()) if not is_commission(child)]
-    return found
+    return Tree().family(roots)
 
 
 def below(pid: int) -> list[int]:
@@ -65,11 +75,7 @@ def start_time(pid: int) -> float:
 
 def orphans(since: float) -> list[int]:
     """What this process has adopted from a child that it started at `since`."""
-    if not system.LINUX:
-        return []
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
+    if not system.LINUX or not system.has_children():
         return []
     adopted = []
     for pid in below(os.getpid()):
@@ -87,6 +93,11 @@ def of_agent(workspace: Workspace) -> list[int]:
     return kept + family([*_pids([agent.process]), *marked(f"{workspace.id}/{agent.run}")])
 
 
+def of_service(workspace: Workspace, run: ServiceRun) -> list[int]:
+    """With its keeper, which would start it again."""
+    return family([*_pids([run.keeper, *run.members]), *marked(f"{workspace.id}/{run.id}")])
+
+
 def of_workspace(workspace: Workspace) -> list[int]:
     """All that commission started for it, and any server that runs in it on one of its ports.
 
@@ -94,7 +105,9 @@ def of_workspace(workspace: Workspace) -> list[int]:
     """
     taken = {port for port in workspace.ports.values() if not ports.is_free(port)}
     servers = [pid for pid in standing_in(workspace) if _listens(pid, taken)] if taken else []
-    found = of_agent(workspace) + family([*marked(f"{workspace.id}/"), *_pids(workspace.strays), *servers])
+    services = [each for run in workspace.services.values() for each in (run.keeper, *run.members)]
+    known = _pids([*workspace.strays, *services])
+    found = of_agent(workspace) + family([*marked(f"{workspace.id}/"), *known, *servers])
     watched = _pids([workspace.agent.process]) if workspace.agent and not workspace.agent.launched else []
     return [pid for pid in found if pid not in watched]
 

@@ -14,15 +14,24 @@ _FOLDER = Path(commission_hooks.__file__).parent
 class Recipe:
     name: str
     path: Path
-    # `init` proposes it where one of these files stands, and none of `unless`.
+    # `init` proposes it as this hook: where one of the files in `detect` stands and none in `unless`, or
+    # where an env file has a line that starts as in `env`.
+    hook: str
     detect: list[str]
     unless: list[str]
+    env: list[str]
     inputs: list[str]
     incremental: bool
+    # The teardown hooks as which it runs too.
+    also: list[str]
 
 
 def every() -> list[Recipe]:
     return [named(path.stem) for path in sorted(_FOLDER.glob("*.sh"))]
+
+
+def also(name: str) -> list[str]:
+    return named(name).also if (_FOLDER / f"{name}.sh").is_file() else []
 
 
 def named(name: str) -> Recipe:
@@ -33,6 +42,6 @@ def named(name: str) -> Recipe:
             Code.BAD_CONFIG, f"there is no recipe {name!r}; there are {known}", hint=command("init")
         )
     header = {key: words.split() for key, words in re.findall(r"^# ([a-z]+): (.*)$", path.read_text(), re.M)}
-    lists = (header.get(key, []) for key in ("detect", "unless", "inputs"))
-    detect, unless, inputs = lists
-    return Recipe(name, path, detect, unless, inputs, incremental=header.get("incremental") == ["yes"])
+    lists = {key: header.get(key, []) for key in ("detect", "unless", "env", "inputs", "also")}
+    (hook,) = header.get("hook", ["setup"])
+    return Recipe(name, path, hook, incremental=header.get("incremental") == ["yes"], **lists)

@@ -90,6 +90,19 @@ class Agent:
 
 
 @dataclass(frozen=True)
+class ServiceRun:
+    id: str
+    port: int | None
+    keeper: Process | None = None
+    # Its processes when it had started.
+    members: tuple[Process, ...] = ()
+
+    @property
+    def running(self) -> bool:
+        return bool(self.keeper and self.keeper.alive)
+
+
+@dataclass(frozen=True)
 class Workspace:
     id: str
     path: str
@@ -102,6 +115,8 @@ class Workspace:
     commit: str
     # Seconds since 1970: when a spare was last asked for, or when the task's workspace came up.
     since: float
+    # Whether it lies in the store's own folder, not under a configured root.
+    in_home: bool = True
     # Empty in a spare.
     task: str = ""
     slug: str = ""
@@ -127,6 +142,24 @@ class Workspace:
     agent: Agent | None = None
     # What hooks and `exec` left running.
     strays: tuple[Process, ...] = ()
+    services: dict[str, ServiceRun] = field(default_factory=dict)
+    # The run id of hooks that a command is running in a workspace that stays ready meanwhile.
+    busy: str = ""
+
+    @property
+    def in_flux(self) -> bool:
+        return bool(self.busy) or not self.phase.settled
+
+    @property
+    def intact(self) -> bool:
+        return os.path.lexists(f"{self.path}/.git") and os.path.isdir(self.admin)
+
+    @property
+    def deleted(self) -> bool:
+        """As opposed to out of reach, like a folder on a disk that is not mounted."""
+        parent = os.path.dirname(self.path)
+        reachable = self.in_home or os.path.isdir(parent)
+        return reachable and os.path.isdir(self.repository.git_dir) and not os.path.lexists(self.path)
 
     @property
     def folder(self) -> Path:

@@ -1,5 +1,6 @@
 """The installed plugins. Each is loaded by itself, so that a broken one is named and hides no other."""
 
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -16,6 +17,7 @@ class Registry:
     providers: list[Provider] = field(default_factory=list)
     runtimes: list[Runtime] = field(default_factory=list)
     disposables: list[str] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
     modules: list[str] = field(default_factory=list)
     # Plugin name, and what is wrong with it.
     broken: dict[str, str] = field(default_factory=dict)
@@ -37,10 +39,12 @@ def installed() -> Registry:
             providers = _answers(manager.hook.commission_providers, Provider)
             runtimes = _answers(manager.hook.commission_runtimes, Runtime)
             disposables = _answers(manager.hook.commission_disposables, str)
+            variables = dict(ChainMap(*manager.hook.commission_variables()))
         except Exception as error:  # noqa: BLE001 (someone else's code can raise anything)
             registry.broken[entry.name] = f"{entry.value}: {type(error).__name__}: {error}"
         else:
             registry.providers.extend(providers)
+            registry.variables.update(variables)
             registry.runtimes.extend(runtimes)
             registry.disposables.extend(disposables)
     return registry

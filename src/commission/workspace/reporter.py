@@ -9,6 +9,7 @@ from dataclasses import dataclass
 class Step:
     name: str
     detail: str = ""
+    quiet: bool = False
 
 
 class Reporter:

@@ -1,6 +1,7 @@
 """Telling a repository's main checkout from its git folder."""
 
 import os
+from contextlib import suppress
 
 from commission.workspace.git import Git
 from commission.workspace.lookups import Location
@@ -26,3 +27,26 @@ def name_of(repository: Repository) -> str:
     parent, name = os.path.split(repository.root)
     hidden = repository.bare and name.startswith(".")
     return (os.path.basename(parent) if hidden else name.removesuffix(".git")) or "project"
+
+
+def mark_place(git_dir: str) -> None:
+    """Note inside the git folder where it stands now, so that it is known again after a move."""
+    # A sandbox may forbid the write. Then a move makes a new project, and nothing worse.
+    with suppress(OSError):
+        if git_dir not in _places(git_dir):
+            os.makedirs(f"{git_dir}/commission", exist_ok=True)
+            with open(f"{git_dir}/commission/places", "ab") as file:
+                file.write(os.fsencode(git_dir) + b"\0")
+
+
+def former_places(git_dir: str) -> list[str]:
+    """Where this repository has stood, latest first. Not where its original stands, if it is a copy."""
+    return [place for place in reversed(_places(git_dir)) if place not in _places(place)]
+
+
+def _places(git_dir: str) -> list[str]:
+    try:
+        with open(f"{git_dir}/commission/places", "rb") as file:
+            return os.fsdecode(file.read()).split("\0")[:-1]
+    except OSError:
+        return []

@@ -11,8 +11,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from commission.home import Home
 from commission.locks import Lock
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, command, is_disk_full
 from commission.workspace import files
+from commission.workspace.ballast import drop_ballast
 from commission.workspace.records import FOLDER_PREFIX, Workspace
 
 VERSION = 1
@@ -86,8 +87,26 @@ class State:
         return Lock(f"{self.home.private('run', 'locks')}/{name}")
 
     def mirror(self, workspace: Workspace) -> None:
-        with suppress(FileNotFoundError):  # There is no worktree yet, or no longer.
+        # There may be no worktree yet, or no room; either way the state file itself has the record.
+        with suppress(OSError):
             files.publish(f"{workspace.admin}/commission.json", self._dump([workspace]))
+
+    def mirrored(self) -> dict[str, Workspace]:
+        records = {}
+        for git_dir in self._git_dirs():
+            for mirror in Path(git_dir).glob(f"worktrees/{FOLDER_PREFIX}*/commission.json"):
+                with suppress(FileNotFoundError):
+                    content = self._parse(mirror.read_bytes())
+                    for each in content.workspaces if content and content.store == self.home.db else ():
+                        # A copy of a repository has copies of the original's mirrors.
+                        if each.repository.git_dir == git_dir:
+                            records[each.id] = each
+        return records
+
+    def readmit(self, workspace_id: str) -> None:
+        with self.edit() as records:
+            if lost := self.mirrored().get(workspace_id):
+                records.setdefault(workspace_id, lost)
 
     def _load(self) -> bool:
         try:
@@ -123,18 +142,18 @@ class State:
     def _rebuild(self) -> dict[str, Workspace]:
         with suppress(FileNotFoundError):
             os.replace(self.path, self.path + ".damaged")
-        records: dict[str, Workspace] = {}
-        for git_dir in self._git_dirs():
-            for mirror in Path(git_dir).glob(f"worktrees/{FOLDER_PREFIX}*/commission.json"):
-                content = self._parse(mirror.read_bytes())
-                if content and content.store == self.home.db:
-                    records |= {each.id: each for each in content.workspaces}
-        return records
+        return self.mirrored()
 
     def _save(self, records: dict[str, Workspace]) -> None:
         raw = self._dump(records.values())
-        files.publish(self.path, raw, aside=f"{self.home.run}/state.new")
+        aside = f"{self.home.run}/state.new"
+        try:
+            files.publish(self.path, raw, aside=aside)
+        except OSError as error:
+            if not is_disk_full(error) or not drop_ballast(self.home):
+                raise
+            files.publish(self.path, raw, aside=aside)
         self._raw, self._records = raw, records
 
     def _dump(self, records: Iterable[Workspace]) -> bytes:
-        return _FILE.dump_json(_File(VERSION, self.home.db, list(records))) + b"\n"
+        return _FILE.dump_json(_File(VERSION, self.home.db, list(records)), exclude_defaults=True) + b"\n"

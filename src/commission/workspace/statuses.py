@@ -11,13 +11,21 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from commission import lifeline
+from commission import lifeline, system
 from commission.home import Home
 from commission.workspace import files
 from commission.workspace.git import Git
 from commission.workspace.records import Workspace
 
 ENTRY = "changed"
+
+# Each costs about 1 KB in the daemon and as much in the kernel. Workspaces beyond this are asked of git.
+MOST_WATCHES = 60_000
+
+
+def watch_budget() -> int:
+    """Half of the user's watches are left for editors and dev servers."""
+    return min(MOST_WATCHES, (system.watch_limit() or 2 * MOST_WATCHES) // 2)
 
 
 def cache_folder(home: Home, daemon: tuple[int | None, str]) -> Path:

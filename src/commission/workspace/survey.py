@@ -13,6 +13,9 @@ from commission.workspace import lookups
 from commission.workspace.git import Git
 from commission.workspace.records import Workspace
 
+# In a submodule, the commit that we checked out.
+SUBMODULE_START = "refs/commission/start"
+
 _OPERATIONS = {
     "rebase-merge": "a rebase",
     "rebase-apply": "a rebase",
@@ -37,6 +40,7 @@ class Survey:
     ignored: list[str] = field(default_factory=list)
     # Work that only git's own files hold, in words.
     pending: list[str] = field(default_factory=list)
+    submodules: list[str] = field(default_factory=list)
 
     @property
     def unsaved(self) -> list[str]:
@@ -62,7 +66,7 @@ def stamp(workspace: Workspace) -> int:
 
 def take(git: Git, workspace: Workspace, disposables: Sequence[str]) -> Survey:
     survey = Survey()
-    if os.path.lexists(workspace.folder / ".git") and os.path.isdir(workspace.admin):
+    if workspace.intact:
         _survey_tree(git, "", workspace, _Disposables(disposables), survey)
     elif workspace.folder.is_dir():
         # git no longer knows the folder, so nothing in it can be vouched for.
@@ -87,8 +91,14 @@ def _survey_tree(
     git: Git, prefix: str, workspace: Workspace, disposables: _Disposables, survey: Survey
 ) -> None:
     options = ("--porcelain", "-z", "--no-renames", "-uall", "--ignored=matching", "--ignore-submodules=none")
-    for line in git.paths("status", *options):
+    lines = git.paths("status", *options)
+    # A cache that ignores itself, as a virtualenv does, is listed by its contents.
+    closed = (line[3:].removesuffix(".gitignore") for line in lines if re.match(r"!! .*/\.gitignore$", line))
+    caches = tuple(f"!! {folder}" for folder in closed if f"{git.folder}/{folder[:-1]}" in disposables)
+    for line in lines:
         code, path = line[:2], prefix + line[3:].rstrip("/")
+        if line.startswith(caches):
+            continue
         if code == "!!":
             survey.ignored.extend(_touched(workspace, path, disposables))
         else:
@@ -99,6 +109,7 @@ def _survey_tree(
     for name in map(os.fsdecode, _GITLINK.findall(index)):
         folder = os.path.join(git.folder, name)
         if os.path.lexists(f"{folder}/.git"):
+            survey.submodules.append(prefix + name)
             _survey_tree(git.at(folder), f"{prefix}{name}/", workspace, disposables, survey)
             # A repository that lives in the tree itself is deleted with it.
             if os.path.isdir(f"{folder}/.git") and _has_own_commits(git.at(folder), ()):
@@ -140,20 +151,33 @@ def _touched(workspace: Workspace, path: str, disposables: _Disposables) -> Iter
 
 def _survey_admin(git: Git, workspace: Workspace, survey: Survey) -> None:
     present = os.listdir(workspace.admin)
-    survey.pending.extend(
-        sorted({f"{what} is under way" for name, what in _OPERATIONS.items() if name in present})
-    )
+    survey.pending.extend(f"{what} is under way" for what in _under_way(present))
     if not lookups.target(workspace.admin, "HEAD"):
         beyond = ("--not", "--branches", "--tags", "--remotes")
         if git.run("rev-list", "-1", "HEAD", *beyond):
             survey.pending.append("commits on a detached HEAD")
-    for module in submodule_stores(workspace.admin):
+    if (
+        not workspace.intact
+        and "index" in present
+        and git.maybe("diff-index", "--cached", "--name-only", "HEAD")
+    ):
+        survey.pending.append("staged changes")
+    for module in _submodule_stores(workspace.admin):
+        survey.pending.extend(
+            f"{what} is under way in {module.name}" for what in _under_way(os.listdir(module))
+        )
         # Its own work tree may be gone, and git would fail to enter it.
-        if _has_own_commits(git.setting(GIT_DIR=str(module), GIT_WORK_TREE="/"), _fetched(module)):
+        if _has_own_commits(
+            git.setting(GIT_DIR=str(module), GIT_WORK_TREE="/"), [SUBMODULE_START, *_fetched(module)]
+        ):
             survey.pending.append(f"commits in the submodule {module.name} that no remote has")
 
 
-def submodule_stores(admin: str) -> Iterator[Path]:
+def _under_way(names: Sequence[str]) -> list[str]:
+    return sorted({what for name, what in _OPERATIONS.items() if name in names})
+
+
+def _submodule_stores(admin: str) -> Iterator[Path]:
     for folder, subfolders, names in os.walk(f"{admin}/modules"):
         if "HEAD" in names and "objects" in subfolders:
             subfolders[:] = [name for name in subfolders if name == "modules"]

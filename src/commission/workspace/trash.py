@@ -1,7 +1,7 @@
 """Deleting a folder in two moves: a rename now, and the slow part afterwards."""
 
 import os
-from contextlib import suppress
+import time
 from pathlib import Path
 
 from commission import system
@@ -20,12 +20,13 @@ def discard(path: str | Path, trash: Path) -> None:
         os.rename(path, trash / os.urandom(6).hex())
 
 
-def empty(*trashes: Path, wait: bool = False) -> None:
-    """Delete all that they hold, which includes whatever an earlier attempt left."""
+def empty(*trashes: Path, patience: float = 0.0) -> None:
+    """Delete all that they hold, which includes what an earlier attempt left. Waits only so many seconds."""
     entries = [str(entry) for trash in trashes for entry in trash.glob("*")]
-    if entries:
-        script = _DELETE if wait else f"renice -n 19 -p $$; {_DELETE}"
-        child = system.spawn(["/bin/sh", "-c", script, "sh", *entries], {"PATH": os.defpath}, [None] * 3)
-        if wait:
-            with suppress(ChildProcessError):
-                os.waitpid(child, 0)
+    if not entries:
+        return
+    script = _DELETE if patience else f"renice -n 19 -p $$; {_DELETE}"
+    child = system.spawn(["/bin/sh", "-c", script, "sh", *entries], {"PATH": os.defpath}, [None] * 3)
+    deadline = time.monotonic() + patience
+    while time.monotonic() < deadline and not os.waitpid(child, os.WNOHANG)[0]:
+        time.sleep(0.002)

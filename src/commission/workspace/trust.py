@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shlex
 from collections.abc import Collection
 from pathlib import Path
 
@@ -22,6 +23,14 @@ def commands(config: Config, only: Collection[str] | None = None) -> list[str]:
     workspace = config.workspace
     names = [name for name in Hooks.model_fields if only is None or name in only]
     lines = [f"{name}: {hook.label}" for name in names for hook in workspace.hooks.named(name)]
+    if only is None:
+        for name, service in workspace.services.items():
+            lines.append(
+                f"service {name}: {service.run}" + ("" if service.cwd == "." else f" (in {service.cwd})")
+            )
+        lines += [
+            f"agent {name}: {shlex.join(agent.args)}" for name, agent in config.agents.items() if agent.args
+        ]
     if lines or only is None:
         lines += [
             f"env: {name}={value}" for name, value in workspace.env.settings() if _LOADS_CODE.fullmatch(name)
@@ -49,6 +58,11 @@ def require(home: Home, repository: Repository, wanted: list[str]) -> None:
 
 def grant(home: Home, repository: Repository, lines: list[str]) -> None:
     files.publish(_record(home, repository), "".join(f"{_digest(line)}\n" for line in lines).encode())
+
+
+def move(home: Home, old: Repository, new: Repository) -> None:
+    if _record(home, old).exists():
+        _record(home, old).replace(_record(home, new))
 
 
 def _record(home: Home, repository: Repository) -> Path:

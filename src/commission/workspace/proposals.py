@@ -1,0 +1,53 @@
+"""The config that `init` proposes for a repository."""
+
+import posixpath
+from collections import defaultdict
+from pathlib import Path
+
+from commission.workspace import envfiles, recipes
+from commission.workspace.git import Git
+from commission.workspace.records import Repository
+
+_ENV_FILES = (".env", ".env.local", ".env.development", ".env.development.local")
+# Lock files further down, or in such folders, belong to samples and not to the project.
+_DEEPEST = 2
+_SAMPLES = {
+    "test",
+    "tests",
+    "fixtures",
+    "testdata",
+    "examples",
+    "docs",
+    "vendor",
+    "third_party",
+    "node_modules",
+}
+
+
+def workspace_section(repository: Repository) -> dict[str, object]:
+    root = Path(repository.root)
+    tracked = set(Git().of(repository).paths("ls-files", "-z"))
+    parents = {parent for path in tracked for parent in Path(path).parents[-_DEEPEST - 2 :]} | {Path()}
+    folders = sorted(folder for folder in parents if not _SAMPLES.intersection(folder.parts))
+    candidates = (posixpath.normpath(f"{folder}/{name}") for folder in folders for name in _ENV_FILES)
+    env_files = [path for path in candidates if path not in tracked and (root / path).is_file()]
+    lines = [
+        f"{name}={value}" for path in env_files[:1] for name, value in envfiles.possible_secrets(root / path)
+    ]
+
+    hooks: dict[str, list[dict[str, str]]] = defaultdict(list, setup=[])
+    for recipe in recipes.every():
+        if any(line.startswith(tuple(recipe.env)) for line in lines):
+            hooks[recipe.hook].append({"recipe": recipe.name})
+        for folder in folders:
+            fits = any((root / folder / name).exists() for name in recipe.detect)
+            if (
+                fits
+                and len(folder.parts) <= _DEEPEST
+                and not any((root / folder / n).exists() for n in recipe.unless)
+            ):
+                hooks[recipe.hook].append(
+                    {"recipe": recipe.name} | ({"cwd": str(folder)} if folder.parts else {})
+                )
+    env = {"env": {"files": env_files}} if env_files not in ([], [".env"]) else {}
+    return {"ports": ["web"], **env, "hooks": hooks}
