@@ -13,6 +13,7 @@ from commission.db import Store, open_store
 from commission.home import Home
 from commission.refusal import Code, Refusal, command
 from commission.workspace import lookups
+from commission.workspace.ballast import drop_ballast
 from commission.workspace.records import FOLDER_PREFIX, Repository, Workspace
 from commission.workspace.reporter import Reporter
 
@@ -41,7 +42,12 @@ class Session:
 
     @cached_property
     def store(self) -> Store:
-        return open_store(self.home.db)
+        try:
+            return open_store(self.home.db)
+        except Refusal as refusal:
+            if refusal.code is not Code.DISK_FULL or not drop_ballast(self.home):
+                raise
+            return open_store(self.home.db)
 
     def close(self) -> None:
         if "store" in self.__dict__:
