@@ -190,3 +190,9 @@ def test_detaching_is_refused_without_the_daemon(new_machine):
     shop = new_machine(daemon=False).repository()
     shop.refused("no_daemon", "workspace", "run", "--new", "A task", "--detach", "--", "true")
     assert shop.json("list") == []
+
+
+def test_agent_whose_lease_lapsed_gets_its_own_claim_back_from_up(shop):
+    claim = shop.up()["claim"]["id"]
+    shop.sql("UPDATE claims SET expires_at = 1")
+    assert shop.up("shop-1", env={"COMMISSION_CLAIM": claim})["claim"]["id"] == claim

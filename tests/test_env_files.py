@@ -106,14 +106,18 @@ def test_exec_passes_input_on_and_ends_when_its_reader_does(shop):
 
 def test_included_files_must_match_and_be_ignored(shop):
     shop.commit(
-        {".gitignore": "*.local\ncerts/\n*.log\n", ".worktreeinclude": "*.local\ncerts/\nnotes.txt\n"}
+        {
+            ".gitignore": "*.local\ncerts/\n*.log\nnode_modules/\n",
+            ".worktreeinclude": "*.local\ncerts/\nnotes.txt\n",
+        }
     )
     shop.write(
         {"a.local": "a", "deep/b.local": "b", "certs/dev/key.pem": "k", "notes.txt": "", "other.log": ""}
     )
+    shop.write({"node_modules/package/sample.local": "", "web/node_modules/x/y.js": "", "web/c.local": ""})
     path = shop.up()["path"]
     copied = tree(path).keys() - set(shop.git("ls-files").split())
-    assert copied == {"a.local", "deep/b.local", "certs/dev/key.pem"}
+    assert copied == {"a.local", "deep/b.local", "web/c.local", "certs/dev/key.pem"}
     assert shop.git("status", "--porcelain", cwd=path) == ""
 
 
@@ -158,3 +162,10 @@ def test_written_value_is_the_same_text_to_dotenv_and_to_a_shell(value):
         return
     assert envfiles.variables(text, Path(".env"))["V"] == value
     assert subprocess.check_output(["sh", "-c", text + 'printf %s "$V"'], encoding="utf-8") == value
+
+
+def test_values_reach_commands_intact_in_an_ascii_locale(shop):
+    shop.write({".env": "NAME=café\n"})
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert shop.up("--new", "Déjà", env=ascii_only)["title"] == "Déjà"
+    assert shop.run("ws", "exec", "shop-1", "--", "sh", "-c", "echo $NAME", env=ascii_only).stdout == "café\n"

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from functools import cache, partial
 from pathlib import Path
 
 from commission.workspace import excludes, files
@@ -10,6 +10,11 @@ from commission.workspace.contract import Provider, Result, Stale, hookimpl
 from commission.workspace.job import Job
 
 FILE = ".worktreeinclude"
+
+# Searching these takes longer than all the rest of `up`, so that happens only if the file names them.
+_DEPENDENCIES = ("node_modules", ".venv")
+# What marks a folder whose programs have its own path written into them.
+_ENVIRONMENTS = ("pyvenv.cfg", "conda-meta")
 
 
 @hookimpl
@@ -59,48 +64,37 @@ def copy_files(job: Job) -> Result:
 
 
 def _matching(job: Job) -> list[str]:
-    git = job.main_git
-    root = job.workspace.repository.root
-    # `--directory` names a matching folder without walking it, so that we can leave parts of it out.
-    options = (
-        "--others",
-        "--ignored",
-        "--directory",
-        "--no-empty-directory",
-        f"--exclude-from={root}/{FILE}",
-    )
-    listed = [path.rstrip("/") for path in git.paths("ls-files", "-z", *options)]
-    # A folder whose files all match is listed, and may be followed by those files.
-    found = dict.fromkeys(
-        path for each in listed if not _in_tied_folder(job, each) for path in _walk(job, each)
-    )
-    if not found:
-        return []
-    asked = [f"./{path}" for path in found]
-    return [
-        path[2:]
-        for path in git.paths("check-ignore", "--no-index", "--stdin", "-z", feed=asked, accept=(0, 1))
+    git, root = job.main_git, job.workspace.repository.root
+    text = Path(root, FILE).read_text("utf-8-sig", "surrogateescape")
+    patterns = Path(job.workspace.admin, "commission.include")
+    patterns.write_text(text, "utf-8", "surrogateescape")
+    search = ("--literal-pathspecs", "ls-files", "-z", "--others", "--ignored", f"--exclude-from={patterns}")
+
+    # First a rough look, which names a matching folder without walking it.
+    unsearched = {name for name in _DEPENDENCIES if name not in text}
+    rough = git.paths(*search, "--directory", *(f"--exclude={name}/" for name in unsearched))
+    tied = cache(partial(_is_tied_to_its_place, job))
+    places = [path for path in rough if unsearched.isdisjoint(path.split("/")) and not tied(path.rstrip("/"))]
+    found = [path for path in places if not path.endswith("/")]
+    folders = [path for path in places if path.endswith("/")]
+    for start in range(0, len(folders), 500):
+        found += git.paths(*search, "--", *folders[start : start + 500])
+
+    asked = [
+        f"./{path}"
+        for path in dict.fromkeys(found)
+        if not path.endswith("/") and not any(tied(str(parent)) for parent in Path(path).parents[:-1])
     ]
+    ignored = (
+        git.paths("check-ignore", "--no-index", "--stdin", "-z", feed=asked, accept=(0, 1)) if asked else []
+    )
+    return [path[2:] for path in ignored]
 
 
-def _walk(job: Job, path: str) -> Iterator[str]:
-    full = f"{job.workspace.repository.root}/{path}"
-    if os.path.islink(full) or os.path.isfile(full):
-        if not _is_tied_to_its_place(job, full):
-            yield path
-    elif os.path.isdir(full) and not _is_tied_to_its_place(job, full):
-        for name in sorted(os.listdir(full)):
-            yield from _walk(job, f"{path}/{name}")
-
-
-def _in_tied_folder(job: Job, path: str) -> bool:
-    root = job.workspace.repository.root
-    return any(_is_tied_to_its_place(job, f"{root}/{parent}") for parent in Path(path).parents[:-1])
-
-
-def _is_tied_to_its_place(job: Job, full: str) -> bool:
+def _is_tied_to_its_place(job: Job, path: str) -> bool:
     """A virtualenv would run the main checkout's code; another checkout or our own data is no file of it."""
-    if os.path.exists(f"{full}/pyvenv.cfg"):
+    full = f"{job.workspace.repository.root}/{path}"
+    if any(os.path.exists(f"{full}/{mark}") for mark in _ENVIRONMENTS):
         return True
     if os.path.islink(full):
         return False

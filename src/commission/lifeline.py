@@ -126,7 +126,7 @@ def own_environment(home: Home) -> dict[str, str]:
     environ = {name: value for name, value in os.environ.items() if name.startswith(kept)}
     if environ.get("PYTHONPATH"):
         environ["PYTHONPATH"] = ":".join(map(os.path.abspath, environ["PYTHONPATH"].split(":")))
-    return environ | {"COMMISSION_DB": home.db}
+    return environ | {"COMMISSION_DB": home.db, "PYTHONUTF8": "1"}
 
 
 def _turn(home: Home) -> Lock:

@@ -17,6 +17,8 @@ from commission.home import Home
 _WAITING = 2
 # Forking while a short call runs would slow it down, so a replacement waits for its end, or this long.
 _LULL = 0.03
+# Workers that keep dying before they get a call will not get better by being forked again.
+_MOST_IDLE_DEATHS = 20
 
 
 def serve(home: Home, load: Callable[[], Program]) -> NoReturn:
@@ -52,6 +54,7 @@ def serve(home: Home, load: Callable[[], Program]) -> NoReturn:
 
     waiting: set[int] = set()
     lull = True
+    idle_deaths = 0
     while True:
         while len(waiting) < (_WAITING if lull else 1):
             waiting.add(fork())
@@ -62,13 +65,17 @@ def serve(home: Home, load: Callable[[], Program]) -> NoReturn:
             os._exit(0)
         lull = taken not in ready or ended in ready
         if taken in ready:
+            idle_deaths = 0
             pids = os.read(taken, 4096)
             waiting -= {int.from_bytes(pids[start : start + 4], "big") for start in range(0, len(pids), 4)}
         if ended in ready:
             os.read(ended, 4096)
             with suppress(ChildProcessError):
                 while child := os.waitpid(-1, os.WNOHANG)[0]:
+                    idle_deaths += child in waiting
                     waiting.discard(child)
+            if idle_deaths > _MOST_IDLE_DEATHS:
+                os._exit(1)
             # The supervisor reads the time of the last call from here.
             with suppress(OSError):
                 os.utime(lifeline.pid_file(home))

@@ -65,6 +65,13 @@ def hold(session: Session, request: Request, task_id: str) -> Hold:
         if request.lease is not None and not request.attended:
             core.renew(session, task.id, task.claim.id, request.lease)
         return Hold(task.claim.id, task.claim.actor, took=False)
+    # An agent whose lease lapsed unnoticed must get its own claim back: it knows no other.
+    if (
+        not task.claim
+        and session.actor.claim
+        and core.renew(session, task.id, session.actor.claim, request.lease)
+    ):
+        return Hold(session.actor.claim, session.actor.name, took=False)
     try:
         claim = core.claim(session, task.id, request.lease).claim
     except Refusal as refusal:

@@ -104,6 +104,9 @@ def _make(session: Session, request: Request, task: Task | None) -> Iterator[Han
             if job is not None:
                 with session.reporter.step("undo"):
                     teardown.finish(session, job, never_used=True)
+                if request.new is not None:
+                    again = command("workspace", "up", job.workspace.task)
+                    session.reporter.note(f"{job.workspace.task} stays filed. To try it again: {again}")
             raise
 
 

@@ -10,9 +10,12 @@ _IN_MAIN_CHECKOUT = ("pre_up", "post_down")
 
 
 def listed(hooks: Hooks, name: str) -> list[Hook]:
-    """The hooks of this name, and last the `post_up` recipes that clean up after themselves there."""
-    implied = [hook for hook in hooks.post_up if hook.recipe and name in recipes.also(hook.recipe)]
-    return [*hooks.named(name), *(hook for hook in reversed(implied) if hook not in hooks.named(name))]
+    return [*hooks.named(name), *(hook for hook in implied(hooks, name) if hook not in hooks.named(name))]
+
+
+def implied(hooks: Hooks, name: str) -> list[Hook]:
+    """The `post_up` recipes that clean up after themselves as this hook."""
+    return [hook for hook in reversed(hooks.post_up) if hook.recipe and name in recipes.also(hook.recipe)]
 
 
 def run_all(job: Job, name: str) -> None:

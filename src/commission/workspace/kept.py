@@ -86,11 +86,11 @@ def keep(job: Job, survey: Survey) -> Kept:
         for path in paths:
             _link_tree(workspace.folder / path, aside / "files" / path)
         for name, listed in (("paths", paths), ("deleted", gone)):
-            (aside / name).write_bytes(b"".join(os.fsencode(path) + b"\0" for path in listed))
+            _write_to_disk(aside / name, b"".join(os.fsencode(path) + b"\0" for path in listed))
         if kept.unsaved and known:
             _link_tree(Path(workspace.admin), aside / "git")
             _pin(job, kept, aside)
-        (aside / "note.json").write_bytes(_NOTE.dump_json(kept, indent=1))
+        _write_to_disk(aside / "note.json", _NOTE.dump_json(kept, indent=1))
         aside.rename(kept.folder(job.home))
     except BaseException:
         shutil.rmtree(aside, ignore_errors=True)
@@ -112,6 +112,14 @@ def every(home: Home) -> list[Kept]:
     """Oldest first."""
     notes = Path(home.path("kept")).glob("[!.]*/note.json")
     return sorted((_NOTE.validate_json(note.read_bytes()) for note in notes), key=lambda kept: kept.at)
+
+
+def _write_to_disk(path: Path, data: bytes) -> None:
+    """The workspace is deleted next, so this must survive a power cut."""
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _exists(workspace: Workspace, path: str) -> bool:

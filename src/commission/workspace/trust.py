@@ -8,7 +8,7 @@ from pathlib import Path
 
 from commission.home import Home
 from commission.refusal import Code, Refusal, command
-from commission.workspace import files
+from commission.workspace import files, hooks
 from commission.workspace.config import FILE, Config, Hooks
 from commission.workspace.records import Repository
 
@@ -23,7 +23,10 @@ def commands(config: Config, only: Collection[str] | None = None) -> list[str]:
     workspace = config.workspace
     names = [name for name in Hooks.model_fields if only is None or name in only]
     lines = [f"{name}: {hook.label}" for name in names for hook in workspace.hooks.named(name)]
-    if only is None:
+    if only is not None:
+        implied = (hook for name in only for hook in hooks.implied(workspace.hooks, name))
+        lines += [f"post_up: {hook.label}" for hook in implied]
+    else:
         for name, service in workspace.services.items():
             lines.append(
                 f"service {name}: {service.run}" + ("" if service.cwd == "." else f" (in {service.cwd})")
