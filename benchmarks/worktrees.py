@@ -67,11 +67,21 @@ def _against_git(tree: str, label: str, rounds: int, targets: tuple[float, float
             samples["down"].append(b.time(COMMISSION, "workspace", "down", workspace["task"]))
             return seconds
 
+        def with_included_files() -> float:
+            # A pattern that may match at any depth, so that every folder has to be searched.
+            b.sh("echo '*.local' | tee .worktreeinclude > .git/info/exclude; echo A=1 | tee .env > a.local")
+            seconds = ours(pool=1)
+            b.sh("rm .worktreeinclude .git/info/exclude .env a.local")
+            return seconds
+
         trials = partial(ours, pool=0), partial(ours, pool=1), partial(ours, pool=1, before=move_base)
-        theirs, cold, warm, moved = medians(rounds, git, *trials)
+        theirs, cold, warm, moved, searched = medians(rounds, git, *trials, with_included_files)
     down, remove, status = (sorted(each)[len(each) // 2] for each in samples.values())
     yield faster(f"warm `up` against `git worktree add`, {label}", warm, theirs, targets[0])
-    yield faster(f"the same when the base has just moved, {label}", moved, theirs, targets[1])
+    yield faster(f"warm `up` when the base has just moved, {label}", moved, theirs, targets[1])
+    yield faster(
+        f"warm `up` with `.env` and a `.worktreeinclude` of `*.local`, {label}", searched, theirs, targets[0]
+    )
     yield within(f"`up` with an empty pool, {label}", cold, theirs, 1.25)
     yield faster(f"`down` against `git worktree remove`, {label}", down, remove, 4)
     if tree == "linux":

@@ -169,3 +169,14 @@ def test_values_reach_commands_intact_in_an_ascii_locale(shop):
     ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     assert shop.up("--new", "Déjà", env=ascii_only)["title"] == "Déjà"
     assert shop.run("ws", "exec", "shop-1", "--", "sh", "-c", "echo $NAME", env=ascii_only).stdout == "café\n"
+
+
+def test_anchored_include_patterns_match_only_where_they_are_anchored(served):
+    served.commit(
+        {".gitignore": "*.local\n", ".worktreeinclude": "\ufeff# Ours\r\n/a.local\r\napps/*/b.local\r\n"}
+    )
+    served.write(dict.fromkeys(["a.local", "deep/a.local", "apps/web/b.local", "apps/web/c.local"], ""))
+    assert {name for name in tree(served.up()["path"]) if name.endswith(".local")} == {
+        "a.local",
+        "apps/web/b.local",
+    }

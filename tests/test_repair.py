@@ -19,7 +19,12 @@ def test_doctor_on_a_healthy_machine_reports_versions_limits_and_disk_use(shop):
     report = shop.json("doctor")
     assert report["ok"]
     text = "\n".join(each["message"] for each in report["findings"])
-    for fact in (r"git version \d", r"1 workspaces use [\d.]+ kB", r"\d watches", "providers: .*worktree"):
+    for fact in (
+        r"git version \d",
+        r"workspaces: 1, using [\d.]+ kB",
+        r"\d watches",
+        "providers: .*worktree",
+    ):
         assert re.search(fact, text)
 
 

@@ -127,3 +127,22 @@ def test_log_of_a_chatty_service_is_turned_over(served):
     log = served.machine.data / "logs/workspaces/shop-1+chatty.log"
     eventually(lambda: b"".join(logfile.read(str(log))).endswith(b"end\n"))
     assert sum(each.stat().st_size for each in log.parent.iterdir()) < 2.1 * logfile.LIMIT
+
+
+def test_keeper_that_started_the_daemon_is_stopped_like_any_other_and_takes_nothing_along(new_machine):
+    shop = new_machine(daemon=True).repository()
+    hooks = {"post_up": ['sleep 600 & echo $! > "$OUT/$COMMISSION_TASK"']}
+    shop.configure(hooks=hooks, services={"worker": {"run": "sleep 600", "autostart": True}})
+    keeper = psutil.Process(shop.up()["services"][0]["pid"]).ppid()
+    kill(shop.daemon_pid())
+    eventually(
+        lambda: any(
+            "commission.commissiond" in each.cmdline()
+            for each in psutil.Process(keeper).children()
+            if alive(each.pid)
+        )
+    )
+    shop.up()
+    shop.json("workspace", "service", "stop", "worker", "shop-1")
+    assert not alive(keeper)
+    assert alive(pid_in(shop.out / "shop-2"))

@@ -72,7 +72,9 @@ def _matching(job: Job) -> list[str]:
 
     # First a rough look, which names a matching folder without walking it.
     unsearched = {name for name in _DEPENDENCIES if name not in text}
-    rough = git.paths(*search, "--directory", *(f"--exclude={name}/" for name in unsearched))
+    rough = git.paths(
+        *search, "--directory", *(f"--exclude={name}/" for name in unsearched), "--", *_starts(text)
+    )
     tied = cache(partial(_is_tied_to_its_place, job))
     places = [path for path in rough if unsearched.isdisjoint(path.split("/")) and not tied(path.rstrip("/"))]
     found = [path for path in places if not path.endswith("/")]
@@ -89,6 +91,13 @@ def _matching(job: Job) -> list[str]:
         git.paths("check-ignore", "--no-index", "--stdin", "-z", feed=asked, accept=(0, 1)) if asked else []
     )
     return [path[2:] for path in ignored]
+
+
+def _starts(patterns: str) -> list[str]:
+    """The top-level names that all matches lie under, if every pattern is anchored; else none."""
+    lines = [line.strip() for line in patterns.splitlines() if line.strip() and line[0] not in "#!"]
+    names = [line.removeprefix("/").partition("/")[0] if "/" in line.rstrip("/") else "*" for line in lines]
+    return names if all(name.strip(".") and set(name).isdisjoint("*?[\\") for name in names) else []
 
 
 def _is_tied_to_its_place(job: Job, path: str) -> bool:

@@ -138,7 +138,7 @@ def _workspaces(session: Session) -> _Check:
             yield _Problem(f"{each.path} is out of reach, or git no longer knows it", hint)
     for kind, chosen in (("workspaces", True), ("spares", False)):
         folders = [each.path for each in records if bool(each.task) == chosen]
-        yield f"{len(folders)} {kind} use {_size(sum(map(_disk_use, folders)))}"
+        yield f"{kind}: {len(folders)}, using {_size(sum(map(_disk_use, folders)))}"
 
 
 def _agents(session: Session) -> _Check:

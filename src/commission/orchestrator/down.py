@@ -33,7 +33,7 @@ def down(session: Session, task_id: str | None, *, force: bool = False) -> Remov
     found = session.state.for_task(task.id)
     core.authorize(session, task)
     if found:
-        if (os.environ.get(processes.MARKER) or "").startswith(found.id) and found.in_flux:
+        if processes.workspace_in(os.environ) == found.id and found.in_flux:
             raise Refusal(
                 Code.USAGE, "a hook cannot take its own workspace down", hint=command("workspace", "list")
             )

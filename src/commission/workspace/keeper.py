@@ -97,16 +97,16 @@ class Keeper:
         self._report((child, system.birthmark(child) or ""))
         while (code := _reap(child)) is None:
             if self.told_to_stop:
-                _stop_all_below(None)
+                _stop_all_below(environ, None)
             self._wait(relay, None)
         # A server that puts itself into the background lives on in what it left. Each exit wakes us.
-        left = _all_below() if service and code == 0 else []
+        left = _all_below(environ) if service and code == 0 else []
         while left and not self.told_to_stop:
             self._wait(relay, None)
             _reap(0)
-            left = [pid for pid in left if system.birthmark(pid)] or _all_below()
+            left = [pid for pid in left if system.birthmark(pid)] or _all_below(environ)
         relay.drain()
-        _stop_all_below(None if service else LEFTOVER_GRACE)
+        _stop_all_below(environ, None if service else LEFTOVER_GRACE)
         relay.drain()
         relay.close()
         stream.close()
@@ -172,19 +172,19 @@ def _reap(child: int) -> int | None:
     return code
 
 
-def _all_below() -> list[int]:
+def _all_below(environ: dict[str, str]) -> list[int]:
     if not system.has_children():
         return []
     from commission.workspace import processes
 
-    return [pid for pid in processes.below(os.getpid()) if system.birthmark(pid)]
+    return list(filter(system.birthmark, processes.below(os.getpid(), processes.workspace_in(environ))))
 
 
-def _stop_all_below(grace: float | None) -> None:
-    if _all_below():
+def _stop_all_below(environ: dict[str, str], grace: float | None) -> None:
+    if _all_below(environ):
         from commission.workspace import processes
 
-        processes.stop(_all_below, processes.GRACE if grace is None else grace)
+        processes.stop(lambda: _all_below(environ), processes.GRACE if grace is None else grace)
 
 
 def main() -> None:

@@ -93,7 +93,7 @@ def attached(
                     processes.stop(lambda: processes.family([child.pid]), LEFTOVER_GRACE)
         for relay in relays.values():
             relay.drain()
-        return child.wait(), processes.orphans(born)
+        return child.wait(), processes.orphans(born, environ)
 
 
 def _start_keeper(home: Home, orders: Mapping[str, object], what: str, started: Started) -> None:

@@ -6,7 +6,7 @@ Nothing here waits on a process: that would take the exit status from the parent
 import os
 import signal
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 
@@ -56,8 +56,20 @@ def family(roots: Iterable[int]) -> list[int]:
     return Tree().family(roots)
 
 
-def below(pid: int) -> list[int]:
-    return family([pid])[1:]
+def below(pid: int, workspace_id: str) -> list[int]:
+    """What a process has started or adopted for one workspace.
+
+    If it has started the daemon too, it may have adopted what the daemon ran for other workspaces.
+    """
+    tree = Tree()
+    found = tree.family([pid])[1:]
+    markers = ((each, system.variable_of(each, MARKER) or workspace_id) for each in found)
+    foreign = set(tree.family(each for each, marker in markers if not marker.startswith(workspace_id)))
+    return [each for each in found if each not in foreign]
+
+
+def workspace_in(environ: Mapping[str, str]) -> str:
+    return environ.get(MARKER, "").partition("/")[0]
 
 
 def group(leader: int) -> list[int]:
@@ -73,12 +85,12 @@ def start_time(pid: int) -> float:
     return psutil.Process(pid).create_time()
 
 
-def orphans(since: float) -> list[int]:
-    """What this process has adopted from a child that it started at `since`."""
+def orphans(since: float, environ: Mapping[str, str]) -> list[int]:
+    """What this process has adopted from a child that it started at `since`, in that environment."""
     if not system.LINUX or not system.has_children():
         return []
     adopted = []
-    for pid in below(os.getpid()):
+    for pid in below(os.getpid(), workspace_in(environ)):
         with suppress(psutil.Error):
             if start_time(pid) >= since:
                 adopted.append(pid)
@@ -89,13 +101,14 @@ def of_agent(workspace: Workspace) -> list[int]:
     agent = workspace.agent
     if not agent or not agent.launched:
         return []
-    kept = below(agent.keeper.pid) if agent.process and agent.keeper and agent.keeper.here else []
+    kept = [each for pid in _pids([agent.keeper]) if agent.process for each in below(pid, workspace.id)]
     return kept + family([*_pids([agent.process]), *marked(f"{workspace.id}/{agent.run}")])
 
 
 def of_service(workspace: Workspace, run: ServiceRun) -> list[int]:
     """With its keeper, which would start it again."""
-    return family([*_pids([run.keeper, *run.members]), *marked(f"{workspace.id}/{run.id}")])
+    kept = [each for pid in _pids([run.keeper]) for each in (pid, *below(pid, workspace.id))]
+    return kept + family([*_pids(run.members), *marked(f"{workspace.id}/{run.id}")])
 
 
 def of_workspace(workspace: Workspace) -> list[int]:
@@ -105,9 +118,8 @@ def of_workspace(workspace: Workspace) -> list[int]:
     """
     taken = {port for port in workspace.ports.values() if not ports.is_free(port)}
     servers = [pid for pid in standing_in(workspace) if _listens(pid, taken)] if taken else []
-    services = [each for run in workspace.services.values() for each in (run.keeper, *run.members)]
-    known = _pids([*workspace.strays, *services])
-    found = of_agent(workspace) + family([*marked(f"{workspace.id}/"), *known, *servers])
+    found = [pid for run in workspace.services.values() for pid in of_service(workspace, run)]
+    found += of_agent(workspace) + family([*marked(f"{workspace.id}/"), *_pids(workspace.strays), *servers])
     watched = _pids([workspace.agent.process]) if workspace.agent and not workspace.agent.launched else []
     return [pid for pid in found if pid not in watched]
 
@@ -126,12 +138,14 @@ def stop(find: Finder, grace: float = GRACE) -> int:
     seen: set[Process] = set()
     spared: set[int] = set()
     started = time.monotonic()
-    while pids := set(find()):
+    while pids := dict.fromkeys(find()):
         spared = spared or ancestry()
-        fresh = {process for pid in pids - spared if (process := Process.of(pid))} - seen
+        # In the order found, parents first: one that sees its child die may leave without cleaning up.
+        found = (Process.of(pid) for pid in pids if pid not in spared)
+        fresh = [process for process in found if process and process not in seen]
         if not fresh:
             break
-        seen |= fresh
+        seen.update(fresh)
         # What appears during the grace is stopped in the next round, with what grace is left.
         _signal(fresh, signal.SIGTERM)
         _signal(fresh, signal.SIGCONT)
@@ -144,15 +158,18 @@ def stop(find: Finder, grace: float = GRACE) -> int:
 
 
 def wait(processes: Iterable[Process | None], seconds: float) -> bool:
-    return _end({each for each in processes if each}, time.monotonic() + seconds)
+    return _end([each for each in processes if each], time.monotonic() + seconds)
 
 
 def ancestry() -> set[int]:
-    """This process, its caller, and all above them."""
+    """This process, its caller, and all above them. Not whoever happened to start the daemon."""
     pids = {os.getpid(), caller.pid()}
     for pid in list(pids):
         with suppress(psutil.Error):
-            pids.update(parent.pid for parent in psutil.Process(pid).parents())
+            process: psutil.Process | None = psutil.Process(pid)
+            while process and _module(process.pid) != lifeline.MODULE:
+                pids.add(process.pid)
+                process = process.parent()
     return pids
 
 
@@ -166,7 +183,7 @@ def _signal(processes: Iterable[Process], number: int) -> None:
             os.kill(pid, number)
 
 
-def _end(processes: set[Process], deadline: float) -> bool:
+def _end(processes: list[Process], deadline: float) -> bool:
     pause = 0.001
     while any(each.here for each in processes):
         if time.monotonic() >= deadline:
@@ -177,10 +194,15 @@ def _end(processes: set[Process], deadline: float) -> bool:
 
 
 def is_commission(pid: int) -> bool:
+    return _module(pid) in (lifeline.MODULE, KEEPER_MODULE)
+
+
+def _module(pid: int) -> str:
+    """What a process runs, if it was started as `lifeline.python` starts them."""
     try:
-        return psutil.Process(pid).cmdline()[3:4] in ([lifeline.MODULE], [KEEPER_MODULE])
+        return "".join(psutil.Process(pid).cmdline()[3:4])
     except psutil.Error:
-        return False
+        return ""
 
 
 def _listens(pid: int, ports: set[int]) -> bool:

@@ -68,7 +68,7 @@ def run(
         born = processes.start_time(child.pid) if follow_orphans else None
 
         def adopted() -> list[int]:
-            return [] if born is None else processes.orphans(born)
+            return [] if born is None else processes.orphans(born, environ)
 
         code = None
         try:

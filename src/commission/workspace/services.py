@@ -80,7 +80,7 @@ def start(job: Job, name: str) -> bool:
     # If its keeper is killed, these are still known, whatever they have done to hide.
     run = job.workspace.services[name]
     members = filter(None, map(Process.of, processes.of_service(job.workspace, run)))
-    _record(job, name, replace(run, members=tuple(members)))
+    _record(job, name, replace(run, members=tuple(each for each in members if each != run.keeper)))
     return True
 
 
