@@ -51,7 +51,7 @@ def within(what: str, ours: float, theirs: float, target: float) -> Row:
 
 
 def at_most(what: str, value: float, target: float, unit: str) -> Row:
-    return Row(what, f"{value:.2f} {unit}", "", "", f"≤ {target} {unit}", value <= target)
+    return Row(what, f"{value:.3g} {unit}", "", "", f"≤ {target} {unit}", value <= target)
 
 
 def medians(rounds: int, *trials: Trial) -> list[float]:

@@ -115,3 +115,9 @@ def test_commands_run_only_once_a_person_has_trusted_them(shop):
     assert shop.refused("untrusted", "workspace", "down", "shop-1")["missing"] == ["pre_down: true"]
     shop.configure(env={"set": {"BASH_ENV": "./evil"}}, trust=False)
     shop.refused("untrusted", "workspace", "up", "--new", "A task")
+
+
+def test_unknown_recipe_is_refused_before_a_task_is_filed(served):
+    served.configure(hooks={"setup": [{"recipe": "yarn"}]})
+    assert "npm, pip" in served.refused("bad_config", "workspace", "up", "--new", "A task")["message"]
+    assert served.json("list") == []

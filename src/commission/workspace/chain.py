@@ -31,6 +31,7 @@ def _hook_step(name: str, prepare: Callable[[Job], Result | None], order: int, *
         provides=[name],
         requires=requires,
         wanted=lambda job: bool(job.config.hooks.named(name)),
+        check=lambda job: hooks.require_recipes(job, name),
         ahead=name == "setup",
         order=order,
     )

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from commission.refusal import Code, Refusal, command
 from commission.workspace import envfiles, environment, envwriter, recipes
 from commission.workspace.config import Hook, Hooks
 from commission.workspace.job import Job
@@ -18,6 +19,12 @@ def implied(hooks: Hooks, name: str) -> list[Hook]:
     return [hook for hook in reversed(hooks.post_up) if hook.recipe and name in recipes.also(hook.recipe)]
 
 
+def require_recipes(job: Job, name: str) -> None:
+    for hook in job.config.hooks.named(name):
+        if hook.recipe:
+            recipes.named(hook.recipe)
+
+
 def run_all(job: Job, name: str) -> None:
     for hook in listed(job.config.hooks, name):
         run(job, name, hook)
@@ -26,6 +33,10 @@ def run_all(job: Job, name: str) -> None:
 def run(job: Job, name: str, hook: Hook) -> None:
     top = job.workspace.repository.root if name in _IN_MAIN_CHECKOUT else job.workspace.path
     script = [str(recipes.named(hook.recipe).path), name] if hook.recipe else ["-c", hook.run or ""]
+    cwd = Path(top, hook.cwd)
+    if not cwd.is_dir():
+        message = f"{name} hook `{job.mask(hook.label)}` cannot start: there is no folder {cwd}"
+        raise Refusal(Code.HOOK_FAILED, message, hint=command("doctor"))
     # Deleted with the worktree, should we die before we have read it.
     exports = Path(job.workspace.admin, "commission.export")
     extra = {}
@@ -33,7 +44,6 @@ def run(job: Job, name: str, hook: Hook) -> None:
         exports.touch(0o600)
         extra["COMMISSION_EXPORT"] = str(exports)
     try:
-        cwd = Path(top, hook.cwd)
         job.run(name, ["/bin/sh", *script], label=hook.label, cwd=cwd, timeout=hook.timeout, variables=extra)
         values = envfiles.variables(envfiles.read(exports), exports) if extra else {}
     finally:
