@@ -1,3 +1,5 @@
+import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -96,3 +98,15 @@ def test_work_written_while_the_agent_is_being_stopped_makes_down_refuse(served)
     assert served.refused("unsaved_work", "workspace", "down", "shop-1")["missing"] == [
         "untracked: words.txt"
     ]
+
+
+@pytest.mark.parametrize("folder", ["private", "private.log"])
+def test_folder_that_cannot_be_read_is_not_deleted(new_machine, folder):
+    shop = new_machine(daemon=False).repository()
+    path = shop.up()["path"]
+    shop.sh(f"mkdir {folder}; echo work > {folder}/file; chmod 0 {folder}", cwd=path)
+    # Root reads anything, unless it gives that power up.
+    powerless = "setpriv --bounding-set=-dac_override,-dac_read_search" if os.geteuid() == 0 else ""
+    refusal = json.loads(shop.sh(f"{powerless} commission ws down shop-1 --force --json || true"))["error"]
+    shop.sh(refusal["hint"])
+    assert Path(path, folder, "file").read_text() == "work\n"

@@ -14,7 +14,7 @@ from commission.home import Home
 from commission.refusal import Code, Refusal, command
 from commission.workspace import lookups
 from commission.workspace.ballast import drop_ballast
-from commission.workspace.records import FOLDER_PREFIX, Repository, Workspace
+from commission.workspace.records import FOLDER_PREFIX, Repository, Workspace, may_be_in_flux
 from commission.workspace.reporter import Reporter
 
 if TYPE_CHECKING:
@@ -160,13 +160,8 @@ class Session:
         self._actor = actor
 
     def clear_up_if_need_be(self) -> None:
-        """Let even a task command finish what a dead one left half done. Most calls pay for one read."""
-        try:
-            with open(self.home.path("workspaces.json"), "rb", buffering=0) as file:
-                state = file.readall()
-        except OSError:
-            return
-        if b'"preparing"' in state or b'"removing"' in state or b'"busy":' in state:
+        """Let even a task command finish what a dead one left half done."""
+        if may_be_in_flux(self.home):
             from commission.orchestrator import teardown
 
             teardown.recover(self)

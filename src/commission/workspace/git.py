@@ -94,6 +94,11 @@ class Git:
         return result.code, b"".join(out), b"".join(err)
 
     def run(self, *args: str, feed: bytes | None = None, accept: tuple[int, ...] = (0,)) -> bytes:
+        return self.run_with_warnings(*args, feed=feed, accept=accept)[0]
+
+    def run_with_warnings(
+        self, *args: str, feed: bytes | None = None, accept: tuple[int, ...] = (0,)
+    ) -> tuple[bytes, bytes]:
         code, out, err = self.attempt(*args, feed=feed)
         if code not in accept:
             # A checkout does not say why it could not write, and has freed the room again by now.
@@ -105,7 +110,7 @@ class Git:
                 f"git {shlex.join(args[:8])} failed in {self.folder}:\n{reason}",
                 hint=shlex.join(["git", "-C", self.folder, "status"]),
             )
-        return out
+        return out, err
 
     def text(self, *args: str, feed: bytes | None = None) -> str:
         return os.fsdecode(self.run(*args, feed=feed)).removesuffix("\n")

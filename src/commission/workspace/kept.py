@@ -8,6 +8,7 @@ kept/NAME/git/        the worktree's admin folder: index, HEAD, a rebase's state
 
 import os
 import re
+import shlex
 import shutil
 import stat
 import time
@@ -17,6 +18,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from commission.home import Home
+from commission.refusal import Code, Refusal
 from commission.workspace import files, lookups, trash
 from commission.workspace.git import Git
 from commission.workspace.job import Job
@@ -92,9 +94,15 @@ def keep(job: Job, survey: Survey) -> Kept:
             _pin(job, kept, aside)
         _write_to_disk(aside / "note.json", _NOTE.dump_json(kept, indent=1))
         aside.rename(kept.folder(job.home))
-    except BaseException:
+    except PermissionError as error:
+        raise Refusal(
+            Code.UNSAVED_WORK,
+            f"cannot keep {error.filename}, which you may not read. If another user owns it, as a container "
+            "may, take it over or delete it as that user",
+            hint=shlex.join(["chmod", "-R", "u+rwX", str(error.filename)]),
+        ) from None
+    finally:
         shutil.rmtree(aside, ignore_errors=True)
-        raise
     return kept
 
 

@@ -6,6 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from commission import system
+from commission.home import Home
 from commission.locks import Lock
 
 # Folder names start with this. git names a worktree's admin folder after its folder.
@@ -176,3 +177,17 @@ class Workspace:
 
 def new_id() -> str:
     return FOLDER_PREFIX + os.urandom(4).hex()
+
+
+def state_path(home: Home) -> str:
+    return home.path("workspaces.json")
+
+
+def may_be_in_flux(home: Home) -> bool:
+    """Whether any task's workspace might be, judged without the cost of parsing the state file."""
+    try:
+        with open(state_path(home), "rb", buffering=0) as file:
+            state = file.readall()
+    except OSError:
+        return False
+    return any(f'"{word}"'.encode() in state for word in (Phase.PREPARING, Phase.REMOVING, "busy"))

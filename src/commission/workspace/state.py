@@ -14,7 +14,7 @@ from commission.locks import Lock
 from commission.refusal import Code, Refusal, command, is_disk_full
 from commission.workspace import files
 from commission.workspace.ballast import drop_ballast
-from commission.workspace.records import FOLDER_PREFIX, Workspace
+from commission.workspace.records import FOLDER_PREFIX, Workspace, state_path
 
 VERSION = 1
 
@@ -38,7 +38,7 @@ class State:
 
     def __init__(self, home: Home, git_dirs: Callable[[], Iterable[str]]) -> None:
         self.home = home
-        self.path = home.path("workspaces.json")
+        self.path = state_path(home)
         self._git_dirs = git_dirs
         self._raw = b""
         self._records: dict[str, Workspace] = {}

@@ -25,6 +25,7 @@ _OPERATIONS = {
     "sequencer": "a series of picks",
     "BISECT_LOG": "a bisection",
 }
+_UNREADABLE = re.compile(rb"could not open directory '(.*)/': Permission denied")
 # In `ls-files -v --stage`: entries that git was told not to look at, and nested repositories.
 _UNWATCHED = re.compile(rb"\0([a-zS]) 100\d\d\d (\w+) 0\t([^\0]*)")
 _GITLINK = re.compile(rb" 160000 \w+ \d\t([^\0]*)")
@@ -91,7 +92,10 @@ def _survey_tree(
     git: Git, prefix: str, workspace: Workspace, disposables: _Disposables, survey: Survey
 ) -> None:
     options = ("--porcelain", "-z", "--no-renames", "-uall", "--ignored=matching", "--ignore-submodules=none")
-    lines = git.paths("status", *options)
+    listing, complaints = git.setting(LC_ALL="C").run_with_warnings("status", *options)
+    lines = os.fsdecode(listing).split("\0")[:-1]
+    # git only warns of a folder that it cannot read, and there may be work in it.
+    survey.untracked.extend(prefix + os.fsdecode(path) for path in _UNREADABLE.findall(complaints))
     # A cache that ignores itself, as a virtualenv does, is listed by its contents.
     closed = (line[3:].removesuffix(".gitignore") for line in lines if re.match(r"!! .*/\.gitignore$", line))
     caches = tuple(f"!! {folder}" for folder in closed if f"{git.folder}/{folder[:-1]}" in disposables)
@@ -138,7 +142,8 @@ def _touched(workspace: Workspace, path: str, disposables: _Disposables) -> Iter
         return
     folder = stat.S_ISDIR(status.st_mode)
     # What is older than the workspace was moved in. So may have been anything in a folder that changed.
-    if not workspace.born_ns <= status.st_ctime_ns < workspace.ready_ns:
+    touched = not workspace.born_ns <= status.st_ctime_ns < workspace.ready_ns
+    if touched or (folder and not os.access(full, os.R_OK | os.X_OK)):
         if folder or stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
             yield path
     elif folder:
