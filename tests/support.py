@@ -16,6 +16,7 @@ import psutil
 
 BIN = Path(sys.executable).parent
 COMMISSION = str(BIN / "commission")
+DAEMON, KEEPER = "-m commission.commissiond", "-m commission.workspace.keeper"
 # Far beyond what anything takes on a loaded machine; it only keeps a broken test from hanging.
 PATIENCE = 60
 
@@ -40,6 +41,12 @@ def kill(*pids):
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
     eventually(lambda: not any(map(alive, pids)))
+
+
+def freeze(*pids):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGSTOP)
 
 
 def pid_in(path):
@@ -106,6 +113,20 @@ class Machine:
                 if process.environ().get("HOME") == self.env["HOME"]:
                     found.append(process)
         return found
+
+    def running(self, words=""):
+        """The pid and parent of each process whose command line has these words."""
+        found = {}
+        for process in self.processes():
+            with suppress(psutil.Error):
+                if words in " ".join(process.cmdline()):
+                    found[process.pid] = process.ppid()
+        return found
+
+    def lose_power(self):
+        """End everything, with no chance for one process to react to another's death."""
+        freeze(*self.running())
+        self.shut_down()
 
     def shut_down(self):
         # Keepers bring the daemon back, so go round until nothing is left.

@@ -83,9 +83,7 @@ def test_agent_log_and_lease_outlive_a_killed_daemon(served):
 
 def test_lease_lapses_when_everything_is_killed(served):
     path = served.detach(STAY, *SHORT)["path"]
-    for process in served.machine.processes():
-        process.suspend()
-    served.machine.shut_down()
+    served.machine.lose_power()
     eventually(lambda: served.ready_ids() == ["shop-1"])
     assert served.json("show", "shop-1")["status"] == "in_progress"
     assert served.machine.processes() == []

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support import eventually, kill
+from support import DAEMON, KEEPER, eventually, kill
 
 ROUNDS = int(os.environ.get("CRASH_ROUNDS", "32"))
 SHARDS = 4
@@ -25,26 +25,12 @@ HOOKS = {
 def victims(shop, who, client):
     if who == "client":
         return [client.pid]
-    ours = {}
-    for process in shop.machine.processes():
-        with suppress(psutil.Error):
-            ours[process.pid] = (" ".join(process.cmdline()), process.ppid())
     if who == "keeper":
-        return [pid for pid, (line, _) in ours.items() if "workspace.keeper" in line]
-    daemon = {pid: parent for pid, (line, parent) in ours.items() if "commissiond" in line}
+        return list(shop.machine.running(KEEPER))
+    daemon = shop.machine.running(DAEMON)
     if who == "daemon":
         return [pid for pid, parent in daemon.items() if parent not in daemon]
-    return [pid for pid, parent in daemon.items() if daemon.get(parent) in daemon] + working(shop)
-
-
-def working(shop):
-    """A worker that is serving a call stands in its caller's folder."""
-    found = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if "commission.commissiond" in process.cmdline() and process.cwd() == str(shop.root):
-                found.append(process.pid)
-    return found
+    return [pid for pid, parent in daemon.items() if daemon.get(parent) in daemon]
 
 
 def at_rest(shop):
@@ -114,7 +100,7 @@ def test_next_command_finishes_or_undoes_whatever_was_killed(served, shard):
     shop.configure(pool=0, hooks=HOOKS)
     eventually(lambda: shop.json("workspace", "warm") and not shop.records())
     shop.assert_nothing_left()
-    assert not [each for each in shop.machine.processes() if "commission.workspace.keeper" in each.cmdline()]
+    assert not shop.machine.running(KEEPER)
     print(f"workspace stood after {outcomes[True]} crashes, and not after {outcomes[False]}")
 
 
@@ -135,7 +121,7 @@ def test_down_that_was_killed_in_its_hook_leaves_the_workspace_and_not_the_hook(
     path = shop.up()["path"]
     shop.run("workspace", "down", "shop-1", code=None)
     assert [each["path"] for each in shop.json("workspace", "list")] == [path]
-    assert not [each for each in shop.machine.processes() if each.name() == "sleep"]
+    assert not shop.machine.running("sleep 600")
 
 
 def test_agent_whose_keeper_was_killed_is_still_settled(served):

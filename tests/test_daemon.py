@@ -7,10 +7,8 @@ import sys
 from functools import partial
 from pathlib import Path
 
-import psutil
-
 import commission
-from support import COMMISSION, alive, at_once, eventually, kill, pid_in
+from support import COMMISSION, DAEMON, alive, at_once, eventually, freeze, kill, pid_in
 
 
 def test_workspace_commands_start_one_daemon_and_task_commands_none(new_machine):
@@ -18,10 +16,8 @@ def test_workspace_commands_start_one_daemon_and_task_commands_none(new_machine)
     shop.add()
     assert shop.json("daemon", "status")["running"] is False
     at_once([shop.up] * 4)
-    daemon = psutil.Process(shop.daemon_pid())
-    family = {daemon, *daemon.children(recursive=True)}
-    daemons = [each for each in shop.machine.processes() if each.ppid() not in {one.pid for one in family}]
-    assert [each for each in daemons if "commission.commissiond" in each.cmdline()] == [daemon]
+    family = shop.machine.running(DAEMON)
+    assert [pid for pid, parent in family.items() if parent not in family] == [shop.daemon_pid()]
     assert shop.json("daemon", "stop")["running"] is False
     eventually(lambda: not shop.machine.processes())
 
@@ -99,10 +95,10 @@ def test_call_whose_worker_died_is_not_run_again(served):
 
 def test_commands_work_when_the_daemon_is_dead_or_frozen(served):
     served.add()
-    family = psutil.Process(served.daemon_pid()).children(recursive=True)
-    for process in (*family, *family[0].children()):
-        if alive(process.pid):
-            process.suspend()
+    daemon = served.daemon_pid()
+    # Twice, for a worker that the fork server made before it froze.
+    for _ in range(2):
+        freeze(*served.machine.running(DAEMON).keys() - {daemon})
     assert served.add() == "shop-2"
     served.machine.shut_down()
     assert served.add() == "shop-3"

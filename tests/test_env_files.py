@@ -101,7 +101,7 @@ def test_exec_passes_input_on_and_ends_when_its_reader_does(shop):
     assert shop.sh("echo abc | commission ws exec shop-1 -- tr a-c A-C") == "ABC"
     assert shop.sh("commission ws exec shop-1 -- yes | head -1") == "y"
     shop.refused("cannot_start", "workspace", "exec", "shop-1", "--", "no-such-program")
-    eventually(lambda: not [each for each in shop.machine.processes() if each.name() == "yes"])
+    eventually(lambda: not shop.machine.running("yes"))
 
 
 def test_included_files_must_match_and_be_ignored(shop):

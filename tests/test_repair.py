@@ -124,9 +124,7 @@ def test_moved_repository_keeps_its_tasks_workspaces_and_trust_and_a_copy_does_n
 def test_after_a_reboot_a_reused_pid_is_not_signalled_and_the_task_is_free(served):
     served.configure(services={"worker": {"run": "sleep 600", "autostart": True}})
     served.detach("exec sleep 600")
-    for process in served.machine.processes():
-        process.suspend()
-    served.machine.shut_down()
+    served.machine.lose_power()
     with subprocess.Popen(["sleep", "600"], env=served.machine.env) as stranger:
         state = served.machine.data / "workspaces.json"
         text = re.sub(r'"pid":\d+', f'"pid":{stranger.pid}', state.read_text())

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from commission.workspace import logfile
-from support import alive, eventually, kill, pid_in
+from support import DAEMON, alive, eventually, kill, pid_in
 
 SERVER = f'{sys.executable} -m http.server --bind 127.0.0.1 "$PORT"'
 
@@ -135,13 +135,7 @@ def test_keeper_that_started_the_daemon_is_stopped_like_any_other_and_takes_noth
     shop.configure(hooks=hooks, services={"worker": {"run": "sleep 600", "autostart": True}})
     keeper = psutil.Process(shop.up()["services"][0]["pid"]).ppid()
     kill(shop.daemon_pid())
-    eventually(
-        lambda: any(
-            "commission.commissiond" in each.cmdline()
-            for each in psutil.Process(keeper).children()
-            if alive(each.pid)
-        )
-    )
+    eventually(lambda: keeper in shop.machine.running(DAEMON).values())
     shop.up()
     shop.json("workspace", "service", "stop", "worker", "shop-1")
     assert not alive(keeper)
