@@ -21,6 +21,7 @@ _LATE_IMPORTS = (
     "commission.workspace.state",
     "commission.workspace.repositories",
 )
+_WARM_UPS = 10
 _CALLS = (["add", "A task", "--json"], ["ready"], ["next", "--claim"], ["show", "scratch-1"])
 
 
@@ -40,13 +41,16 @@ class _Scratch(Session):
 
 
 def preload() -> None:
-    """In the fork server, which must not open SQLite."""
+    """In the fork server. It may not open a store's file, whose locks would not survive a fork."""
     for name in _LATE_IMPORTS:
         importlib.import_module(name)
     app.whole()
     registry.installed()
     Config.model_validate({})
     Config.model_validate({"workspace": {"hooks": {"setup": ["true"]}, "env": {"files": [".env"]}}})
+    # Python fills its caches and specialises its code over the first runs. Done here, that is done once.
+    for _ in range(_WARM_UPS):
+        rehearse()
 
 
 def rehearse() -> None:
