@@ -7,7 +7,7 @@ from functools import partial
 from harness import COMMISSION, PYTHON, Row, bench, medians, within
 
 _CALLS = {
-    "ready": (["ready", "--limit", "20"], 1.5),
+    "ready": (["ready"], 1.5),
     "show": (["show", "shop-500"], 1.5),
     "add": (["add", "A task"], 1.8),
     "next --claim": (["next", "--claim"], 1.8),

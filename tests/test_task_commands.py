@@ -99,3 +99,15 @@ def test_init_proposes_hooks_from_lock_files_and_overwrites_nothing(shop):
     path.write_text("{}")
     assert not shop.json("init")["written"]
     assert path.read_text() == "{}"
+
+
+def test_table_is_one_page_and_says_so_while_json_is_whole(served):
+    for _ in range(21):
+        served.add()
+    page = served.run("ready")
+    assert (page.stdout.count("shop-"), page.stderr) == (
+        20,
+        "These are the first 20. --limit 0 prints all.\n",
+    )
+    assert served.run("ready", "--limit", 0).stdout.count("shop-") == len(served.json("ready")) == 21
+    assert len(served.json("list", "--limit", 3)) == 3

@@ -1,20 +1,28 @@
 """Commands on the task graph."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from commission import core
-from commission.cli import render
+from commission.cli import render, terminal
 from commission.cli.options import JsonFlag, Lease, TaskArg, seconds, session, show, task_ids
-from commission.core import Change, Status, TaskType
+from commission.core import Change, Status, Task, TaskType
 
 app = typer.Typer()
 
-Limit = Annotated[int, typer.Option(min=0, metavar="N", help="The most tasks to print. 0 prints all.")]
+Limit = Annotated[
+    int | None,
+    typer.Option(
+        min=0, metavar="N", help="The most tasks to print; 0 prints all. Default: a page, or all as JSON."
+    ),
+]
 Message = Annotated[str | None, typer.Option("--message", "-m", metavar="WHY", help="A reason, for the log.")]
 
 _PANEL = "Tasks"
+_READY_PAGE, _LIST_PAGE = 20, 100
 
 
 @app.command(rich_help_panel=_PANEL)
@@ -56,22 +64,18 @@ def add(
 @app.command("list", rich_help_panel=_PANEL)
 def list_tasks(
     finished: Annotated[bool, typer.Option("--all", help="Done and cancelled tasks too.")] = False,
-    limit: Limit = 0,
+    limit: Limit = None,
     as_json: JsonFlag = False,
 ) -> None:
     """List unfinished tasks."""
-    tasks = core.list_tasks(session(), finished=finished, limit=limit)
-    show(tasks, as_json, lambda tasks: render.task_table(tasks, "No tasks. File one: commission add TITLE"))
+    fetch = partial(core.list_tasks, session(), finished=finished)
+    _show_page(fetch, limit, _LIST_PAGE, as_json, "No tasks. File one: commission add TITLE")
 
 
 @app.command(rich_help_panel=_PANEL)
-def ready(limit: Limit = 0, as_json: JsonFlag = False) -> None:
+def ready(limit: Limit = None, as_json: JsonFlag = False) -> None:
     """List the tasks that can be started now, best first."""
-    show(
-        core.ready(session(), limit=limit),
-        as_json,
-        lambda tasks: render.task_table(tasks, "No task is ready."),
-    )
+    _show_page(partial(core.ready, session()), limit, _READY_PAGE, as_json, "No task is ready.")
 
 
 @app.command("show", rich_help_panel=_PANEL)
@@ -145,6 +149,18 @@ def cancel(
 def reopen(task: TaskArg = None, message: Message = None, as_json: JsonFlag = False) -> None:
     """Put a finished task, or one in review, back among the open ones."""
     _show_change(core.transition(session(), session().task_id(task), Status.OPEN, reason=message), as_json)
+
+
+def _show_page(
+    fetch: Callable[..., list[Task]], limit: int | None, page: int, as_json: bool, empty: str
+) -> None:
+    if as_json or limit is not None:
+        show(fetch(limit=limit or 0), as_json, lambda tasks: render.task_table(tasks, empty))
+        return
+    tasks = fetch(limit=page + 1)
+    render.task_table(tasks[:page], empty)
+    if tasks[page:]:
+        terminal.say(f"These are the first {page}. --limit 0 prints all.")
 
 
 def _show_change(change: Change, as_json: bool) -> None:
