@@ -29,6 +29,8 @@ CHANGES = {
     "lock file": lambda shop: shop.commit({"lock": "two"}),
     "env file": lambda shop: shop.write({".env": "MODE=new\n"}),
     "included files": lambda shop: shop.sh("echo changed > a.local; rm -r gone; echo c > c.local"),
+    "included file in a deep folder": lambda shop: shop.write({"gone/new.local": ""}),
+    "ignore rules": lambda shop: shop.sh("echo '!b.local' >> .gitignore"),
     "added hook": lambda shop: shop.configure(pool=1, hooks={"setup": [INSTALL, BUILD, "touch more.log"]}),
     "changed hook": lambda shop: shop.configure(pool=1, hooks={"setup": ["touch other.log"]}),
     "no hooks": lambda shop: shop.configure(pool=1),

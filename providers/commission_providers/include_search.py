@@ -1,0 +1,103 @@
+"""Finding the files of the main checkout that `.worktreeinclude` names."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from functools import cache, partial
+from pathlib import Path
+
+from commission.workspace import files
+from commission.workspace.job import Job
+
+FILE = ".worktreeinclude"
+
+# Searching these takes longer than all the rest of `up`, so that happens only if the file names them.
+_DEPENDENCIES = ("node_modules", ".venv")
+# What marks a folder whose programs have its own path written into them.
+_ENVIRONMENTS = ("pyvenv.cfg", "conda-meta")
+
+
+def matching(job: Job) -> list[str]:
+    """The files that match and that git ignores."""
+    text = Path(job.workspace.repository.root, FILE).read_text("utf-8-sig", "surrogateescape")
+    asked = [f"./{path}" for path in _candidates(job, text)]
+    if not asked:
+        return []
+    ignored = job.main_git.paths("check-ignore", "--no-index", "--stdin", "-z", feed=asked, accept=(0, 1))
+    return [path[2:] for path in ignored]
+
+
+def _candidates(job: Job, text: str) -> list[str]:
+    """A spare remembers its search, until the index changes or some folder gains or loses a name."""
+    repository = job.workspace.repository
+    key = [text, files.signature(f"{repository.git_dir}/index")]
+    known = job.recall("include-search")
+    if known and known["key"] == key and known["times"] == _change_times(repository.root, known["folders"]):
+        return list(known["found"])
+    unsearched = {name for name in _DEPENDENCIES if name not in text}
+    if job.workspace.task or _starts(text):
+        return _search(job, text, unsearched)
+    folders = list(_folders(repository.root, unsearched | {".git"}))
+    times = _change_times(repository.root, folders)
+    # Let the file system's clock move on: a change is then either seen by the search, or shows in a time.
+    time.sleep(0.02 if any(each % 10**9 for each in times) else 2.0)
+    found = _search(job, text, unsearched)
+    if times:
+        job.remember("include-search", {"key": key, "folders": folders, "times": times, "found": found})
+    return found
+
+
+def _folders(root: str, skipped: set[str]) -> Iterator[str]:
+    for folder, below, _ in os.walk(root):
+        below[:] = [name for name in below if name not in skipped]
+        yield "." + folder.removeprefix(root)
+
+
+def _change_times(root: str, folders: Iterable[str]) -> list[int]:
+    """Empty if a folder is gone."""
+    top = os.open(root, os.O_RDONLY)
+    try:
+        return [os.lstat(folder, dir_fd=top).st_ctime_ns for folder in folders]
+    except OSError:
+        return []
+    finally:
+        os.close(top)
+
+
+def _search(job: Job, text: str, unsearched: set[str]) -> list[str]:
+    git = job.main_git
+    patterns = Path(job.workspace.admin, "commission.include")
+    patterns.write_text(text, "utf-8", "surrogateescape")
+    search = ("--literal-pathspecs", "ls-files", "-z", "--others", "--ignored", f"--exclude-from={patterns}")
+
+    # First a rough look, which names a matching folder without walking it.
+    left_out = (f"--exclude={name}/" for name in unsearched)
+    rough = git.paths(*search, "--directory", *left_out, "--", *_starts(text))
+    tied = cache(partial(_is_tied_to_its_place, job))
+    places = [path for path in rough if unsearched.isdisjoint(path.split("/")) and not tied(path.rstrip("/"))]
+    found = [path for path in places if not path.endswith("/")]
+    folders = [path for path in places if path.endswith("/")]
+    for start in range(0, len(folders), 500):
+        found += git.paths(*search, "--", *folders[start : start + 500])
+    return [
+        path
+        for path in dict.fromkeys(found)
+        if not path.endswith("/") and not any(tied(str(parent)) for parent in Path(path).parents[:-1])
+    ]
+
+
+def _starts(patterns: str) -> list[str]:
+    """The top-level names that all matches lie under, if every pattern is anchored; else none."""
+    lines = [line.strip() for line in patterns.splitlines() if line.strip() and line[0] not in "#!"]
+    names = [line.removeprefix("/").partition("/")[0] if "/" in line.rstrip("/") else "*" for line in lines]
+    return names if all(name.strip(".") and set(name).isdisjoint("*?[\\") for name in names) else []
+
+
+def _is_tied_to_its_place(job: Job, path: str) -> bool:
+    """A virtualenv would run the main checkout's code; another checkout or our own data is no file of it."""
+    full = f"{job.workspace.repository.root}/{path}"
+    if any(os.path.exists(f"{full}/{mark}") for mark in _ENVIRONMENTS):
+        return True
+    if os.path.islink(full):
+        return False
+    return os.path.lexists(f"{full}/.git") or full == job.home.folder or full.startswith(job.home.db)
