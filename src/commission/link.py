@@ -65,10 +65,8 @@ def open_socket(home: Home, name: str, *, bind: bool = False) -> _socket.socket:
 
 def forward(home: Home, argv: list[str]) -> int:
     """Run this process's own call in the daemon."""
-    umask = os.umask(0)
-    os.umask(umask)
     try:
-        channel = request(home, argv, os.getcwd(), dict(os.environb), umask, (0, 1, 2))
+        channel = request(home, argv, os.getcwd(), dict(os.environb), own_umask(), (0, 1, 2))
     except OSError:
         return UNREACHABLE
 
@@ -137,6 +135,12 @@ def notify(home: Home, notice: tuple[object, ...] = ()) -> bool:
     except OSError:
         return False
     return True
+
+
+def own_umask() -> int:
+    umask = os.umask(0o077)
+    os.umask(umask)
+    return umask
 
 
 def installation() -> tuple[str, str, str]:

@@ -42,7 +42,7 @@ def announce(session: Session, repository: Repository, *, refill_now: bool = Tru
     """Have the daemon keep the repository's pool full. It holds our environment for that, in memory only."""
     personal = (b"COMMISSION_OWNER", b"COMMISSION_CLAIM", b"COMMISSION_TASK")
     environ = {name: value for name, value in os.environb.items() if name not in personal}
-    ensure(session, (REFILL, repository.git_dir, repository.root, environ, _umask(), refill_now))
+    ensure(session, (REFILL, repository.git_dir, repository.root, environ, link.own_umask(), refill_now))
 
 
 def status(session: Session) -> Report:
@@ -105,9 +105,3 @@ def _has_something_running(workspace: Workspace) -> bool:
 def _require_store(session: Session) -> None:
     """Refuse a store that the daemon could not open, and make one that is not there."""
     session.store.rows("SELECT 1")
-
-
-def _umask() -> int:
-    umask = os.umask(0o077)
-    os.umask(umask)
-    return umask

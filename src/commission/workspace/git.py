@@ -45,6 +45,11 @@ def without_location(environ: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in environ.items() if name not in _LOCATION}
 
 
+def nul_ended(paths: Iterable[str]) -> bytes:
+    """A list of paths as git reads one under `-z`."""
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
+
+
 def _own_environment() -> dict[str, str]:
     return without_location(os.environ)
 
@@ -124,5 +129,5 @@ class Git:
         self, *args: str, feed: Iterable[str] | None = None, accept: tuple[int, ...] = (0,)
     ) -> list[str]:
         """For commands that were given `-z`."""
-        data = None if feed is None else b"".join(os.fsencode(each) + b"\0" for each in feed)
+        data = None if feed is None else nul_ended(feed)
         return os.fsdecode(self.run(*args, feed=data, accept=accept)).split("\0")[:-1]

@@ -20,7 +20,7 @@ from pydantic import TypeAdapter
 from commission.home import Home
 from commission.refusal import Code, Refusal
 from commission.workspace import files, lookups, trash
-from commission.workspace.git import Git
+from commission.workspace.git import Git, nul_ended
 from commission.workspace.job import Job
 from commission.workspace.records import Workspace
 from commission.workspace.survey import Survey
@@ -88,7 +88,7 @@ def keep(job: Job, survey: Survey) -> Kept:
         for path in paths:
             _link_tree(workspace.folder / path, aside / "files" / path)
         for name, listed in (("paths", paths), ("deleted", gone)):
-            _write_to_disk(aside / name, b"".join(os.fsencode(path) + b"\0" for path in listed))
+            _write_to_disk(aside / name, nul_ended(listed))
         if kept.unsaved and known:
             _link_tree(Path(workspace.admin), aside / "git")
             _pin(job, kept, aside)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from commission.workspace import files, lookups, survey
 from commission.workspace.contract import Provider, Result
+from commission.workspace.git import nul_ended
 from commission.workspace.job import Job
 from commission.workspace.kept import Kept
 
@@ -72,9 +73,7 @@ def _put_back_git(kept: Kept, job: Job, source: Path) -> None:
             job.reporter.note(f"{branch} has moved or is checked out elsewhere, so HEAD is detached")
     # A sparse checkout may have been wider than it is made now.
     if missing := git.paths("ls-files", "--deleted", "-z"):
-        git.attempt(
-            "checkout-index", "-z", "--stdin", feed=b"".join(os.fsencode(each) + b"\0" for each in missing)
-        )
+        git.attempt("checkout-index", "-z", "--stdin", feed=nul_ended(missing))
 
 
 def _replace(source: Path, target: Path, path: str) -> None:
