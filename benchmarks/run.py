@@ -2,9 +2,12 @@
 
 import sys
 
+import claims
 import commands
+import growth
 import harness
 import leases
+import peers
 import resources
 import scale
 import worktrees
@@ -12,6 +15,7 @@ import worktrees
 BENCHMARKS = (
     *(worktrees.django, worktrees.linux, worktrees.dependencies, worktrees.listing),
     *(commands.commands, resources.masking, resources.idle, leases.handover, scale.scale),
+    *(growth.growth, growth.views, peers.peers, claims.claims),
 )
 
 

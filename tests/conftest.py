@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from graph import Caller
 from support import Machine
 
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=200)
@@ -41,3 +42,9 @@ def shop(request, new_machine):
 def served(new_machine):
     """The same, for what only the daemon does."""
     return _shop(new_machine(daemon=True))
+
+
+@pytest.fixture
+def ctx():
+    """An agent on a store in memory, with a clock that the test moves."""
+    return Caller.fresh()

@@ -14,7 +14,7 @@ CLEAN = json.dumps(
 @pytest.fixture
 def load(tmp_path):
     def read(content):
-        (tmp_path / config.FILE).write_bytes(
+        (tmp_path / ".commission.json").write_bytes(
             content if isinstance(content, bytes) else json.dumps(content).encode()
         )
         return config.load(Repository(str(tmp_path / ".git"), str(tmp_path)))

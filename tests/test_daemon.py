@@ -112,7 +112,7 @@ def test_old_daemon_serves_nothing_after_an_upgrade(served):
     served.add()
     for word in ("First", "Second"):
         tasks = copy / "cli" / "tasks.py"
-        tasks.write_text(tasks.read_text().replace('"""Show one task.', f'"""Show one task. {word}'))
+        tasks.write_text(tasks.read_text().replace('"""Show one task', f'"""Show one task {word}'))
         assert word in served.run("show", "--help").stdout
         served.add()
         daemons.append(served.daemon_pid())

@@ -1,57 +1,13 @@
 """The task graph's rules, on a real store with a clock that the test moves."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from commission import core
-from commission.core import Actor, Status
-from commission.db import Store, open_store
-from commission.refusal import Code, Refusal
-
-
-@dataclass
-class Caller:
-    store: Store
-    clock: list
-    actor: Actor = Actor("first")  # noqa: RUF009 (frozen)
-    inside: str | None = None
-    scope = None
-
-    def project(self):
-        return core.register_project(self, "/shop/.git", "/shop", "shop")
-
-    def now(self):
-        return self.clock[0]
-
-    def wait(self, seconds):
-        self.clock[0] += seconds * 1_000_000
-
-    def called(self, name, **traits):
-        return replace(self, actor=Actor(name, **traits))
-
-
-@pytest.fixture
-def ctx():
-    return Caller(open_store(":memory:"), [1_800_000_000_000_000])
-
-
-def ready(ctx):
-    return [task.id for task in core.ready(ctx)]
-
-
-def refused(code, call, ctx, *args, **options):
-    def contents():
-        return [ctx.store.rows(f"SELECT * FROM {table}") for table in ("tasks", "links", "claims", "events")]
-
-    before = contents()
-    with pytest.raises(Refusal) as refusal:
-        call(ctx, *args, **options)
-    assert refusal.value.code is code
-    assert contents() == before
-    return refusal.value
+from commission.core import Status
+from commission.refusal import Code
+from graph import ready, refused
 
 
 def test_frontier_is_ordered_by_priority_then_age(ctx):
@@ -182,26 +138,3 @@ def test_log_tells_each_change_in_order_even_if_the_clock_goes_back(ctx):
 )
 def test_bad_task_is_refused(ctx, fields):
     refused(Code.INVALID, core.add, ctx, **fields)
-
-
-@given(st.lists(st.tuples(st.integers(0, 30), st.sets(st.integers(0, 9), max_size=3)), max_size=12))
-def test_every_accepted_graph_can_be_worked_off_from_its_frontier(plans):
-    ctx = Caller(open_store(":memory:"), [1])
-    ids = []
-    for parent, after in plans:
-        try:
-            blockers = [ids[place] for place in after if place < len(ids)]
-            ids.append(
-                core.add(
-                    ctx,
-                    "A task",
-                    parent=ids[parent % len(ids)] if ids and parent < 20 else None,
-                    after=blockers,
-                ).id
-            )
-        except Refusal as refusal:
-            assert refusal.code is Code.CYCLE
-    while frontier := ready(ctx):
-        assert frontier == [task.id for task in core.list_tasks(ctx) if task.ready]
-        core.transition(ctx, frontier[0], Status.DONE)
-    assert core.list_tasks(ctx) == []

@@ -22,7 +22,6 @@ def used(tmp_path):
             "INSERT INTO tasks (id, project, priority, type, title, created_at, updated_at)"
             " VALUES ('shop-1', 1, 2, 'task', 'A task', 0, 0)"
         )
-        store.change("INSERT INTO events VALUES (1, 0, 0, 1, 'someone', 'created', '{}')")
     store.close()
     return path
 
@@ -94,25 +93,3 @@ def test_someone_elses_file_is_refused_and_not_touched(tmp_path, kind):
     assert refusal.value.code is Code.STORE_UNUSABLE
     assert path.read_bytes() == before
     subprocess.run(shlex.split(refusal.value.hint), check=True, capture_output=True)
-
-
-@pytest.mark.parametrize(
-    "statement",
-    [
-        "DELETE FROM events",
-        "UPDATE events SET actor = 'another'",
-        "DELETE FROM tasks",
-        "UPDATE tasks SET title = 'No new version'",
-        "UPDATE tasks SET id = 'shop-2', version = 2",
-        "UPDATE tasks SET status = 'done', version = 2",
-        "UPDATE tasks SET status = 'blocked', version = 2",
-        "INSERT INTO links VALUES (1, 1, 'blocks')",
-        "INSERT INTO links VALUES (1, 2, 'blocks')",
-        "UPDATE projects SET prefix = 'my-shop'",
-    ],
-)
-def test_schema_refuses_what_no_code_may_do(used, statement):
-    store = open_store(used)
-    with pytest.raises(apsw.ConstraintError), store.write():
-        store.change(statement)
-    store.close()

@@ -24,7 +24,7 @@ def test_task_goes_from_filed_to_done(shop):
     assert shop.ready_ids() == ["shop-2"]
     shop.follow(shop.refused("invalid", "cancel", "shop-2"))
     assert shop.json("list") == []
-    assert [task["status"] for task in shop.json("list", "--all")] == ["done", "cancelled"]
+    assert [task["status"] for task in shop.json("list", "--all")] == ["cancelled", "done"]
     shop.follow(shop.refused("wrong_status", "claim", "shop-2"))
     assert shop.json("claim", "shop-2", "--lease", 0)["claim"]["expires_at"] is None
     assert shop.json("release", "shop-2")["ready"]
@@ -105,9 +105,9 @@ def test_table_is_one_page_and_says_so_while_json_is_whole(served):
     for _ in range(21):
         served.add()
     page = served.run("ready")
-    assert (page.stdout.count("shop-"), page.stderr) == (
-        20,
-        "These are the first 20. --limit 0 prints all.\n",
-    )
+    cursor = page.stderr.split("--cursor ")[1].split()[0]
+    assert page.stdout.count("shop-") == 20
+    rest = served.json("ready", "--cursor", cursor)
+    assert ([task["id"] for task in rest["tasks"]], rest["next"]) == (["shop-21"], None)
     assert served.run("ready", "--limit", 0).stdout.count("shop-") == len(served.json("ready")) == 21
     assert len(served.json("list", "--limit", 3)) == 3

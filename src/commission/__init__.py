@@ -1,3 +1,21 @@
-"""One lease for a coding agent's task, worktree, ports and processes."""
+"""One lease for a coding agent's task, worktree, ports and processes. As a library, start with `connect`."""
 
-# Keep this file free of imports: the launcher loads it on every call.
+# The launcher loads this file on every call, so it imports nothing until one of the library's names is used.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from commission.library import *
+else:
+
+    def __getattr__(name):
+        import os
+
+        # `from commission import home` asks here before it looks for a module of that name.
+        place = f"{__path__[0]}/{name}"
+        if name == "__all__" or not (name[0] == "_" or os.path.exists(f"{place}.py") or os.path.isdir(place)):
+            library = __import__("commission.library").library
+            if name == "__all__" or name in library.__all__:
+                return globals().setdefault(name, getattr(library, name))
+        raise AttributeError(f"module 'commission' has no attribute {name!r}")
+
+    def __dir__():
+        return __getattr__("__all__")

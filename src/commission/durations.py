@@ -5,13 +5,13 @@ import re
 from commission.refusal import Code, Refusal, command
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-_LONGEST = 3650 * _UNITS["d"]
+LONGEST = 3650 * _UNITS["d"]
 
 
 def parse(text: str) -> float:
     """Seconds in `90s`, `15m`, `8h`, `7d` or a bare number."""
     match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?([smhd]?)", text.strip().lower())
-    if match and (seconds := float(match[1]) * _UNITS[match[2] or "s"]) <= _LONGEST:
+    if match and (seconds := float(match[1]) * _UNITS[match[2] or "s"]) <= LONGEST:
         return seconds
     raise Refusal(
         Code.INVALID,

@@ -6,12 +6,13 @@ import sys
 import traceback
 from contextlib import closing, suppress
 from functools import cache
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 
 from commission import caller
-from commission.cli import options, tasks, terminal
+from commission.cli import options, terminal
 from commission.cli.progress import Progress
 from commission.orchestrator.session import Session
 from commission.refusal import Code, Refusal, command, disk_full, is_disk_full
@@ -19,6 +20,8 @@ from commission.refusal import Code, Refusal, command, disk_full, is_disk_full
 DONE, FAULT, REFUSED = 0, 1, 2
 
 _CLEAR_UP_THEMSELVES = ("workspace", "ws", "doctor", "daemon", "init", "trust")
+# The modules of the commands on the task graph, the most used first.
+_GRAPH = ("tasks", "moves", "edits", "people", "overviews")
 
 _whole: Any = None
 
@@ -59,12 +62,14 @@ def whole() -> Any:
     """The whole tree of commands. Once it is built, every call uses it."""
     global _whole
     if _whole is None:
-        from commission.cli import daemon, project, workspaces
+        from commission.cli import daemon, project, settings, workspaces
 
         root = _root(completion=True)
         root.add_typer(workspaces.app, name="workspace", rich_help_panel="Workspaces")
         root.add_typer(workspaces.app, name="ws", help="Short for workspace.", rich_help_panel="Workspaces")
-        root.add_typer(tasks.app)
+        for module in _GRAPH:
+            root.add_typer(_commands_in(module))
+        root.add_typer(settings.app)
         root.add_typer(project.app)
         root.add_typer(daemon.app, name="daemon", rich_help_panel="Set-up")
         _whole = typer.main.get_command(root)
@@ -116,12 +121,18 @@ def _split(argv: list[str]) -> tuple[list[str], list[str]]:
 @cache
 def _only(name: str) -> Any:
     """A tree with just this task command, since building all the others would double a call's time."""
-    for info in tasks.app.registered_commands:
-        if name == (info.name or getattr(info.callback, "__name__", "")):
-            root = _root(completion=False)
-            root.registered_commands.append(info)
-            return typer.main.get_command(root)
+    for module in () if name in _CLEAR_UP_THEMSELVES else _GRAPH:
+        for info in _commands_in(module).registered_commands:
+            if name == (info.name or getattr(info.callback, "__name__", "")):
+                root = _root(completion=False)
+                root.registered_commands.append(info)
+                return typer.main.get_command(root)
     return None
+
+
+def _commands_in(module: str) -> typer.Typer:
+    commands: typer.Typer = import_module(f"commission.cli.{module}").app
+    return commands
 
 
 def _root(*, completion: bool) -> typer.Typer:

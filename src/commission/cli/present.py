@@ -53,9 +53,6 @@ def exports(variables: dict[str, str | None]) -> None:
 
 
 def _workspace_table(listed: Sequence[views.Listed]) -> None:
-    if not listed:
-        terminal.say("No workspaces. Make one: commission workspace up --new TITLE")
-        return
     rows: list[list[Cell]] = [
         [
             (each.task, "bold"),
@@ -69,7 +66,8 @@ def _workspace_table(listed: Sequence[views.Listed]) -> None:
         ]
         for each in listed
     ]
-    terminal.table(["TASK", "STATUS", "CHANGED", "COMMITS", "PORTS", "AGENT", "HELD BY", "TITLE"], rows)
+    header = ["TASK", "STATUS", "CHANGED", "COMMITS", "PORTS", "AGENT", "HELD BY", "TITLE"]
+    terminal.table(header, rows, "No workspaces. Make one: commission workspace up --new TITLE")
 
 
 def overview(listed: Sequence[views.Listed], kept: Sequence[KeptView]) -> None:
@@ -95,14 +93,11 @@ def overview(listed: Sequence[views.Listed], kept: Sequence[KeptView]) -> None:
 
 
 def kept_table(kept: Sequence[KeptView]) -> None:
-    if not kept:
-        terminal.say("Nothing is kept.")
-        return
     rows: list[list[Cell]] = [
         [(each.task, "bold"), each.name, "yes" if each.restored else "no", " ".join(each.files[:20])]
         for each in kept
     ]
-    terminal.table(["TASK", "KEPT AS", "RESTORED", "FILES"], rows)
+    terminal.table(["TASK", "KEPT AS", "RESTORED", "FILES"], rows, "Nothing is kept.")
 
 
 def purged(kept: Sequence[KeptView]) -> None:

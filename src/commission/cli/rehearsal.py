@@ -18,6 +18,11 @@ _LATE_IMPORTS = (
     "ctypes",
     "encodings.utf_8_sig",
     "rich.cells",
+    "commission.cli.page",
+    "commission.core.obstacles",
+    "commission.core.plans",
+    "commission.core.receipts",
+    "commission.orchestrator.bundles",
     "commission.workspace.state",
     "commission.workspace.repositories",
 )

@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 from commission import durations
 from commission.cli import terminal
 from commission.cli.terminal import OUT, Cell
-from commission.core import Change, Claim, Status, Task
+from commission.core import Claim, Status, Task
+from commission.core.vocabulary import Resolution
 
 _COLOURS = {Status.IN_PROGRESS: "yellow", Status.REVIEW: "blue", Status.DONE: "dim", Status.CANCELLED: "dim"}
+_MOST_NAMED = 5
 
 
 def status(value: Status) -> tuple[str, str]:
@@ -18,7 +20,9 @@ def status(value: Status) -> tuple[str, str]:
 def standing(task: Task) -> tuple[str, str]:
     if task.ready:
         return "ready", "green"
-    return ("blocked", "red") if task.blocked and task.status is Status.OPEN else status(task.status)
+    if task.claim or task.status not in (Status.OPEN, Status.IN_PROGRESS):
+        return (f"done, {task.delivery.stage}", "dim") if task.delivery else status(task.status)
+    return ("blocked", "red") if task.blocked else ("on hold" if task.on_hold else "waiting", "yellow")
 
 
 def holder(claim: Claim | None) -> str:
@@ -30,52 +34,38 @@ def holder(claim: Claim | None) -> str:
     return f"{claim.actor}, {durations.spell(left)} left"
 
 
+def aside(task: Task) -> str:
+    """Who has it, what it waits for, or whom it is for."""
+    if task.claim:
+        step = task.claim.work.get("next")
+        return f"  ({holder(task.claim)}{f'; next: {step}' if step else ''})"
+    if task.status.finished:
+        return "" if task.resolution is Resolution.COMPLETED else f"  ({task.resolution})"
+    if task.hold:
+        return f"  ({task.hold.reason})"
+    if task.blocked and task.after:
+        return f"  (after {', '.join(task.after[:_MOST_NAMED])}{', …' if task.after[_MOST_NAMED:] else ''})"
+    return f"  (for {task.owner})" if task.owner_only else "  (for a person)" if task.human_only else ""
+
+
 def task_line(task: Task) -> None:
-    word, colour = standing(task)
-    held: Cell = (f"  ({holder(task.claim)})" if task.claim else "", "dim")
-    terminal.line(OUT, (task.id, "bold"), "  ", (word, colour), "  ", task.title, held)
+    terminal.line(OUT, (task.id, "bold"), "  ", standing(task), "  ", task.title, (aside(task), "dim"))
 
 
-def change(outcome: Change) -> None:
-    if not outcome.changed:
-        terminal.say(f"Nothing changed: {outcome.task.id} is {standing(outcome.task)[0]} already.")
-    task_line(outcome.task)
-
-
-def task_table(tasks: Sequence[Task], empty: str) -> None:
-    if not tasks:
-        terminal.say(empty)
-        return
-    header = ["ID", "PRI", "STATUS", "HELD BY", "TITLE"]
+def task_table(tasks: Sequence[Task], empty: str | None) -> None:
+    claimed = any(task.claim for task in tasks)
     rows: list[list[Cell]] = [
-        [(task.id, "bold"), f"P{task.priority}", standing(task), holder(task.claim), task.title]
+        [
+            (task.id, "bold"),
+            f"P{task.priority}",
+            standing(task),
+            *([holder(task.claim)] if claimed else ()),
+            task.title if task.claim else task.title + aside(task),
+        ]
         for task in tasks
     ]
-    if not any(task.claim for task in tasks):
-        del header[3]
-        for row in rows:
-            del row[3]
-    terminal.table(header, rows)
+    terminal.table(["ID", "PRI", "STATUS", *(["HELD BY"] if claimed else ()), "TITLE"], rows, empty)
 
 
-def task_page(task: Task) -> None:
-    word, colour = standing(task)
-    facts: dict[str, Cell | None] = {
-        "status": (word if word == status(task.status)[0] else f"{status(task.status)[0]}, {word}", colour),
-        "priority": f"P{task.priority} {task.type}",
-        "held by": holder(task.claim),
-        "parent": task.parent,
-        "after": ", ".join(task.after),
-        "created": _local(task.created_at),
-        "closed": f"{_local(task.closed_at)} by {task.closed_by}" if task.closed_at else None,
-        "reason": task.close_reason,
-        "replaced by": task.replaced_by,
-    }
-    lines: list[list[Cell]] = [[(task.id, "bold"), "  ", (task.title, "bold")]]
-    lines += [[(f"  {name:<12}", "dim"), fact] for name, fact in facts.items() if fact]
-    lines += [[text.expandtabs()] for text in ["", *task.description.splitlines()] if task.description]
-    terminal.write(OUT, "".join(terminal.styled(OUT, cells) + "\n" for cells in lines))
-
-
-def _local(moment: datetime) -> str:
+def local(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M}"

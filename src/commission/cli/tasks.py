@@ -1,167 +1,167 @@
-"""Commands on the task graph."""
+"""Filing tasks and finding them."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Annotated
 
 import typer
 
 from commission import core
-from commission.cli import render, terminal
-from commission.cli.options import JsonFlag, Lease, TaskArg, seconds, session, show, task_ids
-from commission.core import Change, Status, Task, TaskType
+from commission.cli import fields, render, terminal
+from commission.cli.options import (
+    Helper,
+    JsonFlag,
+    Key,
+    Lease,
+    Limit,
+    TaskArg,
+    given,
+    named,
+    option,
+    seconds,
+    session,
+    settings,
+    show,
+    write,
+)
+from commission.core import Status, TaskType
+from commission.core.shapes import Where
 
 app = typer.Typer()
 
-Limit = Annotated[
-    int | None,
-    typer.Option(
-        min=0, metavar="N", help="The most tasks to print; 0 prints all. Default: a page, or all as JSON."
-    ),
-]
-Message = Annotated[str | None, typer.Option("--message", "-m", metavar="WHY", help="A reason, for the log.")]
-
 _PANEL = "Tasks"
 _READY_PAGE, _LIST_PAGE = 20, 100
+
+Cursor = Annotated[
+    str | None, option(metavar="C", help="Go on from here; 0 is the start. JSON then has `tasks` and `next`.")
+]
+Labels = Annotated[
+    list[str] | None, option("--label", "-l", metavar="L", help="With this label. Repeatable.")
+]
+Under = Annotated[str | None, option(metavar="ID", help="Below this task, at any depth.")]
+Mine = Annotated[bool, option("--mine", help="Only what you may take.")]
 
 
 @app.command(rich_help_panel=_PANEL)
 def add(
     title: Annotated[str, typer.Argument(metavar="TITLE", help="What is to be done.")],
-    priority: Annotated[
-        int, typer.Option("--priority", "-p", metavar="0-4", help="0 is the most urgent.")
-    ] = 2,
-    task_type: Annotated[
-        TaskType, typer.Option("--type", case_sensitive=False, help="Its kind.")
-    ] = TaskType.TASK,
-    parent: Annotated[
-        str | None, typer.Option(metavar="ID", help="The task that it is a part of.", autocompletion=task_ids)
+    priority: fields.Priority = None,
+    kind: fields.Type = None,
+    labels: fields.Labels = None,
+    estimate: fields.Estimate = None,
+    description: fields.Description = None,
+    acceptance: fields.Acceptance = None,
+    notes: fields.Notes = None,
+    design: fields.Design = None,
+    parent: fields.Parent = None,
+    after: fields.After = None,
+    touches: fields.Touches = None,
+    discovered_from: Annotated[
+        str | None, option(metavar="ID", help="The task during which it came up.", panel="Graph")
     ] = None,
-    after: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="ID", help="A task that must finish first. Repeatable.", autocompletion=task_ids
-        ),
-    ] = None,
-    description: Annotated[
-        str, typer.Option("--description", "-d", metavar="TEXT", help="The details.")
-    ] = "",
+    criteria: fields.Criteria = None,
+    gate: fields.Gate = None,
+    needs_approval: fields.NeedsApproval = None,
+    owner: fields.Owner = None,
+    owner_only: fields.OwnerOnly = None,
+    human_only: fields.HumanOnly = None,
+    custom: fields.Custom = None,
+    meta: fields.Meta = None,
+    key: Key = None,
     as_json: JsonFlag = False,
 ) -> None:
     """File a task."""
-    task = core.add(
-        session(),
-        title,
-        description=description,
-        priority=priority,
-        task_type=task_type,
-        parent=parent,
-        after=after or (),
-    )
-    show(task, as_json, render.task_line)
+    described = given(priority=priority, type=kind, labels=labels, estimate_minutes=estimate)
+    described |= given(description=description, acceptance=acceptance, notes=notes, design=design)
+    described |= given(parent=parent, after=after, touches=touches, **fields.data(custom, meta))
+    described |= given(links=discovered_from and [{"type": "discovered-from", "task": discovered_from}])
+    described |= given(criteria=criteria, gate=gate, needs_approval=needs_approval)
+    described |= given(owner=owner, owner_only=owner_only, human_only=human_only)
+    show(write(key, core.add, title, **described), as_json, render.task_line)
 
 
 @app.command("list", rich_help_panel=_PANEL)
 def list_tasks(
-    finished: Annotated[bool, typer.Option("--all", help="Done and cancelled tasks too.")] = False,
+    finished: Annotated[bool, option("--all", help="Done and cancelled tasks too.")] = False,
+    status: Annotated[list[Status] | None, option(help="In this status. Repeatable.")] = None,
+    kind: Annotated[list[TaskType] | None, option("--type", help="Of this type. Repeatable.")] = None,
+    priority: Annotated[list[int] | None, option(metavar="0-4", help="Of this priority. Repeatable.")] = None,
+    labels: Labels = None,
+    parent: Annotated[str | None, option(metavar="ID", help="The children of this task.")] = None,
+    under: Under = None,
+    after: Annotated[str | None, option(metavar="ID", help="Those that wait on this task.")] = None,
+    owner: Annotated[str | None, option(metavar="NAME", help="Owned by this actor.")] = None,
+    holder: Annotated[str | None, option(metavar="NAME", help="Claimed by this actor.")] = None,
+    custom: Annotated[
+        list[str] | None, option("--field", metavar="KEY=VALUE", help="With this custom value. Repeatable.")
+    ] = None,
+    url: Annotated[str | None, option("--url", metavar="URL", help="Linked to this page.")] = None,
+    closed_since: Annotated[str | None, option(metavar="WHEN", help="Closed since: 7d, 2030-01-31.")] = None,
     limit: Limit = None,
+    cursor: Cursor = None,
     as_json: JsonFlag = False,
 ) -> None:
     """List unfinished tasks."""
-    fetch = partial(core.list_tasks, session(), finished=finished)
-    _show_page(fetch, limit, _LIST_PAGE, as_json, "No tasks. File one: commission add TITLE")
+    where = given(finished=finished, status=status, type=kind, priority=priority, labels=labels, url=url)
+    where |= given(parent=parent, under=under, after=after, owner=owner, holder=holder)
+    where |= given(fields=settings(custom, "--field"), closed_since=closed_since)
+    empty = "No task matches." if len(where) > 1 else "No tasks. File one: commission add TITLE"
+    show_page(where, limit, cursor, as_json, empty)
 
 
 @app.command(rich_help_panel=_PANEL)
-def ready(limit: Limit = None, as_json: JsonFlag = False) -> None:
+def ready(
+    mine: Mine = False,
+    labels: Labels = None,
+    under: Under = None,
+    limit: Limit = None,
+    cursor: Cursor = None,
+    as_json: JsonFlag = False,
+) -> None:
     """List the tasks that can be started now, best first."""
-    _show_page(partial(core.ready, session()), limit, _READY_PAGE, as_json, "No task is ready.")
+    where = given(ready=True, mine=mine, labels=labels, under=under)
+    show_page(where, limit, cursor, as_json, "No task is ready.", _READY_PAGE)
+
+
+@app.command(rich_help_panel=_PANEL)
+def blocked(limit: Limit = None, cursor: Cursor = None, as_json: JsonFlag = False) -> None:
+    """List the tasks that wait on an unfinished one."""
+    show_page({"blocked": True}, limit, cursor, as_json, "No task is blocked.")
 
 
 @app.command("show", rich_help_panel=_PANEL)
 def show_task(task: TaskArg = None, as_json: JsonFlag = False) -> None:
-    """Show one task."""
-    show(core.show(session(), session().task_id(task)), as_json, render.task_page)
+    """Show one task, with its comments."""
+    from commission.cli import page
+    from commission.core import details
+
+    show(details.detail(session(), named(task)), as_json, page.task)
 
 
 @app.command("next", rich_help_panel=_PANEL)
 def next_task(
-    claim: Annotated[bool, typer.Option("--claim", help="Claim it in the same step.")] = False,
+    claim: Annotated[bool, option("--claim", help="Claim it in the same step.")] = False,
     lease: Lease = None,
+    labels: Labels = None,
+    under: Under = None,
+    helper: Helper = None,
+    key: Key = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Name the best ready task."""
-    show(
-        core.claim_next(session(), seconds(lease)) if claim else core.next_task(session()),
-        as_json,
-        render.task_line,
-    )
+    """Name the best ready task that you may take."""
+    where = given(labels=labels, under=under)
+    if claim:
+        task = write(key, core.claim_next, seconds(lease), helper=helper, **where)
+    else:
+        task = core.next_task(session(), **where)
+    show(task, as_json, render.task_line)
 
 
-@app.command(rich_help_panel=_PANEL)
-def claim(task: TaskArg = None, lease: Lease = None, as_json: JsonFlag = False) -> None:
-    """Take a task, by default for 8 hours."""
-    show(core.claim(session(), session().task_id(task), seconds(lease)), as_json, render.task_line)
-
-
-@app.command(rich_help_panel=_PANEL)
-def heartbeat(task: TaskArg = None, lease: Lease = None, as_json: JsonFlag = False) -> None:
-    """Renew your claim."""
-    show(core.heartbeat(session(), session().task_id(task), seconds(lease)), as_json, render.task_line)
-
-
-@app.command(rich_help_panel=_PANEL)
-def release(task: TaskArg = None, as_json: JsonFlag = False) -> None:
-    """Give a task back."""
-    _show_change(core.release(session(), session().task_id(task)), as_json)
-
-
-@app.command(rich_help_panel=_PANEL)
-def review(task: TaskArg = None, message: Message = None, as_json: JsonFlag = False) -> None:
-    """Mark a task as waiting for review."""
-    _show_change(core.transition(session(), session().task_id(task), Status.REVIEW, reason=message), as_json)
-
-
-@app.command(rich_help_panel=_PANEL)
-def done(task: TaskArg = None, message: Message = None, as_json: JsonFlag = False) -> None:
-    """Finish a task."""
-    _show_change(core.transition(session(), session().task_id(task), Status.DONE, reason=message), as_json)
-
-
-@app.command(rich_help_panel=_PANEL)
-def cancel(
-    task: TaskArg = None,
-    message: Message = None,
-    replaced_by: Annotated[
-        str | None,
-        typer.Option(metavar="ID", help="The task that its dependents now wait on.", autocompletion=task_ids),
-    ] = None,
-    as_json: JsonFlag = False,
+def show_page(
+    where: Where, limit: int | None, cursor: str | None, as_json: bool, empty: str, usual: int = _LIST_PAGE
 ) -> None:
-    """Drop a task, with a reason or a replacement."""
-    task = session().task_id(task)
-    _show_change(
-        core.transition(session(), task, Status.CANCELLED, reason=message, replaced_by=replaced_by), as_json
-    )
-
-
-@app.command(rich_help_panel=_PANEL)
-def reopen(task: TaskArg = None, message: Message = None, as_json: JsonFlag = False) -> None:
-    """Put a finished task, or one in review, back among the open ones."""
-    _show_change(core.transition(session(), session().task_id(task), Status.OPEN, reason=message), as_json)
-
-
-def _show_page(
-    fetch: Callable[..., list[Task]], limit: int | None, page: int, as_json: bool, empty: str
-) -> None:
-    if as_json or limit is not None:
-        show(fetch(limit=limit or 0), as_json, lambda tasks: render.task_table(tasks, empty))
+    if as_json and cursor is None:
+        terminal.as_json(core.list_tasks(session(), limit=limit or 0, **where))
         return
-    tasks = fetch(limit=page + 1)
-    render.task_table(tasks[:page], empty)
-    if tasks[page:]:
-        terminal.say(f"These are the first {page}. --limit 0 prints all.")
-
-
-def _show_change(change: Change, as_json: bool) -> None:
-    show(change.task, as_json, lambda _: render.change(change))
+    page = core.page(session(), limit=usual if limit is None else limit, cursor=cursor, **where)
+    show(page, as_json, lambda _: render.task_table(page.tasks, empty))
+    if page.next and not as_json:
+        terminal.say(f"There are more: --cursor {page.next} goes on, and --limit 0 prints all.")

@@ -68,13 +68,25 @@ def line(stream: int, *cells: Cell) -> None:
     write(stream, styled(stream, cells) + "\n")
 
 
+def lines(stream: int, each: Iterable[Iterable[Cell]]) -> None:
+    write(stream, "".join(styled(stream, cells) + "\n" for cells in each))
+
+
+def text(page: str) -> None:
+    lines(OUT, ([each.expandtabs()] for each in page.replace("\r\n", "\n").removesuffix("\n").split("\n")))
+
+
 def say(*cells: Cell) -> None:
     """A remark beside the result."""
     line(ERR, *cells)
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
-    """Aligned columns. On a terminal the last one is cut to fit."""
+def table(header: Sequence[str], rows: Sequence[Sequence[Cell]], empty: str | None = None) -> None:
+    """Aligned columns. On a terminal the last one is cut to fit. With no rows, it says `empty` instead."""
+    if not rows:
+        if empty:
+            say(empty)
+        return
     texts = [
         [printable(cell if isinstance(cell, str) else cell[0]) for cell in row] for row in (header, *rows)
     ]
@@ -87,15 +99,15 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
         write(OUT, "".join("  ".join(row).rstrip() + "\n" for row in padded))
         return
     room = max(12, columns(OUT) - sum(widths) - 2 * len(widths))
-    lines = []
+    shown = []
     for row, plain in zip(([(name, "dim") for name in header], *rows), texts, strict=True):
         fitted = [
             *(text + " " * (size - width(text) + 2) for text, size in zip(plain, widths, strict=False)),
             cut(plain[-1], room),
         ]
         styles = ("" if isinstance(cell, str) else cell[1] for cell in row)
-        lines.append(styled(OUT, zip(fitted, styles, strict=True)) + "\n")
-    write(OUT, "".join(lines))
+        shown.append(list(zip(fitted, styles, strict=True)))
+    lines(OUT, shown)
 
 
 def width(text: str) -> int:

@@ -1,4 +1,8 @@
-"""The task graph: every write and every derivation."""
+"""The task graph: every write and every derivation.
+
+These are the parts that nearly every command needs. The rest is imported by its module, so that a command
+that runs without the daemon loads only what it uses; `commission.library` has it all in one place.
+"""
 
 from commission.core.claims import (
     DEFAULT_LEASE,
@@ -10,9 +14,10 @@ from commission.core.claims import (
     renew,
     standings,
 )
-from commission.core.holders import authorize, held, holds
+from commission.core.holders import authorize, held, is_holder
 from commission.core.links import finished_blockers
-from commission.core.model import Actor, Change, Claim, Context, Project, Standing, Status, Task, TaskType
+from commission.core.lists import list_tasks, next_task, page, ready
+from commission.core.model import Actor, Change, Claim, Context, Project, Standing, Task
 from commission.core.projects import (
     all_projects,
     find_project,
@@ -21,43 +26,16 @@ from commission.core.projects import (
     register_project,
     set_prefix,
 )
-from commission.core.reads import children, list_tasks, next_task, ready, show
-from commission.core.tasks import add
+from commission.core.reads import show
+from commission.core.rules import require_human
+from commission.core.tasks import add, add_scratch
 from commission.core.transitions import transition
+from commission.core.vocabulary import Status, TaskType
 
 __all__ = [
-    "DEFAULT_LEASE",
-    "Actor",
-    "Change",
-    "Claim",
-    "Context",
-    "Project",
-    "Standing",
-    "Status",
-    "Task",
-    "TaskType",
-    "add",
-    "all_projects",
-    "authorize",
-    "children",
-    "claim",
-    "claim_next",
-    "end_claim",
-    "find_project",
-    "finished_blockers",
-    "get_project",
-    "heartbeat",
-    "held",
-    "holds",
-    "list_tasks",
-    "move_project",
-    "next_task",
-    "ready",
-    "register_project",
-    "release",
-    "renew",
-    "set_prefix",
-    "show",
-    "standings",
+    "DEFAULT_LEASE", "Actor", "Change", "Claim", "Context", "Project", "Standing", "Status", "Task", "TaskType",
+    "add", "add_scratch", "all_projects", "authorize", "claim", "claim_next", "end_claim", "find_project",
+    "finished_blockers", "get_project", "heartbeat", "held", "is_holder", "list_tasks", "move_project", "next_task",
+    "page", "ready", "register_project", "release", "renew", "require_human", "set_prefix", "show", "standings",
     "transition",
-]
+]  # fmt: skip

@@ -2,44 +2,55 @@
 
 import json
 from collections.abc import Collection
+from typing import Unpack
 
-from commission.core import events, holders, limits, links, reads, transitions
-from commission.core.model import SECOND, Change, Context, Standing, Status, Task
-from commission.core.readiness import LIVE_CLAIM
+from commission import durations
+from commission.core import events, holders, limits, lists, reads, rules, transitions
+from commission.core.model import SECOND, Change, Context, Standing, Task
+from commission.core.projects import get_project
+from commission.core.readiness import LIVE_CLAIM, Obstacle
+from commission.core.shapes import Where
+from commission.core.vocabulary import EventType, Status
 from commission.refusal import Code, Refusal, command
 
 DEFAULT_LEASE = 8 * 3600.0
 
 # The race for a task is decided here and nowhere else.
 _TAKE = f"""
-    INSERT INTO claims AS c (task, id, actor, session, lease, claimed_at, heartbeat_at, expires_at)
-    VALUES (:key, :id, :actor, :session, :lease, :now, :now, :now + nullif(:lease, 0))
-    ON CONFLICT (task) DO UPDATE SET
-        id = :id, actor = :actor, session = :session, lease = :lease, ended = 0,
+    INSERT INTO claims AS c (
+        task, id, actor, session, model, helper, fingerprint, lease, claimed_at, heartbeat_at, expires_at
+    ) VALUES (
+        :key, :id, :actor, :session, :model, :helper, :fingerprint, :lease, :now, :now, :now + nullif(:lease, 0)
+    ) ON CONFLICT (task) DO UPDATE SET
+        id = :id, actor = :actor, session = :session, model = :model, helper = :helper, work = NULL,
+        fingerprint = :fingerprint, lease = :lease, ended = 0,
         claimed_at = :now, heartbeat_at = :now, expires_at = excluded.expires_at
     WHERE NOT {LIVE_CLAIM}"""
 
 
-def claim(ctx: Context, task_id: str, lease: float | None = None) -> Task:
+def claim(ctx: Context, task: str, lease: float | None = None, *, helper: str | None = None) -> Task:
     """Take a task for `lease` seconds; 0 never expires. A task in review stays in review."""
     with ctx.store.write():
-        task = reads.show(ctx, task_id)
-        holders.holds(ctx, task)
-        _require_claimable(ctx, task)
-        return _take(ctx, task, lease)
+        found = reads.show(ctx, task)
+        holders.require_current(ctx, found)
+        _require_claimable(ctx, found)
+        return _take(ctx, found, lease, helper)
 
 
-def claim_next(ctx: Context, lease: float | None = None) -> Task:
+def claim_next(
+    ctx: Context, lease: float | None = None, *, helper: str | None = None, **where: Unpack[Where]
+) -> Task:
+    """Take the best ready task that the caller may take, in one step."""
     with ctx.store.write():
         ctx.project()
-        return _take(ctx, reads.next_task(ctx), lease)
+        return _take(ctx, lists.next_task(ctx, **where), lease, helper)
 
 
 def heartbeat(ctx: Context, task_id: str, lease: float | None = None) -> Task:
     """Renew the caller's claim, even one that has lapsed, if nobody has taken the task since."""
     with ctx.store.write():
         task = reads.show(ctx, task_id)
-        holder = holders.holds(ctx, task)
+        holder = holders.is_holder(ctx, task)
         if task.claim and not holder:
             raise holders.held(task)
         if not holder or not renew(ctx, task_id, standings(ctx, [task_id])[task_id].claim, lease):
@@ -64,7 +75,7 @@ def renew(ctx: Context, task_id: str, claim_id: str, lease: float | None = None)
                 """UPDATE claims SET lease = coalesce(:lease, lease), heartbeat_at = :now,
                     expires_at = :now + nullif(coalesce(:lease, lease), 0)
                 WHERE task = (SELECT key FROM tasks WHERE id = :task) AND id = :id AND NOT ended""",
-                lease=None if lease is None else round(lease * SECOND),
+                lease=None if lease is None else _length(lease),
                 now=ctx.now(),
                 task=task_id,
                 id=claim_id,
@@ -75,14 +86,9 @@ def renew(ctx: Context, task_id: str, claim_id: str, lease: float | None = None)
 def end_claim(ctx: Context, task_id: str, claim_id: str, reason: str | None = None) -> bool:
     """Release exactly this claim, on its holder's behalf. False if it has ended or been superseded."""
     with ctx.store.write():
-        if not ctx.store.change(
-            "UPDATE claims SET ended = 1"
-            " WHERE task = (SELECT key FROM tasks WHERE id = :task) AND id = :id AND NOT ended",
-            task=task_id,
-            id=claim_id,
-        ):
+        if not transitions.end_claim(ctx, task_id, claim_id):
             return False
-        events.record(ctx, task_id, "released", reason=reason)
+        events.record(ctx, task_id, EventType.RELEASED, reason=reason)
         task = reads.show(ctx, task_id)
         if task.status is Status.IN_PROGRESS:
             transitions.move(ctx, task, Status.OPEN)
@@ -105,32 +111,44 @@ def standings(ctx: Context, tasks: Collection[str], *, only_due: bool = False) -
 
 def _require_claimable(ctx: Context, task: Task) -> None:
     transitions.require_unfinished(task, "be claimed")
+    if exclusion := rules.exclusion(ctx, task):
+        raise exclusion
     if task.ready or task.claim:
         return
-    if task.blocked:
-        blockers = links.unfinished_blockers(ctx, task.id)
-        raise Refusal(
-            Code.BLOCKED,
-            f"{task.id} waits on {', '.join(blockers)}",
-            missing=blockers,
-            hint=command("show", blockers[0]),
-        )
-    transitions.require_finished_children(ctx, task, "be claimed")
+    from commission.core import obstacles
+
+    for each in obstacles.of(ctx, task):
+        if each.code not in (Obstacle.WRONG_STATUS, Obstacle.SCRATCH):
+            message = f"{task.id} cannot be claimed: {each.message}"
+            raise Refusal(Code(each.code), message, missing=each.missing, hint=each.hint)
 
 
-def _take(ctx: Context, task: Task, lease: float | None) -> Task:
+def _take(ctx: Context, task: Task, lease: float | None, helper: str | None) -> Task:
     seconds = DEFAULT_LEASE if lease is None else lease
+    key, model = reads.key_of(ctx, task.id), events.model(ctx)
+    fingerprint = ctx.fingerprint(get_project(ctx, task.id))
     if not ctx.store.change(
         _TAKE,
-        key=reads.key_of(ctx, task.id),
-        id=holders.new_claim_id(ctx, task.id),
-        actor=limits.text("the actor's name", ctx.actor.name, limits.NAME),
+        key=key,
+        id=holders.new_claim_id(key),
+        actor=events.actor(ctx),
         session=ctx.actor.session,
-        lease=round(seconds * SECOND),
+        model=model,
+        helper=limits.optional("the helper", helper, limits.NAME),
+        fingerprint=None if fingerprint is None else json.dumps(fingerprint),
+        lease=_length(seconds),
         now=ctx.now(),
     ):
         raise holders.held(task)
-    events.record(ctx, task.id, "claimed", lease=seconds)
+    events.record(ctx, task.id, EventType.CLAIMED, lease=seconds, model=model, helper=helper)
     if task.status is Status.OPEN:
-        transitions.move(ctx, reads.show(ctx, task.id), Status.IN_PROGRESS)
+        transitions.move(ctx, task, Status.IN_PROGRESS)
     return reads.show(ctx, task.id)
+
+
+def _length(lease: float) -> int:
+    if not 0 <= lease <= durations.LONGEST:
+        raise limits.invalid(
+            f"a lease runs from 0 seconds to ten years, and {lease} was given", "claim", "--help"
+        )
+    return round(lease * SECOND)

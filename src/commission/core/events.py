@@ -1,21 +1,34 @@
-"""The append-only log."""
+"""Writing to the append-only log."""
 
 import json
 
 from commission.core import limits
-from commission.core.model import Context
+from commission.core.model import Context, Project
+from commission.core.vocabulary import EventType
+
+# `ts` never runs backwards, even if the clock does.
+_RECORD = """INSERT INTO events (ts, occurred_at, project, task, actor, type, payload)
+    SELECT max(:now, coalesce((SELECT ts FROM events ORDER BY cursor DESC LIMIT 1), 0)), :now,
+        {}, :actor, :kind, :payload {}"""
+_OF_TASK = _RECORD.format("project, key", "FROM tasks WHERE id = :subject")
+_OF_PROJECT = _RECORD.format(":subject, NULL", "")
 
 
-def record(ctx: Context, task: str, kind: str, **payload: object) -> None:
+def record(ctx: Context, subject: str | Project, kind: EventType, /, **payload: object) -> None:
+    """Log what happened to a task, or to a project's settings."""
     ctx.store.change(
-        # `ts` never runs backwards, even if the clock does.
-        """INSERT INTO events (ts, occurred_at, task, actor, type, payload)
-        SELECT max(:now, coalesce((SELECT ts FROM events ORDER BY cursor DESC LIMIT 1), 0)),
-               :now, key, :actor, :kind, :payload
-        FROM tasks WHERE id = :task""",
+        _OF_TASK if isinstance(subject, str) else _OF_PROJECT,
         now=ctx.now(),
-        task=task,
-        actor=limits.text("the actor's name", ctx.actor.name, limits.NAME),
+        subject=subject if isinstance(subject, str) else subject.key,
+        actor=actor(ctx),
         kind=kind,
         payload=json.dumps({name: value for name, value in payload.items() if value is not None}),
     )
+
+
+def actor(ctx: Context) -> str:
+    return limits.text("the actor's name", ctx.actor.name, limits.NAME)
+
+
+def model(ctx: Context) -> str | None:
+    return limits.optional("the model's name", ctx.actor.model, limits.NAME)

@@ -1,18 +1,21 @@
 """Who holds a claim, and who may write to a claimed task."""
 
+import json
 import os
 
+from commission.core import limits
+from commission.core.columns import merged
 from commission.core.model import Context, Task
-from commission.core.reads import key_of
+from commission.core.shapes import Edit, Work
 from commission.refusal import Code, Refusal, command
 
 
-def new_claim_id(ctx: Context, task: str) -> str:
+def new_claim_id(key: int) -> str:
     # The id names its task, so that presenting it says nothing about any other.
-    return f"c{key_of(ctx, task)}_{os.urandom(8).hex()}"
+    return f"c{key}_{os.urandom(8).hex()}"
 
 
-def holds(ctx: Context, task: Task) -> bool:
+def is_holder(ctx: Context, task: Task) -> bool:
     """Whether the caller is the holder of the task's latest claim. Refuses a superseded one."""
     key, claim, actor, session = ctx.store.row(
         "SELECT key, c.id, actor, session FROM tasks t LEFT JOIN claims c ON c.task = t.key WHERE t.id = :id",
@@ -30,14 +33,52 @@ def holds(ctx: Context, task: Task) -> bool:
     return bool(claim) and ((actor, session) == (caller.name, caller.session) or ctx.inside == task.id)
 
 
+def require_current(ctx: Context, task: Task) -> None:
+    """Anyone may add to a claimed task, except an agent whose own claim on it has been replaced."""
+    if ctx.actor.claim:
+        is_holder(ctx, task)
+
+
 def authorize(ctx: Context, task: Task) -> None:
     """While a claim is live, only its holder or a human moves the task or its workspace."""
-    if not holds(ctx, task) and task.claim and not ctx.actor.human:
+    if not is_holder(ctx, task) and task.claim and not ctx.actor.human:
         raise held(task)
 
 
 def held(task: Task) -> Refusal:
+    return Refusal(Code.HELD, f"{task.id} is {holding(task)}", hint=command("ready"))
+
+
+def holding(task: Task) -> str:
     assert task.claim
     ends = task.claim.expires_at
     until = f"until {ends.astimezone():%Y-%m-%d %H:%M:%S}" if ends else "with no expiry"
-    return Refusal(Code.HELD, f"{task.id} is held by {task.claim.actor} {until}", hint=command("ready"))
+    return f"held by {task.claim.actor} {until}"
+
+
+def record_work(ctx: Context, task: Task, changes: Edit) -> dict[str, object]:
+    """Note the holder's helper and work details on the claim. Returns those that changed."""
+    if "helper" not in changes and not changes.get("work"):
+        return {}
+    if task.claim is None:
+        message = f"work details belong to a claim, and {task.id} has none"
+        raise Refusal(Code.NOT_CLAIMED, message, hint=command("claim", task.id))
+    authorize(ctx, task)
+    helper = limits.optional("the helper", changes.get("helper", task.claim.helper), limits.NAME)
+    work = merged(task.claim.work, _details(changes.get("work", {})))
+    ctx.store.change(
+        "UPDATE claims SET helper = :helper, work = :work WHERE task = (SELECT key FROM tasks WHERE id = :id)",
+        helper=helper,
+        work=json.dumps(work) if work else None,
+        id=task.id,
+    )
+    now, before = {"helper": helper, "work": work}, vars(task.claim)
+    return {name: value for name, value in now.items() if value != before[name]}
+
+
+def _details(work: Work) -> dict[str, str | None]:
+    limits.known(work, Work)
+    return {
+        name: limits.optional(f"the work's {name}", None if value is None else str(value), limits.LINE)
+        for name, value in work.items()
+    }

@@ -1,102 +1,94 @@
-"""`blocks` links, and the loops that they and parents could form."""
+"""Links between tasks. A task links to another once, whatever the type."""
 
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Sequence
 
-from commission.core import events
+from commission.core import events, limits, loops, reads, versions
 from commission.core.model import Context
-from commission.core.readiness import lineage
-from commission.core.reads import key_of
-from commission.refusal import Code, Refusal, command
-
-# Waiting is a graph over two moments of each task. Its finish waits on its start and on its children's
-# finish. Its start waits on its blockers' finish and on its parent's start.
-_Moment = tuple[int, bool]
-_START, _FINISH = False, True
+from commission.core.readiness import LINEAGE, OPEN_BLOCKERS
+from commission.core.shapes import Fields, NewLink
+from commission.core.vocabulary import EventType, LinkType
 
 
-def link(ctx: Context, task: str, blocker: str) -> None:
-    """Make a task wait on a blocker, inside the caller's write."""
-    key, target = key_of(ctx, task), key_of(ctx, blocker)
-    if loop := _route(ctx, (target, _FINISH), (key, _START)):
-        raise Refusal(
-            Code.CYCLE,
-            f"{task} cannot wait on {blocker}, or none of these could finish: {' -> '.join([task, *loop])}",
-            hint=command("show", blocker),
+def wanted(fields: Fields) -> list[NewLink]:
+    limits.count("after", fields.get("after", ()), limits.LINKS)
+    blockers = [NewLink(type=LinkType.BLOCKS, task=blocker) for blocker in fields.get("after", ())]
+    limits.count("links", every := [*blockers, *fields.get("links", ())], limits.LINKS)
+    return every
+
+
+def add(ctx: Context, task: str, links: Sequence[NewLink]) -> list[NewLink]:
+    """The links that are new. The caller looks for loops afterwards."""
+    added = []
+    for link in links:
+        kind = limits.word("the link type", LinkType, link["type"])
+        key, target = reads.key_of(ctx, task), reads.key_of(ctx, link["task"])
+        if key == target:
+            raise (
+                loops.refusal([task]) if kind is LinkType.BLOCKS else limits.invalid("a link needs two tasks")
+            )
+        present = ctx.store.row(
+            "SELECT type FROM links WHERE task = :key AND target = :to", key=key, to=target
         )
-    ctx.store.change("INSERT OR IGNORE INTO links VALUES (:key, :target, 'blocks')", key=key, target=target)
+        if present and present[0] != kind:
+            message = f"{task} links to {link['task']} already, as {present[0]}. Remove that link first"
+            raise limits.invalid(message, "unlink", task, link["task"])
+        if not present:
+            ctx.store.change("INSERT INTO links VALUES (:key, :to, :kind)", key=key, to=target, kind=kind)
+            added.append(link)
+    return added
+
+
+def remove(ctx: Context, task: str, targets: Sequence[str]) -> list[str]:
+    """The targets that it did link to."""
+    limits.count("unlink", targets, limits.LINKS)
+    sql = "DELETE FROM links WHERE task = :key AND target = :to"
+    return [
+        target
+        for target in targets
+        if ctx.store.change(sql, key=reads.key_of(ctx, task), to=reads.key_of(ctx, target))
+    ]
 
 
 def redirect(ctx: Context, old: str, new: str) -> None:
     """Make the unfinished tasks that wait on `old` wait on `new` instead."""
-    target = key_of(ctx, old)
-    for key, dependent in ctx.store.rows(
-        "SELECT key, id FROM links JOIN tasks ON key = task"
-        " WHERE target = :target AND links.type = 'blocks' AND closed_at IS NULL",
-        target=target,
-    ):
-        ctx.store.change("DELETE FROM links WHERE task = :key AND target = :target", key=key, target=target)
-        if dependent != new:
-            link(ctx, dependent, new)
-        ctx.store.change(
-            "UPDATE tasks SET version = version + 1, updated_at = :now WHERE key = :key",
-            now=ctx.now(),
-            key=key,
-        )
-        events.record(ctx, dependent, "relinked", old=old, new=new)
+    dependents = reads.select(
+        ctx,
+        "links JOIN tasks t ON t.key = task WHERE target = :old AND links.type = 'blocks' AND closed_at IS NULL",
+        old=reads.key_of(ctx, old),
+    )
+    for task in dependents:
+        # A weaker link to the replacement gives way.
+        removed = remove(ctx, task.id, [old] if new in task.after else [old, new])
+        added = add(ctx, task.id, [] if task.id == new else wanted({"after": [new]}))
+        versions.advance(ctx, task)
+        events.record(ctx, task.id, EventType.EDITED, new={"unlink": removed, "links": added})
+    loops.require_none(ctx, {reads.key_of(ctx, task.id) for task in dependents})
 
 
-def unfinished_blockers(ctx: Context, task: str) -> list[str]:
-    sql = f"""{lineage(":key")} SELECT DISTINCT blocker.id FROM line
-        JOIN links ON links.task = line.key AND links.type = 'blocks'
-        JOIN tasks blocker ON blocker.key = links.target AND blocker.closed_at IS NULL"""
-    return [blocker for (blocker,) in ctx.store.rows(sql, key=key_of(ctx, task))]
+def unfinished_blockers(ctx: Context, task: str) -> dict[str, str]:
+    """Each task that blocks this one, and which of it and its ancestors has the link."""
+    sql = f"""{LINEAGE} SELECT (SELECT id FROM tasks WHERE key = blocker.key),
+            (SELECT id FROM tasks WHERE key = line.key)
+        FROM line CROSS JOIN {OPEN_BLOCKERS} WHERE links.task = line.key"""
+    blockers: dict[str, str] = {}
+    for blocker, waiter in ctx.store.rows(sql, key=reads.key_of(ctx, task)):
+        blockers.setdefault(blocker, waiter)
+    return blockers
 
 
 def finished_blockers(ctx: Context, task: str) -> list[str]:
     """The done tasks whose work this one builds on: its and its ancestors' blockers, and their parts."""
-    sql = f"""{lineage(":key")}, work (key) AS (
+    sql = f"""{LINEAGE}, work (key) AS (
             SELECT target FROM line JOIN links ON links.task = line.key AND links.type = 'blocks'
             UNION
             SELECT part.key FROM work JOIN tasks part ON part.parent = work.key
         )
         SELECT id FROM work CROSS JOIN tasks USING (key)
         WHERE status = 'done' AND project = (SELECT project FROM tasks WHERE key = :key)"""
-    return [blocker for (blocker,) in ctx.store.rows(sql, key=key_of(ctx, task))]
+    return [blocker for (blocker,) in ctx.store.rows(sql, key=reads.key_of(ctx, task))]
 
 
-def _route(ctx: Context, source: _Moment, goal: _Moment) -> list[str]:
-    """The tasks through which `source` waits on `goal`, if it does.
-
-    It searches from the goal, because few tasks wait on a new one, however long the chain behind it.
-    """
-    onward: dict[_Moment, _Moment | None] = {goal: None}
-    queue = deque([goal])
-    while queue and source not in onward:
-        reached = queue.popleft()
-        for waiter in _waiting_on(ctx, reached):
-            if waiter not in onward:
-                onward[waiter] = reached
-                queue.append(waiter)
-    route: list[str] = []
-    step = source if source in onward else None
-    while step:
-        (task,) = ctx.store.row("SELECT id FROM tasks WHERE key = :key", key=step[0])
-        if task not in route[-1:]:
-            route.append(task)
-        step = onward[step]
-    return route
-
-
-def _waiting_on(ctx: Context, reached: _Moment) -> Iterator[_Moment]:
-    key, which = reached
-    if which == _START:
-        yield key, _FINISH
-        starts = "SELECT key FROM tasks WHERE parent = :key"
-    else:
-        (parent,) = ctx.store.row("SELECT parent FROM tasks WHERE key = :key", key=key)
-        if parent:
-            yield parent, _FINISH
-        starts = "SELECT task FROM links WHERE target = :key AND type = 'blocks'"
-    for (waiter,) in ctx.store.rows(starts, key=key):
-        yield waiter, _START
+def unfinished_children(ctx: Context, task: str) -> list[str]:
+    """The first of them, as many as a message can name."""
+    sql = f"SELECT id FROM tasks WHERE parent = :key AND closed_at IS NULL LIMIT {limits.ITEMS}"
+    return [child for (child,) in ctx.store.rows(sql, key=reads.key_of(ctx, task))]

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from enum import StrEnum
-from typing import Protocol
+from typing import Any, Protocol
 
+from commission.core.vocabulary import LinkType, Order, Resolution, Stage, Status, TaskType
 from commission.db import Store
 
 SECOND = 1_000_000
@@ -15,25 +15,12 @@ def moment(microseconds: int) -> datetime:
     return _EPOCH + timedelta(0, 0, microseconds)
 
 
-class Status(StrEnum):
-    OPEN = "open"
-    IN_PROGRESS = "in_progress"
-    REVIEW = "review"
-    DONE = "done"
-    CANCELLED = "cancelled"
-
-    @property
-    def finished(self) -> bool:
-        return self in (Status.DONE, Status.CANCELLED)
+def maybe_moment(microseconds: int | None) -> datetime | None:
+    return None if microseconds is None else moment(microseconds)
 
 
-class TaskType(StrEnum):
-    TASK = "task"
-    BUG = "bug"
-    FEATURE = "feature"
-    CHORE = "chore"
-    EPIC = "epic"
-    DECISION = "decision"
+def microseconds(when: datetime) -> int:
+    return (when - _EPOCH) // timedelta(microseconds=1)
 
 
 @dataclass(frozen=True)
@@ -43,6 +30,8 @@ class Project:
     prefix: str
     git_dir: str
     root: str
+    order: Order = Order.PRIORITY
+    deploys: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,6 +41,7 @@ class Actor:
     # Tells apart agents that share a name: their runtime's own id, or the claim that they run under.
     session: str | None = None
     claim: str | None = None
+    model: str | None = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +50,42 @@ class Claim:
     actor: str
     claimed_at: datetime
     expires_at: datetime | None
+    # The holder's latest entry in the task's log.
+    last_activity: datetime
+    model: str | None
+    helper: str | None
+    work: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Criterion:
+    text: str
+    checked: bool
+
+
+@dataclass(frozen=True)
+class Link:
+    type: LinkType
+    task: str
+
+
+@dataclass(frozen=True)
+class Hold:
+    reason: str
+    until: datetime | None
+    only: bool
+    actor: str
+
+
+@dataclass(frozen=True)
+class Delivery:
+    stage: Stage
+    commit: str | None
+    pull_request: str | None
+    merge_commit: str | None
+    built_at: datetime | None
+    merged_at: datetime | None
+    live_at: datetime | None
 
 
 @dataclass(frozen=True)
@@ -68,22 +94,48 @@ class Task:
     title: str
     status: Status
     priority: int
-    type: str
+    type: TaskType
     version: int
     ready: bool
     blocked: bool
+    # Under its own hold, which `hold` describes, or an ancestor's.
+    on_hold: bool
+    hold: Hold | None
     claim: Claim | None
     project: str
     parent: str | None
     after: tuple[str, ...]
+    # Its links of the other types.
+    links: tuple[Link, ...]
+    labels: tuple[str, ...]
     description: str
+    acceptance: str
+    notes: str
+    design: str
+    estimate_minutes: int | None
+    criteria: tuple[Criterion, ...]
+    gate: str | None
+    touches: tuple[str, ...]
+    owner: str | None
+    owner_only: bool
+    # These two hold by the task's own setting or by the project's policy.
+    human_only: bool
+    needs_approval: bool
+    fields: dict[str, Any]
+    metadata: dict[str, Any]
     scratch: bool
+    filed_by: str | None
+    filed_model: str | None
     created_at: datetime
     updated_at: datetime
     closed_at: datetime | None
     closed_by: str | None
+    closed_model: str | None
+    resolution: Resolution | None
     close_reason: str | None
+    close_link: str | None
     replaced_by: str | None
+    delivery: Delivery | None
 
 
 @dataclass(frozen=True)
@@ -127,3 +179,12 @@ class Context(Protocol):
 
     def now(self) -> int:
         """Microseconds since 1970."""
+
+    def fingerprint(self, project: Project) -> dict[str, str] | None:
+        """A digest of each of the project's guidance files. None if its repository is not here."""
+
+    def patch(self, task: Task) -> str | None:
+        """Names the changes on the task's branch. None if it has none."""
+
+    def has_patch(self, task: Task, patch: str | None) -> bool:
+        """Whether the branch still makes exactly those changes, even if it has been rebased."""

@@ -4,29 +4,30 @@ import itertools
 import re
 import unicodedata
 from dataclasses import replace
+from typing import Any
 
 from commission.core import limits
 from commission.core.model import Context, Project
+from commission.core.vocabulary import Order
 from commission.refusal import Code, Refusal, command
 
-_SELECT = "SELECT key, name, prefix, git_dir, root FROM projects"
+_SELECT = "SELECT key, name, prefix, git_dir, root, selection, deploys FROM projects"
 
 
 def all_projects(ctx: Context) -> list[Project]:
-    return [Project(*row) for row in ctx.store.rows(_SELECT)]
+    return [_project(row) for row in ctx.store.rows(_SELECT)]
 
 
 def find_project(ctx: Context, git_dir: str) -> Project | None:
     path = limits.text("the repository's path", git_dir, limits.TEXT)
     row = ctx.store.row(f"{_SELECT} WHERE git_dir = :path", path=path)
-    return Project(*row) if row else None
+    return _project(row) if row else None
 
 
 def get_project(ctx: Context, task: str) -> Project:
     """The project of a task that exists."""
-    return Project(
-        *ctx.store.row(f"{_SELECT} WHERE key = (SELECT project FROM tasks WHERE id = :id)", id=task)
-    )
+    sql = f"{_SELECT} WHERE key = (SELECT project FROM tasks WHERE id = :id)"
+    return _project(ctx.store.row(sql, id=task))
 
 
 def register_project(ctx: Context, git_dir: str, root: str, name: str, prefix: str | None = None) -> Project:
@@ -74,10 +75,15 @@ def set_prefix(ctx: Context, prefix: str) -> Project:
     return replace(project, prefix=prefix)
 
 
+def _project(row: Any) -> Project:
+    key, name, prefix, git_dir, root, order, deploys = row
+    return Project(key, name, prefix, git_dir, root, Order(order), bool(deploys))
+
+
 def _owner(ctx: Context, prefix: str) -> Project | None:
     # Ids become file names, and some file systems ignore case.
     row = ctx.store.row(f"{_SELECT} WHERE prefix = :prefix COLLATE NOCASE", prefix=prefix)
-    return Project(*row) if row else None
+    return _project(row) if row else None
 
 
 def _prefix_for(name: str) -> str:

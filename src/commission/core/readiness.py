@@ -1,36 +1,77 @@
-"""The one definition of blocked and ready, as SQL about a task `t` and its claim `c`. Neither is stored."""
+"""The one definition of blocked and ready, as SQL about a task `t`. Neither is stored."""
 
-LIVE_CLAIM = "(c.id IS NOT NULL AND NOT c.ended AND (c.expires_at IS NULL OR c.expires_at > :now))"
+from enum import StrEnum
+
+from commission.core.model import Context
+from commission.db import Store, Value, lookup_table
+
+LIVE_CLAIM = "(NOT c.ended AND (c.expires_at IS NULL OR c.expires_at > :now))"
+LIVE_HOLD = "(h.until IS NULL OR h.until > :now)"
+
+# The index spares a visit to each blocker's row, which may be long.
+OPEN_BLOCKERS = """links JOIN tasks blocker INDEXED BY tasks_unfinished
+    ON blocker.key = links.target AND blocker.closed_at IS NULL AND links.type = 'blocks'"""
+
+# The task `:key` and its ancestors as a table `line`, nearest first, as far up as they are unfinished.
+LINEAGE = """WITH RECURSIVE line (key, parent) AS (
+    SELECT key, parent FROM tasks WHERE key = :key AND closed_at IS NULL
+    UNION ALL
+    SELECT above.key, above.parent FROM line JOIN tasks above ON above.key = line.parent AND closed_at IS NULL
+)"""
+
+_WAITS = f"EXISTS (SELECT 1 FROM {OPEN_BLOCKERS} WHERE links.task = t.key)"
+_HOLDS = f"SELECT 1 FROM holds h WHERE h.task = t.key AND {LIVE_HOLD}"
+# What a task passes on to its descendants, as the bits 1 for blocked and 2 for on hold.
+_PASSES_ON = f"{LINEAGE} SELECT key, {_WAITS} + 2 * EXISTS ({_HOLDS} AND NOT alone) FROM line t"
+_INHERITS = "t.parent IS NOT NULL AND lookup(:ancestry, t.parent)"
+
+BLOCKED = f"({_WAITS} OR {_INHERITS} & 1)"
+ON_HOLD = f"(EXISTS ({_HOLDS}) OR {_INHERITS} & 2)"
 
 
-def lineage(key: str) -> str:
-    """A table `line` of a task and its ancestors, as far up as they are unfinished."""
-    return f"""WITH RECURSIVE line (key) AS (
-        SELECT {key}
-        UNION ALL
-        SELECT above.key FROM line
-        JOIN tasks below ON below.key = line.key
-        JOIN tasks above ON above.key = below.parent AND above.closed_at IS NULL
-    )"""
+class Obstacle(StrEnum):
+    BLOCKED = "blocked"
+    OPEN_CHILDREN = "open_children"
+    HELD = "held"
+    ON_HOLD = "on_hold"
+    UNANSWERED = "unanswered"
+    WRONG_STATUS = "wrong_status"
+    SCRATCH = "scratch"
 
 
-def _waits(key: str) -> str:
-    return f"""EXISTS (
-        SELECT 1 FROM links JOIN tasks blocker ON blocker.key = links.target
-        WHERE links.task = {key} AND links.type = 'blocks' AND blocker.closed_at IS NULL
-    )"""
+OBSTACLES = {
+    Obstacle.OPEN_CHILDREN: "EXISTS (SELECT 1 FROM tasks WHERE parent = t.key AND closed_at IS NULL)",
+    Obstacle.BLOCKED: BLOCKED,
+    Obstacle.HELD: f"EXISTS (SELECT 1 FROM claims c WHERE c.task = t.key AND {LIVE_CLAIM})",
+    Obstacle.ON_HOLD: ON_HOLD,
+    Obstacle.UNANSWERED: "EXISTS (SELECT 1 FROM questions WHERE task = t.key AND answered_at IS NULL)",
+    Obstacle.WRONG_STATUS: "t.status NOT IN ('open', 'in_progress')",
+    Obstacle.SCRATCH: "t.scratch",
+}
+
+# CASE fixes the order. What passes over the most tasks comes first, and what reads the task's row last.
+READY = f"CASE WHEN {' THEN 0 WHEN '.join([_WAITS, *OBSTACLES.values()])} THEN 0 ELSE 1 END"
 
 
-# CASE fixes the order, so that most tasks are decided before the walk up their ancestors.
-BLOCKED = f"""CASE
-    WHEN t.closed_at IS NOT NULL THEN 0
-    WHEN {_waits("t.key")} THEN 1
-    WHEN t.parent IS NULL THEN 0
-    ELSE EXISTS ({lineage("t.key")} SELECT 1 FROM line WHERE {_waits("line.key")})
-END"""
+def values(ctx: Context) -> dict[str, Value]:
+    """What one statement needs bound in order to use the SQL above."""
+    now = ctx.now()
+    return {"now": now, "ancestry": lookup_table(_Ancestry(ctx.store, now))}
 
-READY = f"""CASE
-    WHEN t.status NOT IN ('open', 'in_progress') OR t.scratch OR {LIVE_CLAIM} THEN 0
-    WHEN EXISTS (SELECT 1 FROM tasks child WHERE child.parent = t.key AND child.closed_at IS NULL) THEN 0
-    ELSE NOT {BLOCKED}
-END"""
+
+class _Ancestry(dict[int, int]):
+    """What each parent passes on. It lasts for one statement, in which it visits no ancestor twice."""
+
+    def __init__(self, store: Store, now: int) -> None:
+        self._store, self._now = store, now
+
+    def __missing__(self, parent: int) -> int:
+        unknown, inherited = [], 0
+        for key, own in self._store.each(_PASSES_ON, key=parent, now=self._now):
+            if key in self:
+                inherited = self[key]
+                break
+            unknown.append((key, own))
+        for key, own in reversed(unknown):
+            self[key] = inherited = inherited | own
+        return self.setdefault(parent, inherited)

@@ -1,40 +1,61 @@
 """Tasks as they are now, each with what is derived from the graph."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from commission.core import limits
-from commission.core.model import Claim, Context, Status, Task, moment
-from commission.core.readiness import BLOCKED, LIVE_CLAIM, READY
+from commission.core import limits, readiness, rules
+from commission.core.model import Claim, Context, Criterion, Delivery, Hold, Link, Task, maybe_moment, moment
+from commission.core.readiness import BLOCKED, LIVE_CLAIM, LIVE_HOLD, ON_HOLD, READY
+from commission.core.vocabulary import LinkType, Resolution, Stage, Status, TaskType
 from commission.db import Value
 from commission.refusal import Code, Refusal, command
 
-_FROM = "FROM tasks t LEFT JOIN claims c ON c.task = t.key"
-_ORDER = "ORDER BY t.priority, t.created_at, t.key"
-
-
-def _select(ready: str = READY, blocked: str = BLOCKED) -> str:
-    return f"""SELECT t.id, t.title, t.status, t.priority, t.type, t.version, {ready}, {blocked},
-        {LIVE_CLAIM}, c.id, c.actor, c.claimed_at, c.expires_at,
-        (SELECT name FROM projects WHERE key = t.project),
-        (SELECT id FROM tasks WHERE key = t.parent),
-        (SELECT group_concat(blocker.id, char(10)) FROM links JOIN tasks blocker ON blocker.key = links.target
-         WHERE links.task = t.key AND links.type = 'blocks'),
-        t.description, t.scratch, t.created_at, t.updated_at, t.closed_at, t.closed_by, t.close_reason,
-        (SELECT id FROM tasks WHERE key = t.replaced_by)
-        {_FROM}"""
-
-
-_ANY = _select()
-_KNOWN_READY = _select(ready="1", blocked="0")
+_LINKS = "FROM links JOIN tasks other ON other.key = target WHERE task = t.key AND links.type"
+# A field of `Task` that is not here is the column of its name.
+_DERIVED = {
+    "ready": READY,
+    "blocked": f"t.closed_at IS NULL AND {BLOCKED}",
+    "on_hold": f"t.closed_at IS NULL AND {ON_HOLD}",
+    "hold": f"(SELECT json_array(reason, until, alone, actor) FROM holds h WHERE task = t.key AND {LIVE_HOLD})",
+    "claim": f"""(SELECT json_array(id, actor, claimed_at, expires_at,
+            (SELECT ts FROM events WHERE task = t.key AND actor = c.actor ORDER BY cursor DESC LIMIT 1),
+            model, helper, json(work))
+        FROM claims c WHERE task = t.key AND {LIVE_CLAIM})""",
+    "project": "(SELECT name FROM projects WHERE key = t.project)",
+    "parent": "(SELECT id FROM tasks WHERE key = t.parent)",
+    "after": f"(SELECT json_group_array(other.id) {_LINKS} = 'blocks')",
+    "links": f"(SELECT json_group_array(json_array(links.type, other.id)) {_LINKS} <> 'blocks')",
+    "labels": "(SELECT json_group_array(label) FROM labels WHERE task = t.key)",
+    "human_only": rules.HUMAN_ONLY,
+    "needs_approval": rules.NEEDS_APPROVAL,
+    "replaced_by": "(SELECT id FROM tasks WHERE key = t.replaced_by)",
+    "delivery": """iif(stage IS NULL, NULL,
+        json_array(stage, delivery_commit, pull_request, merge_commit, built_at, merged_at, live_at))""",
+}
+_FIELDS = tuple(Task.__annotations__)
+COLUMNS = ", ".join(_DERIVED.get(name, f"t.{name}") for name in _FIELDS)
 
 
 def show(ctx: Context, task: str) -> Task:
-    found = _tasks(ctx, f"{_ANY} WHERE t.id = :id", id=task) if limits.is_text(task) else []
+    """One task, as it is now."""
+    found = select(ctx, "tasks t WHERE t.id = :id", id=task) if limits.is_text(task) else []
     if not found:
         raise not_found(task)
     return found[0]
+
+
+def show_all(ctx: Context, tasks: Iterable[str]) -> list[Task]:
+    """Those of these tasks that exist, in the order given."""
+    return select(ctx, "json_each(:ids) j CROSS JOIN tasks t ON t.id = j.value", ids=json.dumps(list(tasks)))
+
+
+def select(ctx: Context, source: str, **values: Value) -> list[Task]:
+    """The tasks `t` of a FROM clause."""
+    return [
+        as_task(row)
+        for row in ctx.store.rows(f"SELECT {COLUMNS} FROM {source}", **readiness.values(ctx), **values)
+    ]
 
 
 def key_of(ctx: Context, task: str) -> int:
@@ -44,69 +65,79 @@ def key_of(ctx: Context, task: str) -> int:
     return int(row[0])
 
 
-def not_found(task: str) -> Refusal:
-    return Refusal(Code.NOT_FOUND, f"there is no task {task}", hint=command("list", "--all"))
+def id_of(ctx: Context, key: int) -> str:
+    return str(ctx.store.row("SELECT id FROM tasks WHERE key = :key", key=key)[0])
 
 
-def list_tasks(ctx: Context, *, finished: bool = False, limit: int = 0) -> list[Task]:
-    """Unfinished tasks by priority, then age; with `finished`, those too, last. Limit 0 means all."""
-    tasks = _page(ctx, _ANY, "t.closed_at IS NULL", limit)
-    if finished and (not limit or len(tasks) < limit):
-        tasks += _page(ctx, _ANY, "t.closed_at IS NOT NULL", limit and limit - len(tasks))
-    return tasks
-
-
-def ready(ctx: Context, *, limit: int = 0, skip: Collection[str] = ()) -> list[Task]:
-    """The frontier: what can be started now, best first."""
-    where = f"t.closed_at IS NULL AND {READY}"
-    if skip:
-        where += " AND t.id NOT IN (SELECT value FROM json_each(:skip))"
-    return _page(ctx, _KNOWN_READY, where, limit, skip=json.dumps(list(skip)))
-
-
-def next_task(ctx: Context, *, skip: Collection[str] = ()) -> Task:
-    for task in ready(ctx, limit=1, skip=skip):
-        return task
-    raise Refusal(Code.NOTHING_READY, "no task is ready", hint=command("list"))
-
-
-def children(ctx: Context, task: str) -> list[Task]:
-    return _tasks(ctx, f"{_ANY} WHERE t.parent = :key {_ORDER}", key=key_of(ctx, task))
-
-
-def _page(ctx: Context, select: str, where: str, limit: int, **values: Value) -> list[Task]:
+def in_scope(ctx: Context, table: str = "t") -> str:
+    """SQL that keeps a query to the caller's project."""
     scope = ctx.scope
-    if scope is not None:
-        where = f"t.project = :project AND {where}"
-    rows = min(limit, 1 << 62) or -1
-    return _tasks(ctx, f"{select} WHERE {where} {_ORDER} LIMIT :rows + 0", project=scope, rows=rows, **values)
+    return "1" if scope is None else f"{table}.project = {scope:d}"
 
 
-def _tasks(ctx: Context, sql: str, **values: Value) -> list[Task]:
-    return [_task(row) for row in ctx.store.rows(sql, now=ctx.now(), **values)]
+def not_found(task: str) -> Refusal:
+    return Refusal(Code.NOT_FOUND, f"there is no task {task[:200]}", hint=command("list", "--all"))
 
 
-def _task(row: Any) -> Task:
-    live, claim, actor, claimed_at, expires_at = row[8:13]
-    return Task(
-        id=row[0],
-        title=row[1],
-        status=Status(row[2]),
-        priority=row[3],
-        type=row[4],
-        version=row[5],
-        ready=bool(row[6]),
-        blocked=bool(row[7]),
-        claim=Claim(claim, actor, moment(claimed_at), expires_at and moment(expires_at)) if live else None,
-        project=row[13],
-        parent=row[14],
-        after=tuple(row[15].split("\n")) if row[15] else (),
-        description=row[16],
-        scratch=bool(row[17]),
-        created_at=moment(row[18]),
-        updated_at=moment(row[19]),
-        closed_at=row[20] and moment(row[20]),
-        closed_by=row[21],
-        close_reason=row[22],
-        replaced_by=row[23],
+def as_task(row: Any) -> Task:
+    """A row that starts with `COLUMNS`."""
+    # The generated `__init__` of a frozen dataclass this wide takes longer than all the rest of a read.
+    task = object.__new__(Task)
+    values = task.__dict__
+    values.update(zip(_FIELDS, row, strict=False))
+    for name, convert in _ALWAYS:
+        values[name] = convert(values[name])
+    for name, convert in _IF_SET:
+        if values[name] is not None:
+            values[name] = convert(values[name])
+    for name, convert in _LISTS:
+        values[name] = () if values[name] == "[]" else tuple(map(convert, json.loads(values[name])))
+    return task
+
+
+def _object(stored: str) -> Any:
+    return {} if stored == "{}" else json.loads(stored)
+
+
+def _hold(stored: str) -> Hold:
+    reason, until, alone, actor = json.loads(stored)
+    return Hold(reason, maybe_moment(until), bool(alone), actor)
+
+
+def _claim(stored: str) -> Claim:
+    claim, actor, since, until, active, model, helper, work = json.loads(stored)
+    return Claim(
+        claim, actor, moment(since), maybe_moment(until), moment(active or since), model, helper, work or {}
     )
+
+
+def _delivery(stored: str) -> Delivery:
+    stage, commit, pull_request, merge_commit, *times = json.loads(stored)
+    return Delivery(Stage(stage), commit, pull_request, merge_commit, *map(maybe_moment, times))
+
+
+_Conversions = tuple[tuple[str, Callable[[Any], object]], ...]
+_FLAGS = ("ready", "blocked", "on_hold", "owner_only", "human_only", "needs_approval", "scratch")
+_ALWAYS: _Conversions = (
+    *((flag, bool) for flag in _FLAGS),
+    ("status", {each.value: each for each in Status}.get),
+    ("type", {each.value: each for each in TaskType}.get),
+    ("created_at", moment),
+    ("updated_at", moment),
+    ("fields", _object),
+    ("metadata", _object),
+)
+_IF_SET: _Conversions = (
+    ("hold", _hold),
+    ("claim", _claim),
+    ("closed_at", moment),
+    ("resolution", Resolution),
+    ("delivery", _delivery),
+)
+_LISTS: _Conversions = (
+    ("after", str),
+    ("labels", str),
+    ("touches", str),
+    ("links", lambda link: Link(LinkType(link[0]), link[1])),
+    ("criteria", lambda criterion: Criterion(**criterion)),
+)

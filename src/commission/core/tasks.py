@@ -1,61 +1,51 @@
 """Filing a task."""
 
-from collections.abc import Sequence
+from typing import Unpack
 
-from commission.core import events, limits, links, reads
-from commission.core.model import Context, Project, Task, TaskType
+from commission.core import attachments, columns, events, limits, links, loops, reads, search
+from commission.core.model import Context, Project, Task
 from commission.core.projects import get_project
+from commission.core.shapes import Fields, NewTask
 from commission.core.transitions import require_unfinished
+from commission.core.vocabulary import EventType
 
 
-def add(
-    ctx: Context,
-    title: str,
-    *,
-    description: str = "",
-    priority: int = 2,
-    task_type: TaskType = TaskType.TASK,
-    parent: str | None = None,
-    after: Sequence[str] = (),
-    scratch: bool = False,
-) -> Task:
-    """File a task. A scratch task stands for a workspace that was asked for alone, and is never ready."""
-    title = limits.text("the title", title.strip(), limits.TITLE)
-    if not title:
-        raise limits.invalid("a task needs a title")
-    if priority not in range(5):
-        raise limits.invalid("the priority runs from 0, the most urgent, to 4")
-    if len(after) > limits.LINKS:
-        raise limits.invalid(f"a task can be given at most {limits.LINKS} blockers at once")
+def add(ctx: Context, title: str, **fields: Unpack[Fields]) -> Task:
+    """File a task in the caller's project, or in its parent's."""
+    return _add(ctx, NewTask(title=title, **fields), scratch=False)
+
+
+def add_scratch(ctx: Context, title: str) -> Task:
+    """File a task that stands for a workspace that was asked for alone. It is never ready."""
+    return _add(ctx, NewTask(title=title), scratch=True)
+
+
+def _add(ctx: Context, new: NewTask, *, scratch: bool) -> Task:
+    limits.known(new, NewTask)
     with ctx.store.write():
-        if parent is not None:
-            require_unfinished(reads.show(ctx, parent), "take a child")
-        project = ctx.project() if parent is None else get_project(ctx, parent)
-        task = _new_id(ctx, project)
-        ctx.store.change(
-            """INSERT INTO tasks (id, project, title, description, type, priority, parent, scratch,
-                                  created_at, updated_at)
-            VALUES (:id, :project, :title, :description, :type, :priority,
-                    (SELECT key FROM tasks WHERE id = :parent), :scratch, :now, :now)""",
-            id=task,
-            project=project.key,
-            title=title,
-            description=limits.text("the description", description, limits.TEXT),
-            type=task_type.value,
-            priority=priority,
-            parent=parent,
-            scratch=scratch,
-            now=ctx.now(),
-        )
-        for blocker in after:
-            if blocker == task:
-                raise reads.not_found(blocker)
-            links.link(ctx, task, blocker)
-        events.record(ctx, task, "created", title=title, parent=parent, after=list(after) or None)
+        project = project_for(ctx, new.get("parent"))
+        wanted = links.wanted(new)
+        # Before the new id exists, or a mistyped one could name the task itself.
+        for link in wanted:
+            reads.key_of(ctx, link["task"])
+        task = new_id(ctx, project)
+        key = insert(ctx, task, project, new, at=ctx.now(), scratch=scratch)
+        # Nothing waits on a new task, except through a parent.
+        if links.add(ctx, task, wanted) and new.get("parent"):
+            loops.require_none(ctx, [key])
+        search.index(ctx, [key])
         return reads.show(ctx, task)
 
 
-def _new_id(ctx: Context, project: Project) -> str:
+def project_for(ctx: Context, parent: str | None) -> Project:
+    if parent is None:
+        return ctx.project()
+    require_unfinished(reads.show(ctx, parent), "take a child")
+    return get_project(ctx, parent)
+
+
+def new_id(ctx: Context, project: Project) -> str:
+    """The next number that no task has. One that was brought in from elsewhere may."""
     while True:
         (task,) = ctx.store.row(
             "UPDATE projects SET last_number = last_number + 1 WHERE key = :key"
@@ -64,3 +54,24 @@ def _new_id(ctx: Context, project: Project) -> str:
         )
         if not ctx.store.row("SELECT 1 FROM tasks WHERE id = :id", id=task):
             return str(task)
+
+
+def insert(ctx: Context, task: str, project: Project, new: NewTask, *, at: int, scratch: bool = False) -> int:
+    """Write a task with all but its links and its place in the search index. Returns its key."""
+    row = columns.of(ctx, project, new) | {
+        "id": task,
+        "project": project.key,
+        "scratch": scratch,
+        "created_at": at,
+        "updated_at": at,
+        "filed_by": events.actor(ctx),
+        "filed_model": events.model(ctx),
+    }
+    ctx.store.change(f"INSERT INTO tasks ({', '.join(row)}) VALUES (:{', :'.join(row)})", **row)
+    key = ctx.store.connection.last_insert_rowid()
+    attachments.add_labels(ctx, key, new.get("labels", ()))
+    attachments.add_urls(ctx, key, new.get("urls", ()))
+    events.record(
+        ctx, task, EventType.CREATED, title=row["title"], parent=new.get("parent"), after=new.get("after")
+    )
+    return key

@@ -13,6 +13,7 @@ from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
 from commission.workspace import statuses
+from commission.workspace.records import CONFIG_FILE
 
 # One event is enough to know. After a flood of them the watch is dropped until someone lists again.
 _FLOOD = 5_000
@@ -148,7 +149,7 @@ class Watcher(threading.Thread):
             _, refs = self._wanted[1].get(git_dir, (root, ()))
             for path in map(os.fsdecode, (event.src_path, event.dest_path)):
                 name = os.path.basename(path)
-                prepares = name in (".commission.json", ".worktreeinclude") or name.startswith(".env")
+                prepares = name in (CONFIG_FILE, ".worktreeinclude") or name.startswith(".env")
                 if (
                     prepares
                     or name in ("packed-refs", "tables.list")

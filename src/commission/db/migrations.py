@@ -3,8 +3,22 @@
 Append only. Times are microseconds since 1970, UTC.
 """
 
+
+def _forbid(table: str, action: str, rule: str, when: str = "1") -> str:
+    return (
+        f"CREATE TRIGGER {table}_{rule.replace(' ', '_')} BEFORE {action} ON {table} WHEN {when}"
+        f" BEGIN SELECT raise(ABORT, '{table} {rule}'); END;"
+    )
+
+
+def _commit(column: str) -> str:
+    return f"{column} TEXT CHECK (length({column}) BETWEEN 7 AND 64 AND {column} NOT GLOB '*[^0-9a-f]*')"
+
+
+_CLOSED = "(SELECT closed_at FROM tasks WHERE key = new.task) IS NOT NULL"
+
 MIGRATIONS: tuple[str, ...] = (
-    """
+    f"""
     CREATE TABLE projects (
         key         INTEGER PRIMARY KEY,
         name        TEXT NOT NULL,
@@ -12,77 +26,265 @@ MIGRATIONS: tuple[str, ...] = (
         git_dir     TEXT UNIQUE,
         root        TEXT,
         last_number INTEGER NOT NULL DEFAULT 0,
+        selection   TEXT NOT NULL DEFAULT 'priority' CHECK (selection IN ('priority', 'age', 'unblocks')),
+        deploys     INTEGER NOT NULL DEFAULT 0 CHECK (deploys IN (0, 1)),
         created_at  INTEGER NOT NULL
     ) STRICT;
 
+    -- A project's policy: the tasks whose attribute has this value are for people, or need approval.
+    CREATE TABLE rules (
+        project   INTEGER NOT NULL REFERENCES projects,
+        effect    TEXT NOT NULL CHECK (effect IN ('human_only', 'needs_approval')),
+        attribute TEXT NOT NULL CHECK (attribute IN ('all', 'type', 'priority', 'label')),
+        value     TEXT NOT NULL,
+        PRIMARY KEY (project, effect, attribute, value)
+    ) STRICT, WITHOUT ROWID;
+
+    CREATE TABLE gates (
+        project INTEGER NOT NULL REFERENCES projects,
+        name    TEXT NOT NULL,
+        kinds   TEXT NOT NULL CHECK (json_array_length(kinds) > 0),
+        PRIMARY KEY (project, name)
+    ) STRICT, WITHOUT ROWID;
+
+    CREATE TABLE custom_fields (
+        project    INTEGER NOT NULL REFERENCES projects,
+        key        TEXT NOT NULL,
+        name       TEXT NOT NULL,
+        type       TEXT NOT NULL CHECK (type IN ('text', 'number', 'boolean', 'choice', 'choices')),
+        options    TEXT NOT NULL DEFAULT '[]',
+        retired_at INTEGER,
+        PRIMARY KEY (project, key),
+        CHECK ((json_array_length(options) > 0) = (type IN ('choice', 'choices')))
+    ) STRICT, WITHOUT ROWID;
+
+    -- Long texts come last, so that reading any other column does not walk through them.
     CREATE TABLE tasks (
-        key          INTEGER PRIMARY KEY,
-        id           TEXT NOT NULL UNIQUE,
-        project      INTEGER NOT NULL REFERENCES projects,
-        status       TEXT NOT NULL DEFAULT 'open'
-                     CHECK (status IN ('open', 'in_progress', 'review', 'done', 'cancelled')),
-        priority     INTEGER NOT NULL CHECK (priority BETWEEN 0 AND 4),
-        parent       INTEGER REFERENCES tasks CHECK (parent <> key),
-        scratch      INTEGER NOT NULL DEFAULT 0 CHECK (scratch IN (0, 1)),
-        version      INTEGER NOT NULL DEFAULT 1,
-        created_at   INTEGER NOT NULL,
-        updated_at   INTEGER NOT NULL,
-        closed_at    INTEGER,
-        closed_by    TEXT,
-        close_reason TEXT,
-        replaced_by  INTEGER REFERENCES tasks,
-        type         TEXT NOT NULL,
-        title        TEXT NOT NULL,
-        description  TEXT NOT NULL DEFAULT '',
+        key              INTEGER PRIMARY KEY,
+        id               TEXT NOT NULL UNIQUE,
+        project          INTEGER NOT NULL REFERENCES projects,
+        parent           INTEGER REFERENCES tasks CHECK (parent <> key),
+        closed_at        INTEGER,
+        status           TEXT NOT NULL DEFAULT 'open'
+                         CHECK (status IN ('open', 'in_progress', 'review', 'done', 'cancelled')),
+        priority         INTEGER NOT NULL DEFAULT 2 CHECK (priority BETWEEN 0 AND 4),
+        type             TEXT NOT NULL DEFAULT 'task'
+                         CHECK (type IN ('task', 'bug', 'feature', 'chore', 'epic', 'decision')),
+        scratch          INTEGER NOT NULL DEFAULT 0 CHECK (scratch IN (0, 1)),
+        version          INTEGER NOT NULL DEFAULT 1,
+        -- The version that last changed what an approval is about.
+        revised          INTEGER NOT NULL DEFAULT 1,
+        owner            TEXT,
+        owner_only       INTEGER NOT NULL DEFAULT 0 CHECK (NOT owner_only OR owner IS NOT NULL),
+        human_only       INTEGER NOT NULL DEFAULT 0,
+        needs_approval   INTEGER NOT NULL DEFAULT 0,
+        gate             TEXT,
+        estimate_minutes INTEGER CHECK (estimate_minutes >= 0),
+        created_at       INTEGER NOT NULL,
+        updated_at       INTEGER NOT NULL,
+        filed_by         TEXT,
+        filed_model      TEXT,
+        resolution       TEXT
+                         CHECK (resolution IN ('completed', 'forced', 'dropped', 'replaced', 'duplicate')),
+        closed_by        TEXT,
+        closed_model     TEXT,
+        replaced_by      INTEGER REFERENCES tasks,
+        close_link       TEXT CHECK (close_link IS NULL OR status = 'done'),
+        stage            TEXT CHECK (stage IN ('built', 'merged', 'live')),
+        {_commit("delivery_commit")},
+        {_commit("merge_commit")},
+        pull_request     TEXT,
+        built_at         INTEGER,
+        merged_at        INTEGER,
+        live_at          INTEGER,
+        title            TEXT NOT NULL,
+        touches          TEXT NOT NULL DEFAULT '[]' CHECK (json_type(touches) = 'array'),
+        criteria         TEXT NOT NULL DEFAULT '[]' CHECK (json_type(criteria) = 'array'),
+        fields           TEXT NOT NULL DEFAULT '{{}}' CHECK (json_type(fields) = 'object'),
+        metadata         TEXT NOT NULL DEFAULT '{{}}' CHECK (json_type(metadata) = 'object'),
+        close_reason     TEXT,
+        description      TEXT NOT NULL DEFAULT '',
+        acceptance       TEXT NOT NULL DEFAULT '',
+        notes            TEXT NOT NULL DEFAULT '',
+        design           TEXT NOT NULL DEFAULT '',
         CHECK ((closed_at IS NOT NULL) = (status IN ('done', 'cancelled'))),
-        CHECK (closed_at IS NOT NULL OR coalesce(closed_by, close_reason, replaced_by) IS NULL)
+        CHECK ((closed_at IS NOT NULL) = (resolution IS NOT NULL)),
+        CHECK ((resolution IN ('completed', 'forced')) = (status = 'done')),
+        CHECK (closed_at IS NOT NULL OR coalesce(closed_by, closed_model, close_reason, replaced_by) IS NULL),
+        CHECK (CASE WHEN stage IS NULL
+            THEN coalesce(delivery_commit, merge_commit, pull_request, built_at, merged_at, live_at) IS NULL
+            ELSE status = 'done' AND coalesce(delivery_commit, pull_request) IS NOT NULL
+                AND (stage <> 'merged' OR merged_at IS NOT NULL) AND (stage = 'live') = (live_at IS NOT NULL)
+        END)
     ) STRICT;
-    CREATE INDEX tasks_unfinished ON tasks (project, priority, created_at) WHERE closed_at IS NULL;
+    CREATE INDEX tasks_by_priority ON tasks (project, priority, created_at, key, parent) WHERE closed_at IS NULL;
+    CREATE INDEX tasks_by_age ON tasks (project, created_at, key, parent) WHERE closed_at IS NULL;
+    CREATE INDEX tasks_unfinished ON tasks (key) WHERE closed_at IS NULL;
+    CREATE INDEX tasks_finished ON tasks (project, closed_at) WHERE closed_at IS NOT NULL;
     CREATE INDEX tasks_by_parent ON tasks (parent, closed_at) WHERE parent IS NOT NULL;
+    CREATE INDEX tasks_by_replacement ON tasks (replaced_by) WHERE replaced_by IS NOT NULL;
+    CREATE INDEX tasks_by_stage ON tasks (project, stage) WHERE stage IS NOT NULL;
+    CREATE INDEX tasks_by_commit ON tasks (delivery_commit) WHERE delivery_commit IS NOT NULL;
+    CREATE INDEX tasks_by_merge_commit ON tasks (merge_commit) WHERE merge_commit IS NOT NULL;
+    CREATE INDEX tasks_by_pull_request
+        ON tasks (substr(pull_request, length(rtrim(pull_request, '0123456789')) + 1))
+        WHERE pull_request IS NOT NULL;
+
+    CREATE TABLE labels (
+        task  INTEGER NOT NULL REFERENCES tasks,
+        label TEXT NOT NULL,
+        PRIMARY KEY (task, label)
+    ) STRICT, WITHOUT ROWID;
 
     CREATE TABLE links (
         task   INTEGER NOT NULL REFERENCES tasks,
         target INTEGER NOT NULL REFERENCES tasks,
-        type   TEXT NOT NULL,
+        type   TEXT NOT NULL CHECK (type IN ('blocks', 'related', 'discovered-from', 'duplicates', 'supersedes')),
         PRIMARY KEY (task, target),
         CHECK (task <> target)
     ) STRICT, WITHOUT ROWID;
-    CREATE INDEX links_by_target ON links (target);
+    CREATE INDEX links_by_target ON links (target, type);
+
+    CREATE TABLE external_links (
+        task  INTEGER NOT NULL REFERENCES tasks,
+        url   TEXT NOT NULL CHECK (length(url) <= 2048 AND (url GLOB 'http://*' OR url GLOB 'https://*')),
+        title TEXT NOT NULL DEFAULT '',
+        kind  TEXT CHECK (kind IN ('pull-request', 'document', 'other')),
+        PRIMARY KEY (task, url)
+    ) STRICT, WITHOUT ROWID;
+
+    CREATE TABLE comments (
+        key        INTEGER PRIMARY KEY,
+        task       INTEGER NOT NULL REFERENCES tasks,
+        author     TEXT NOT NULL,
+        created_at INTEGER NOT NULL,
+        text       TEXT NOT NULL
+    ) STRICT;
+    CREATE INDEX comments_by_task ON comments (task);
+
+    CREATE TABLE evidence (
+        task       INTEGER NOT NULL REFERENCES tasks,
+        kind       TEXT NOT NULL,
+        ref        TEXT NOT NULL,
+        actor      TEXT NOT NULL,
+        created_at INTEGER NOT NULL,
+        PRIMARY KEY (task, kind, ref)
+    ) STRICT, WITHOUT ROWID;
+
+    -- A task can have two: one that covers its descendants too, and one for itself alone.
+    CREATE TABLE holds (
+        task   INTEGER NOT NULL REFERENCES tasks,
+        alone  INTEGER NOT NULL CHECK (alone IN (0, 1)),
+        until  INTEGER,
+        actor  TEXT NOT NULL,
+        reason TEXT NOT NULL,
+        PRIMARY KEY (task, alone)
+    ) STRICT, WITHOUT ROWID;
+
+    CREATE TABLE questions (
+        task        INTEGER NOT NULL REFERENCES tasks,
+        number      INTEGER NOT NULL,
+        asked_by    TEXT NOT NULL,
+        asked_at    INTEGER NOT NULL,
+        answered_by TEXT,
+        answered_at INTEGER,
+        text        TEXT NOT NULL,
+        choices     TEXT NOT NULL DEFAULT '[]' CHECK (json_type(choices) = 'array'),
+        answer      TEXT CHECK ((answer IS NULL) = (answered_at IS NULL)),
+        PRIMARY KEY (task, number)
+    ) STRICT;
+    CREATE INDEX questions_unanswered ON questions (task) WHERE answered_at IS NULL;
+
+    CREATE TABLE approvals (
+        key        INTEGER PRIMARY KEY,
+        task       INTEGER NOT NULL REFERENCES tasks,
+        approved   INTEGER NOT NULL CHECK (approved IN (0, 1)),
+        actor      TEXT NOT NULL,
+        created_at INTEGER NOT NULL,
+        version    INTEGER NOT NULL,
+        patch      TEXT,
+        reason     TEXT
+    ) STRICT;
+    CREATE INDEX approvals_by_task ON approvals (task);
 
     -- A task's latest claim. It stays when it ends, so that a late holder can be told from a superseded one.
     CREATE TABLE claims (
         task         INTEGER PRIMARY KEY REFERENCES tasks,
+        ended        INTEGER NOT NULL DEFAULT 0 CHECK (ended IN (0, 1)),
+        expires_at   INTEGER,
         id           TEXT NOT NULL,
         actor        TEXT NOT NULL,
         session      TEXT,
+        model        TEXT,
         lease        INTEGER NOT NULL,
         claimed_at   INTEGER NOT NULL,
         heartbeat_at INTEGER NOT NULL,
-        expires_at   INTEGER,
-        ended        INTEGER NOT NULL DEFAULT 0 CHECK (ended IN (0, 1))
+        fingerprint  TEXT,
+        helper       TEXT,
+        work         TEXT CHECK (json_type(work) = 'object'),
+        CHECK (NOT ended OR coalesce(helper, work) IS NULL)
     ) STRICT;
 
     CREATE TABLE events (
         cursor      INTEGER PRIMARY KEY,
         ts          INTEGER NOT NULL,
         occurred_at INTEGER NOT NULL,
-        task        INTEGER NOT NULL REFERENCES tasks,
+        project     INTEGER NOT NULL REFERENCES projects,
+        task        INTEGER REFERENCES tasks,
         actor       TEXT NOT NULL,
-        type        TEXT NOT NULL,
+        type        TEXT NOT NULL CHECK (type IN (
+            'created', 'edited', 'claimed', 'released', 'transition', 'commented', 'evidence', 'held',
+            'resumed', 'asked', 'answered', 'approved', 'rejected', 'delivery', 'configured'
+        )),
         payload     TEXT NOT NULL
     ) STRICT;
     CREATE INDEX events_by_task ON events (task);
 
-    CREATE TRIGGER tasks_keep_identity BEFORE UPDATE ON tasks
-    WHEN new.id <> old.id OR new.project <> old.project OR new.created_at <> old.created_at
-    BEGIN SELECT raise(ABORT, 'a task keeps its id, project and creation time'); END;
-    CREATE TRIGGER tasks_count_versions BEFORE UPDATE ON tasks WHEN new.version <> old.version + 1
-    BEGIN SELECT raise(ABORT, 'an update raises the version by one'); END;
-    CREATE TRIGGER tasks_stay BEFORE DELETE ON tasks
-    BEGIN SELECT raise(ABORT, 'tasks are never deleted'); END;
-    CREATE TRIGGER events_stay BEFORE DELETE ON events
-    BEGIN SELECT raise(ABORT, 'the log is append-only'); END;
-    CREATE TRIGGER events_stay_unchanged BEFORE UPDATE ON events
-    BEGIN SELECT raise(ABORT, 'the log is append-only'); END;
-    """,
+    -- What a write with an idempotency key answered. A derived key also notes how it left its tasks.
+    CREATE TABLE receipts (
+        key        TEXT PRIMARY KEY,
+        request    TEXT NOT NULL,
+        created_at INTEGER NOT NULL,
+        expires_at INTEGER,
+        cursor     INTEGER,
+        tasks      TEXT,
+        answer     TEXT NOT NULL
+    ) STRICT;
+
+    -- The one stored projection. Its rowid is the task's key, and it keeps no copy of the text.
+    CREATE VIRTUAL TABLE search USING fts5 (
+        title, body, content = '', contentless_delete = 1, tokenize = 'porter unicode61 remove_diacritics 2'
+    );
+
+    -- Inserting a false `ok` fails the transaction: a conditional update that missed its row would not.
+    CREATE VIEW write_guard (ok, refusal) AS SELECT 1, '' WHERE 0;
+    CREATE TRIGGER write_guard INSTEAD OF INSERT ON write_guard WHEN NOT new.ok
+    BEGIN SELECT raise(ABORT, 'commission refused: ' || new.refusal); END;
+
+    CREATE TRIGGER tasks_close AFTER UPDATE OF closed_at ON tasks WHEN new.closed_at IS NOT NULL BEGIN
+        UPDATE claims SET ended = 1, helper = NULL, work = NULL WHERE task = new.key;
+        DELETE FROM holds WHERE task = new.key;
+    END;
+    """
+    + _forbid("claims", "INSERT", "are not taken on closed tasks", f"NOT new.ended AND {_CLOSED}")
+    + _forbid("claims", "UPDATE OF ended", "are not revived on closed tasks", f"NOT new.ended AND {_CLOSED}")
+    + _forbid("tasks", "UPDATE", "go up one version with each update", "new.version <> old.version + 1")
+    + _forbid(
+        "tasks",
+        "UPDATE OF key, id, project, created_at",
+        "keep their identity",
+        "(new.key, new.id, new.project, new.created_at) <> (old.key, old.id, old.project, old.created_at)",
+    )
+    + _forbid(
+        "custom_fields",
+        "UPDATE",
+        "keep their definition and stay retired",
+        "(new.project, new.key, new.type, new.options) <> (old.project, old.key, old.type, old.options)"
+        " OR old.retired_at IS NOT NULL AND new.retired_at IS NOT old.retired_at",
+    )
+    + "".join(_forbid(table, "UPDATE", "are never edited") for table in ("events", "comments"))
+    + "".join(
+        _forbid(table, "DELETE", "are never deleted")
+        for table in ("tasks", "events", "comments", "custom_fields")
+    ),
 )

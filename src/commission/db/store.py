@@ -1,12 +1,13 @@
 """A connection to one store, brought up to the current schema."""
 
+import operator
 import os
 import shlex
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import apsw
 
@@ -18,11 +19,22 @@ Value = int | float | str | None
 # "cmsn" in the file's header tells a store from any other SQLite file.
 _APPLICATION_ID = 0x636D736E
 _BUSY_MILLISECONDS = 60_000
+_GUARDED = "commission refused: "
+
+
+def lookup_table(mapping: Mapping[Any, Value]) -> Value:
+    """A value to bind, with which SQL can call `lookup(:name, KEY)` to ask the mapping."""
+    return cast(Value, apsw.pyobject(mapping))
 
 
 class Store:
     def __init__(self, connection: apsw.Connection) -> None:
         self.connection = connection
+        connection.create_scalar_function("lookup", cast(Any, operator.getitem), 2)
+
+    def each(self, sql: str, /, **values: Value) -> Iterator[Any]:
+        """Rows as SQLite finds them, for a caller who may stop early."""
+        return self.connection.execute(sql, values)
 
     def rows(self, sql: str, /, **values: Value) -> list[Any]:
         return self.connection.execute(sql, values).fetchall()
@@ -36,6 +48,22 @@ class Store:
         assert self.connection.in_transaction, "writes belong inside Store.write()"
         self.connection.execute(sql, values)
         return self.connection.changes()
+
+    def change_one(self, sql: str, otherwise: Code, subject: str, /, **values: Value) -> None:
+        """Run a statement that has to change exactly one row, under the write guard."""
+        try:
+            self.change(f"{sql}; INSERT INTO write_guard VALUES (changes() = 1, '{otherwise}')", **values)
+        except apsw.ConstraintError as error:
+            if _GUARDED not in str(error):
+                raise
+            message = f"{subject} is not as this write read it"
+            raise Refusal(otherwise, message, hint=command("show", subject)) from None
+
+    @contextmanager
+    def read(self) -> Iterator[None]:
+        """Several queries that see the store at one moment."""
+        with self.connection:
+            yield
 
     @contextmanager
     def write(self) -> Iterator[None]:
@@ -73,7 +101,10 @@ def open_store(path: str, migrations: Sequence[str] = MIGRATIONS) -> Store:
         store = Store(apsw.Connection(path))
         try:
             store.connection.set_busy_timeout(_BUSY_MILLISECONDS)
-            store.connection.execute("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL")
+            # Without recursive triggers, REPLACE would slip past the ones that forbid deleting.
+            store.connection.execute(
+                "PRAGMA foreign_keys = ON; PRAGMA recursive_triggers = ON; PRAGMA synchronous = FULL"
+            )
             if _level(store, path, migrations) < len(migrations):
                 _migrate(store, path, migrations)
             # Almost always true already, but not of a restored copy.

@@ -11,7 +11,7 @@ from commission.refusal import Code, Refusal, command
 from commission.workspace import services
 from commission.workspace.config import WorkspaceConfig
 from commission.workspace.job import Job
-from commission.workspace.records import Phase, Repository, Workspace
+from commission.workspace.records import OWNER_VARIABLE, Phase, Repository, Workspace
 
 # Notices: keep a pool full in this environment; and someone has looked at the list of workspaces.
 REFILL = "refill"
@@ -40,7 +40,7 @@ def ensure(session: Session, notice: tuple[object, ...] = ()) -> bool:
 
 def announce(session: Session, repository: Repository, *, refill_now: bool = True) -> None:
     """Have the daemon keep the repository's pool full. It holds our environment for that, in memory only."""
-    personal = (b"COMMISSION_OWNER", b"COMMISSION_CLAIM", b"COMMISSION_TASK")
+    personal = (OWNER_VARIABLE.encode(), b"COMMISSION_CLAIM", b"COMMISSION_TASK")
     environ = {name: value for name, value in os.environb.items() if name not in personal}
     ensure(session, (REFILL, repository.git_dir, repository.root, environ, link.own_umask(), refill_now))
 

@@ -16,7 +16,7 @@ from commission.workspace.records import Agent, Workspace
 
 @contextmanager
 def take_over(session: Session, request: Request, task: Task, found: Workspace) -> Iterator[Handle]:
-    if task.claim and not core.holds(session, task):
+    if task.claim and not core.is_holder(session, task):
         raise core.held(task)
     with session.state.lock(found.id):
         workspace = session.state.all().get(found.id)

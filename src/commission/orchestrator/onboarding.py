@@ -8,7 +8,8 @@ from pathlib import Path
 from commission import core
 from commission.orchestrator.session import Session
 from commission.refusal import Code, Refusal, command
-from commission.workspace import config, proposals, trust
+from commission.workspace import proposals, trust
+from commission.workspace.records import CONFIG_FILE
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,11 @@ class Initialised:
 def init(session: Session, prefix: str | None = None) -> Initialised:
     """Register the project, and write a config unless it has one."""
     repository = session.repository()
-    path = Path(repository.root, config.FILE)
+    path = Path(repository.root, CONFIG_FILE)
     if repository.bare:
         raise Refusal(
             Code.INVALID,
-            f"a bare repository has no checkout to write to: commit {config.FILE} to its default branch",
+            f"a bare repository has no checkout to write to: commit {CONFIG_FILE} to its default branch",
             hint=shlex.join(["git", "-C", repository.git_dir, "worktree", "list"]),
         )
     session.config(repository)
@@ -48,7 +49,7 @@ def untrusted(session: Session) -> list[str]:
 
 
 def require_person(session: Session) -> None:
-    session.require_human("trust a config", command("trust"))
+    core.require_human(session, "trust a config", command("trust"))
 
 
 def grant(session: Session) -> list[str]:

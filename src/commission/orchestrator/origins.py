@@ -7,7 +7,7 @@ from pathlib import Path
 
 from commission import core
 from commission.core import Project, Task
-from commission.orchestrator import views
+from commission.orchestrator import branchwork, views
 from commission.orchestrator.request import Request
 from commission.orchestrator.session import Session, repository_of
 from commission.refusal import Code, Refusal, command
@@ -103,17 +103,9 @@ def _on_branch(workspace: Workspace, branch: Branch) -> Workspace:
 
 def _missing_work(session: Session, task: Task, workspace: Workspace) -> dict[str, str]:
     """The task's done blockers whose commits the base lacks, with their branches."""
-    repository = workspace.repository
     missing = {}
     for blocker in core.finished_blockers(session, task.id):
-        standing = session.state.for_task(blocker)
-        left = None if standing else branches.left_by(repository, views.slug(core.show(session, blocker)))
-        name = standing.branch if standing else left and left.name
-        commit = name and branches.tip(repository, name)
-        if (
-            name
-            and commit
-            and not bases.has_changes(Git().of(repository), repository.git_dir, workspace.commit, commit)
-        ):
-            missing[blocker] = name
+        work = branchwork.of(session, core.show(session, blocker))
+        if work and not bases.has_changes(work.git, work.repository.git_dir, workspace.commit, work.tip):
+            missing[blocker] = work.branch
     return missing

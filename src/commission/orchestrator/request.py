@@ -11,6 +11,8 @@ from commission.workspace.config import PORT_NAME
 from commission.workspace.job import Job
 from commission.workspace.kept import Kept
 
+_NOT_CLAIMABLE = (Code.WRONG_STATUS, Code.BLOCKED, Code.OPEN_CHILDREN, Code.ON_HOLD, Code.UNANSWERED)
+
 
 @dataclass(frozen=True)
 class Request:
@@ -61,7 +63,7 @@ def hold(session: Session, request: Request, task_id: str) -> Hold:
     task = core.show(session, task_id)
     if request.next and not task.ready:
         raise Overtaken
-    if task.claim and core.holds(session, task):
+    if task.claim and core.is_holder(session, task):
         if request.lease is not None and not request.attended:
             core.renew(session, task.id, task.claim.id, request.lease)
         return Hold(task.claim.id, task.claim.actor, took=False)
@@ -75,7 +77,7 @@ def hold(session: Session, request: Request, task_id: str) -> Hold:
     try:
         claim = core.claim(session, task.id, request.lease).claim
     except Refusal as refusal:
-        if request.restore and refusal.code in (Code.WRONG_STATUS, Code.BLOCKED, Code.OPEN_CHILDREN):
+        if request.restore and refusal.code in _NOT_CLAIMABLE:
             return Hold("", session.actor.name, took=False)
         raise
     if claim is None:

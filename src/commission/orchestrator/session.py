@@ -8,13 +8,20 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from commission import core, home
-from commission.core import Actor, Project
+from commission.core import Actor, Project, Task
 from commission.db import Store, open_store
 from commission.home import Home
 from commission.refusal import Code, Refusal, command
-from commission.workspace import lookups
+from commission.workspace import guidance, lookups
 from commission.workspace.ballast import drop_ballast
-from commission.workspace.records import FOLDER_PREFIX, Repository, Workspace, may_be_in_flux
+from commission.workspace.records import (
+    CONFIG_FILE,
+    FOLDER_PREFIX,
+    OWNER_VARIABLE,
+    Repository,
+    Workspace,
+    may_be_in_flux,
+)
 from commission.workspace.reporter import Reporter
 
 if TYPE_CHECKING:
@@ -153,7 +160,7 @@ class Session:
 
     @property
     def actor(self) -> Actor:
-        self._actor = self._actor or self._identify()
+        self._actor = self._actor or self.identify(os.environ.get("COMMISSION_ACTOR"))
         return self._actor
 
     def act_as(self, actor: Actor) -> None:
@@ -166,40 +173,53 @@ class Session:
 
             teardown.recover(self)
 
-    def require_human(self, action: str, hint: str) -> None:
-        if not self.actor.human:
-            raise Refusal(
-                Code.HUMAN_ONLY,
-                f"only a person can {action}, and {self.actor.name} counts as a program",
-                missing=['with COMMISSION_ACTOR set, "actors": {"NAME": "human"} in .commission.json'],
-                hint=hint,
-            )
+    def fingerprint(self, project: Project) -> dict[str, str] | None:
+        repository = repository_of(project)
+        if not project.git_dir or not os.path.isdir(project.git_dir):
+            return None
+        try:
+            listed = self.config(repository).guidance if _may_have_config(repository) else None
+        except Refusal:
+            return None  # A broken config is no reason to refuse a claim.
+        return guidance.fingerprint(repository, listed)
 
-    def _identify(self) -> Actor:
+    def patch(self, task: Task) -> str | None:
+        from commission.orchestrator import branchwork
+
+        return branchwork.patch(self, task)
+
+    def has_patch(self, task: Task, patch: str | None) -> bool:
+        from commission.orchestrator import branchwork
+
+        return branchwork.has_patch(self, task, patch)
+
+    def identify(self, named: str | None) -> Actor:
+        """The actor of this process, under a name of the caller's choice or its own."""
         from commission.workspace import registry
 
         environ = os.environ
         runtime = registry.installed().runtime_in(environ)
-        named = environ.get("COMMISSION_ACTOR")
         name = named or (runtime.name if runtime else _os_user())
-        claim = environ.get("COMMISSION_CLAIM") or None
-        if runtime or environ.get("COMMISSION_OWNER"):
-            return Actor(name, False, (runtime and runtime.session_in(environ)) or claim, claim)
-        return Actor(
-            name, self._declared(name) == "human" if named else self._declared(name) != "agent", claim, claim
-        )
+        claim, model = environ.get("COMMISSION_CLAIM") or None, environ.get("COMMISSION_MODEL")
+        if runtime or environ.get(OWNER_VARIABLE):
+            return Actor(name, False, (runtime and runtime.session_in(environ)) or claim, claim, model)
+        human = self._declared(name) == "human" if named else self._declared(name) != "agent"
+        return Actor(name, human, claim, claim, model)
 
     def _declared(self, name: str) -> str | None:
         if self.location is None:
             return None
         repository = self.repository()
-        if not repository.bare and not os.path.exists(f"{repository.root}/.commission.json"):
-            return None
-        return self.config(repository).actors.get(name)
+        return self.config(repository).actors.get(name) if _may_have_config(repository) else None
 
 
 def repository_of(project: Project) -> Repository:
     return Repository(project.git_dir, project.root)
+
+
+def _may_have_config(repository: Repository) -> bool:
+    """Judged without the cost of loading the code that reads one."""
+    return repository.bare or os.path.exists(f"{repository.root}/{CONFIG_FILE}")
 
 
 def _os_user() -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from commission import core
-from commission.core import Status
+from commission.core import Status, completion
 from commission.orchestrator import agents
 from commission.orchestrator.session import Session
 from commission.refusal import Refusal
@@ -90,5 +90,5 @@ def _give_back(session: Session, task_id: str, claim: str, *, came_up: bool) -> 
         core.end_claim(session, task_id, claim, "the workspace was taken down" if came_up else "up failed")
         task = core.show(session, task_id)
         if task.scratch and not task.status.finished:
-            to = Status.DONE if came_up else Status.CANCELLED
+            to = Status.DONE if came_up and not completion.unmet(session, task) else Status.CANCELLED
             core.transition(session, task_id, to, reason="Its workspace is gone")

@@ -20,7 +20,7 @@ class Plan:
 
 def uninstall(session: Session, *, dry_run: bool = False) -> Plan:
     if not dry_run:
-        session.require_human("uninstall commission", command("uninstall", "--dry-run"))
+        core.require_human(session, "uninstall commission", command("uninstall", "--dry-run"))
     records = list(session.state.all().values())
     workspaces = [each for each in records if each.task]
     _require_saved(session, workspaces)

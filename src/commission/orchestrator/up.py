@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from commission import core
 from commission.core import Task
+from commission.core.shapes import Where
 from commission.orchestrator import agents, daemons, handover, origins, pool, teardown, views
 from commission.orchestrator.request import Handle, Hold, Overtaken, Request, hold
 from commission.orchestrator.session import Session, repository_of
@@ -60,7 +61,10 @@ def _choose(session: Session, request: Request, passed_over: list[str]) -> Task 
     """The task, or None if it has yet to be filed."""
     if request.next:
         session.repository()
-        return core.next_task(session, skip=passed_over)
+        # A person may be the one who starts it, but it is an agent that will do the work.
+        return core.next_task(
+            session, skip=passed_over, **Where(human_only=False) if request.attended else {}
+        )
     if request.new is not None:
         return None
     if request.task is None and request.branch is not None:
@@ -93,7 +97,7 @@ def _make(session: Session, request: Request, task: Task | None) -> Iterator[Han
         try:
             with session.reporter.step("claim") as step, session.store.write():
                 title = f"Work on {draft.branch}" if request.new is None else request.new
-                task = task or core.add(session, title, scratch=request.new is None)
+                task = task or (core.add_scratch if request.new is None else core.add)(session, title)
                 held = hold(session, request, task.id)
                 step.detail = f"{task.id}  {task.title}"
                 # Written before the claim is committed, so that no crash leaves a claim without a record.

@@ -180,7 +180,8 @@ def log(
             yield f"==> service {name} <==\n".encode()
             yield from logfile.read(each)
     if service is not None:
-        if not growing() and service not in logfile.of_services(path):
+        workspace = session.state.for_task(task.id)
+        if service not in {*logfile.of_services(path), *(workspace.services if workspace else ())}:
             hint = command("workspace", "logs", task.id)
             raise Refusal(Code.NOT_FOUND, f"{task.id} has no log of a service {service!r}", hint=hint)
         yield from logfile.read(log_path(session.home, task.id, service), growing)

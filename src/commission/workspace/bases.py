@@ -1,12 +1,10 @@
 """Where work starts from, and whether it has arrived there."""
 
-import os
 import shlex
-import tempfile
 from dataclasses import dataclass
 
 from commission.refusal import Code, Refusal
-from commission.workspace import lookups
+from commission.workspace import lookups, trials
 from commission.workspace.git import Git
 from commission.workspace.records import Repository
 
@@ -87,13 +85,8 @@ def has_changes(git: Git, git_dir: str, base: str, commit: str) -> bool:
     # Commits that cancel out would merge into anything, and are still someone's work.
     if tree == fork_tree or base == fork:
         return False
-    with tempfile.TemporaryDirectory() as scratch:
-        # A trial merge writes objects; keep them out of the repository.
-        os.mkdir(f"{scratch}/info")
-        with open(f"{scratch}/info/alternates", "wb") as alternates:
-            alternates.write(os.fsencode(f"{git_dir}/objects\n"))
-        trial = git.setting(GIT_OBJECT_DIRECTORY=scratch)
-        if trial.maybe("merge-tree", "--write-tree", base, commit) == base_tree:
+    with trials.scratch_objects(git, git_dir) as trial:
+        if trials.merged_tree(trial, base, commit) == base_tree:
             return True
         # The base may have changed those lines again since. Then look for the point at which it had them.
         changed = git.paths("diff-tree", "-r", "-z", "--name-only", fork, commit)
@@ -109,7 +102,7 @@ def has_changes(git: Git, git_dir: str, base: str, commit: str) -> bool:
             *(f"{fork}..{base}", "--", *changed[:200]),
         )
         points = [line.split() for line in history.splitlines()[:50]]
-        return any(trial.maybe("merge-tree", "--write-tree", point, commit) == its for point, its in points)
+        return any(trials.merged_tree(trial, point, commit) == its for point, its in points)
 
 
 def _default_branch(repository: Repository) -> str:

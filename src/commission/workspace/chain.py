@@ -1,6 +1,7 @@
 """The chain: providers in an order that meets their needs, run one by one, and undone in reverse."""
 
 import os
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -188,7 +189,12 @@ def _blaming(job: Job, provider: Provider) -> Iterator[None]:
     """Turn whatever a provider raises into a refusal that names it and holds no secret."""
     try:
         yield
-    except (Refusal, Stale):
+    except Refusal as refusal:
+        # The workspace is about to be undone, and a hint cannot send anyone there.
+        if refusal.code is Code.GIT_FAILED:
+            refusal.hint = shlex.join(["git", "-C", job.workspace.repository.root, "worktree", "list"])
+        raise
+    except Stale:
         raise
     except Exception as error:  # noqa: BLE001 (someone else's code can raise anything)
         if is_disk_full(error):

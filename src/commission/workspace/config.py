@@ -16,16 +16,14 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
-    ValidationError,
     model_validator,
 )
 
-from commission import durations
+from commission import documents, durations
 from commission.refusal import Code, Refusal
 from commission.workspace import placeholders
-from commission.workspace.records import Repository
+from commission.workspace.records import CONFIG_FILE, Repository
 
-FILE = ".commission.json"
 LIMIT = 1 << 20
 
 PORT_NAME = r"[A-Za-z][A-Za-z0-9_-]{0,63}"
@@ -178,6 +176,7 @@ class Config(_Section):
     project: Annotated[Text, Field(min_length=1, max_length=200)] | None = None
     prefix: Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,31}$")] | None = None
     actors: dict[str, Literal["human", "agent"]] = {}
+    guidance: Annotated[list[TreePath], Field(max_length=100)] | None = None
     agents: dict[Name, AgentConfig] = {}
     workspace: WorkspaceConfig = Field(default_factory=WorkspaceConfig.model_construct)
 
@@ -188,33 +187,23 @@ def port_variable(name: str) -> str:
 
 def load(repository: Repository) -> Config:
     """Never from a workspace, so an agent's edit changes nothing until it is merged."""
-    path = Path(repository.root, FILE)
+    path = Path(repository.root, CONFIG_FILE)
     raw = _read(repository, path)
     if raw is None:
         return Config.model_construct()
     if len(raw) > LIMIT:
         raise _bad(path, [f"it is larger than {LIMIT:,} bytes"])
     try:
-        content = json.loads(raw, object_pairs_hook=_without_repeats) if raw.strip() else {}
-        return Config.model_validate(content)
-    except ValidationError as error:
-        # Only places and reasons: a value in the file may be a secret.
-        problems = [
-            f"{'.'.join(map(str, each['loc'])) or 'top level'}: {each['msg'].removeprefix('Value error, ')}"
-            for each in error.errors()
-        ]
-        raise _bad(path, problems) from None
-    except RecursionError:
-        raise _bad(path, ["it is nested too deeply"]) from None
+        return Config.model_validate(documents.load(raw) if raw.strip() else {})
     except ValueError as error:
-        raise _bad(path, [str(error)]) from None
+        raise _bad(path, documents.problems(error)) from None
 
 
 def _read(repository: Repository, path: Path) -> bytes | None:
     if repository.bare:
         from commission.workspace.git import Git
 
-        code, raw, _ = Git().of(repository).attempt("cat-file", "blob", f"HEAD:{FILE}")
+        code, raw, _ = Git().of(repository).attempt("cat-file", "blob", f"HEAD:{CONFIG_FILE}")
         return raw if code == 0 else None
     try:
         with path.open("rb") as file:
@@ -223,15 +212,6 @@ def _read(repository: Repository, path: Path) -> bytes | None:
         return None
     except OSError as error:
         raise _bad(path, [str(error.strerror)]) from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    section: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in section:
-            raise ValueError(f"the key {key!r} stands twice in one object")
-        section[key] = value
-    return section
 
 
 def _bad(path: Path, problems: list[str]) -> Refusal:

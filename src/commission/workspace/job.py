@@ -13,13 +13,13 @@ from typing import Any
 from commission import durations, system
 from commission.home import Home
 from commission.refusal import Code, Refusal, command
-from commission.workspace import environment, files, ports, processes, runner
+from commission.workspace import environment, files, ports, runner
 from commission.workspace.config import WorkspaceConfig
 from commission.workspace.environment import Stage
 from commission.workspace.git import Git
 from commission.workspace.logfile import Log
 from commission.workspace.masking import MaskedStream, Masker
-from commission.workspace.records import Process, Workspace
+from commission.workspace.records import OWNER_VARIABLE, Process, Workspace
 from commission.workspace.reporter import Reporter
 from commission.workspace.state import State
 
@@ -90,9 +90,7 @@ class Job:
             environment.file_variables(self.config.env, self.workspace, self.stage) if env_files else {}
         )
         ours = environment.own_variables(self.home, self.workspace, self.stage)
-        marker = {
-            processes.MARKER: f"{self.workspace.id}/{run or self.workspace.busy or os.urandom(4).hex()}"
-        }
+        marker = {OWNER_VARIABLE: f"{self.workspace.id}/{run or self.workspace.busy or os.urandom(4).hex()}"}
         return self._inherited | environment.plugin_variables(self.workspace) | from_files | ours | marker
 
     def secrets(self) -> list[bytes]:
@@ -164,7 +162,7 @@ class Job:
     @cached_property
     def _git(self) -> Git:
         git = Git("/", self._inherited, self.mask, self.beat).setting(
-            **{processes.MARKER: f"{self.workspace.id}/git"}
+            **{OWNER_VARIABLE: f"{self.workspace.id}/git"}
         )
         return git.setting(GIT_LFS_SKIP_SMUDGE="1") if self.config.lfs == "pointers" else git
 

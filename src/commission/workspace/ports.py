@@ -29,7 +29,7 @@ def choose(
             raise Refusal(
                 Code.PORT_TAKEN,
                 f"port {port} for {name} is taken by {taken.get(port, 'another program')}",
-                hint=command("workspace", "up", workspace.task),
+                hint=command("workspace", "list"),
             )
         chosen[name], taken[port] = port, workspace.task
     for name in names:

@@ -14,11 +14,7 @@ import psutil
 
 from commission import caller, lifeline, system
 from commission.workspace import ports
-from commission.workspace.records import Process, ServiceRun, Workspace
-
-# Everything that commission starts for a workspace inherits this variable: the workspace's id, a
-# slash, and an id of the run.
-MARKER = "COMMISSION_OWNER"
+from commission.workspace.records import OWNER_VARIABLE, Process, ServiceRun, Workspace
 
 KEEPER_MODULE = "commission.workspace.keeper"
 
@@ -30,7 +26,9 @@ Finder = Callable[[], Iterable[int]]
 
 
 def marked(prefix: str) -> list[int]:
-    return [pid for pid in psutil.pids() if (system.variable_of(pid, MARKER) or "").startswith(prefix)]
+    return [
+        pid for pid in psutil.pids() if (system.variable_of(pid, OWNER_VARIABLE) or "").startswith(prefix)
+    ]
 
 
 class Tree:
@@ -63,13 +61,13 @@ def below(pid: int, workspace_id: str) -> list[int]:
     """
     tree = Tree()
     found = tree.family([pid])[1:]
-    markers = ((each, system.variable_of(each, MARKER) or workspace_id) for each in found)
+    markers = ((each, system.variable_of(each, OWNER_VARIABLE) or workspace_id) for each in found)
     foreign = set(tree.family(each for each, marker in markers if not marker.startswith(workspace_id)))
     return [each for each in found if each not in foreign]
 
 
 def workspace_in(environ: Mapping[str, str]) -> str:
-    return environ.get(MARKER, "").partition("/")[0]
+    return environ.get(OWNER_VARIABLE, "").partition("/")[0]
 
 
 def group(leader: int) -> list[int]:

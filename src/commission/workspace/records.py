@@ -11,6 +11,9 @@ from commission.locks import Lock
 
 # Folder names start with this. git names a worktree's admin folder after its folder.
 FOLDER_PREFIX = "cm-"
+CONFIG_FILE = ".commission.json"
+# In the environment of every process that commission starts: its workspace's id, a slash, and its run's.
+OWNER_VARIABLE = "COMMISSION_OWNER"
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from pathlib import Path
 from commission.home import Home
 from commission.refusal import Code, Refusal, command
 from commission.workspace import files, hooks
-from commission.workspace.config import FILE, Config, Hooks
-from commission.workspace.records import Repository
+from commission.workspace.config import Config, Hooks
+from commission.workspace.records import CONFIG_FILE, Repository
 
 # Set in an env file, these make an innocent command load other code.
 _LOADS_CODE = re.compile(
@@ -53,7 +53,7 @@ def require(home: Home, repository: Repository, wanted: list[str]) -> None:
     if missing := untrusted(home, repository, wanted):
         raise Refusal(
             Code.UNTRUSTED,
-            f"{Path(repository.root, FILE)} runs commands that no person has trusted yet",
+            f"{Path(repository.root, CONFIG_FILE)} runs commands that no person has trusted yet",
             missing=missing,
             hint=command("trust"),
         )

@@ -1,0 +1,89 @@
+"""A `Where`, as SQL about a task `t`."""
+
+import json
+
+from commission.core import limits, readiness, reads, rules
+from commission.core.model import Context
+from commission.core.shapes import Where
+from commission.core.vocabulary import Stage, Status, TaskType
+from commission.db import Value
+
+_UNDER = """t.key IN (
+    WITH RECURSIVE below (key) AS (
+        SELECT key FROM tasks WHERE parent = :under
+        UNION ALL
+        SELECT part.key FROM below JOIN tasks part ON part.parent = below.key
+    ) SELECT key FROM below
+)"""
+_RELATIVES = {
+    "parent": "t.parent = :parent",
+    "under": _UNDER,
+    "after": "t.key IN (SELECT task FROM links WHERE target = :after AND type = 'blocks')",
+}
+_NAMES = {
+    "owner": "t.owner = :owner",
+    "holder": f"EXISTS (SELECT 1 FROM claims c WHERE task = t.key AND actor = :holder AND {readiness.LIVE_CLAIM})",
+}
+
+
+def compile_where(ctx: Context, where: Where) -> tuple[str, dict[str, Value]]:
+    limits.known(where, Where)
+    given: dict[str, object] = dict(where)
+    terms = [reads.in_scope(ctx)]
+    values: dict[str, Value] = {}
+    for column, kind in (("status", Status), ("type", TaskType), ("stage", Stage)):
+        if isinstance(chosen := given.get(column), list | tuple) and chosen:
+            words = ", ".join(f"'{limits.word(column, kind, each)}'" for each in set(chosen))
+            terms.append(f"t.{column} IN ({words})")
+    if priorities := where.get("priority"):
+        terms.append(f"t.priority IN ({', '.join(f'{each:d}' for each in set(priorities))})")
+    for name, term in _RELATIVES.items():
+        if isinstance(task := given.get(name), str):
+            terms.append(term)
+            values[name] = reads.key_of(ctx, task)
+    for name, term in _NAMES.items():
+        if isinstance(actor := given.get(name), str):
+            terms.append(term)
+            values[name] = limits.text(f"the {name}", actor, limits.NAME)
+    limits.count("labels", where.get("labels", ()))
+    for place, label in enumerate(where.get("labels", ())):
+        terms.append(f"EXISTS (SELECT 1 FROM labels WHERE task = t.key AND label = :label{place})")
+        values[f"label{place}"] = limits.filled("a label", label, limits.NAME)
+    if "url" in where:
+        terms.append("t.key IN (SELECT task FROM external_links WHERE url = :url)")
+        values["url"] = limits.url(where["url"])
+    if "closed_since" in where:
+        terms.append("t.closed_at >= :since")
+        values["since"] = limits.time(ctx, "the start", where["closed_since"], ahead=False)
+    if where.get("fields"):
+        _by_fields(ctx, where, terms, values)
+    if "blocked" in where:
+        terms.append(f"(t.closed_at IS NULL AND {readiness.BLOCKED}) = {where['blocked']:d}")
+    if "ready" in where:
+        terms.append(f"{readiness.READY} = {where['ready']:d}")
+    if "human_only" in where:
+        terms.append(f"{rules.HUMAN_ONLY} = {where['human_only']:d}")
+    if where.get("mine"):
+        terms.append(rules.may_take(ctx))
+        values["actor"] = limits.text("the actor's name", ctx.actor.name, limits.NAME)
+    return " AND ".join(terms), values
+
+
+def wants_finished(where: Where) -> bool:
+    asked = where.get("finished") or where.get("stage") or "closed_since" in where
+    return bool(asked) or any(Status(status).finished for status in where.get("status", ()))
+
+
+def _by_fields(ctx: Context, where: Where, terms: list[str], values: dict[str, Value]) -> None:
+    from commission.core import fields
+
+    for place, (key, wanted) in enumerate(fields.as_filter(ctx, where["fields"]).items()):
+        values[f"path{place}"] = f'$."{key}"'
+        values[f"field{place}"] = json.dumps(wanted)
+        # A field of several choices matches if it has all that are asked for; any other has just the one.
+        terms.append(
+            f"t.fields -> :path{place} IS NULL"
+            if wanted is None
+            else f"""NOT EXISTS (SELECT value FROM json_each(:field{place})
+                EXCEPT SELECT value FROM json_each(t.fields, :path{place}))"""
+        )

@@ -1,0 +1,15 @@
+"""A task's bundle, with its workspace."""
+
+from commission.core import briefings
+from commission.core.briefings import Bundle, Place
+from commission.orchestrator.session import Session
+from commission.workspace import bases
+
+
+def bundle(session: Session, task: str) -> Bundle:
+    """All that an agent needs in order to start one task, its workspace included."""
+    workspace = session.state.for_task(task)
+    if workspace is None:
+        return briefings.bundle(session, task)
+    place = Place(workspace.path, workspace.branch, bases.short(workspace.base), workspace.ports)
+    return briefings.bundle(session, task, place)
