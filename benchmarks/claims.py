@@ -19,7 +19,10 @@ for n in range(first, first + {each}):
 print(time.time())
 """
 _OURS = {
-    "setup": "import commission\nopened = commission.connect()\ns = opened.__enter__()\ncommission.show(s, 'shop-1'); s.actor",
+    "setup": """import commission
+opened = commission.connect()
+s = opened.__enter__()
+commission.list_tasks(s, mine=True, limit=1)""",
     "claim": "commission.claim(s, f'shop-{n}')",
 }
 _BARE = {

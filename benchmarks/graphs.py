@@ -6,7 +6,9 @@ from collections.abc import Callable
 
 from harness import COMMISSION, Bench
 
-_WORDS = ["add", "fix", "remove", "rename", "speed", "cache", "login", "session", "token", "order", "cart", "invoice", "refund", "search", "index", "page", "form", "button", "route", "query", "schema", "migration", "test", "build", "deploy", "log", "metric", "alert", "retry", "timeout", "export", "import", "user"]
+_TEXT = """add fix remove rename speed cache login session token order cart invoice refund search index page form
+    button route query schema migration test build deploy log metric alert retry timeout export import user"""
+_WORDS = _TEXT.split()
 CHAIN, DEPTH = 5_000, 1_000
 
 
@@ -25,8 +27,12 @@ def _chains(n: int, size: int, chance: random.Random) -> dict:
 
 
 def _trees(n: int, size: int, chance: random.Random) -> dict:
-    """A spine of 1,000 generations, with all other tasks hanging from it at any depth."""
+    """A spine of 1,000 generations, with all other tasks hanging from it. Its last hundred are blocked."""
     spine = min(DEPTH, size // 2)
+    if n == spine - 100:
+        return {"parent": str(n - 1), "after": [str(size - 1)]}
+    if n == size - 1:
+        return {}
     return {"parent": str(n - 1 if n < spine else chance.randrange(spine))} if n else {}
 
 

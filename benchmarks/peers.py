@@ -75,13 +75,21 @@ def peers() -> Iterator[Row]:
         free = [task["ref"] for task in tasks if "parent" in task and not task["after"]]
         # Each of the three works through the same tasks. `{n}` is a task's number and `{u}` its UUID.
         calls = {
-            "ready": (["ready", "--limit", "20"], ["ready", "limit:20"], ["task", "list", "--ready", "--limit", "20", "--plain"]),
+            "ready": (
+                ["ready", "--limit", "20"],
+                ["ready", "limit:20"],
+                ["task", "list", "--ready", "--limit", "20", "--plain"],
+            ),
             "show": (["show", "shop-{n}"], ["{u}", "info"], ["task", "{n}", "--plain"]),
             "add": (["add", "A task"], ["add", "A task"], ["task", "create", "A task"]),
             "claim": (["claim", "shop-{n}"], ["{u}", "start"], ["task", "edit", "{n}", "-s", "In Progress"]),
             "done": (["done", "shop-{n}"], ["{u}", "done"], ["task", "edit", "{n}", "-s", "Done"]),
-            "search": (["search", "login timeout"], ["/login/", "/timeout/", "list", "limit:20"], ["search", "login timeout", "--limit", "20", "--plain"]),
-        }  # fmt: skip
+            "search": (
+                ["search", "login timeout"],
+                ["/login/", "/timeout/", "list", "limit:20"],
+                ["search", "login timeout", "--limit", "20", "--plain"],
+            ),
+        }
 
         def trial(program: str, words: list[str], refs: Iterator[str]) -> float:
             ref = next(refs)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+import commission
 from commission import core
 from commission.core import Status
 from commission.refusal import Code
@@ -138,3 +139,16 @@ def test_log_tells_each_change_in_order_even_if_the_clock_goes_back(ctx):
 )
 def test_bad_task_is_refused(ctx, fields):
     refused(Code.INVALID, core.add, ctx, **fields)
+
+
+@pytest.mark.parametrize("stop", [None, "blocked", "on_hold"])
+def test_what_stops_a_root_reaches_the_foot_of_a_deep_tree(ctx, stop):
+    tasks = [
+        {"ref": str(n), "title": "A step", "parent": str(n - 1) if n % 600 else None} for n in range(1200)
+    ]
+    commission.apply(ctx, {"tasks": tasks})
+    if stop == "blocked":
+        commission.add_link(ctx, "shop-601", "shop-1")
+    elif stop:
+        commission.hold(ctx, "shop-601", "Later")
+    assert ready(ctx) == ["shop-600", "shop-1200"][: 1 if stop else 2]

@@ -2,13 +2,14 @@
 
 import importlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
+from commission import home
 from commission.cli import app
-from commission.core import Actor, Project
-from commission.core import register_project as register
-from commission.db import open_store
+from commission.core import Actor, Project, find_project, register_project
+from commission.db import open_ahead, open_store
 from commission.orchestrator.session import Session
 from commission.workspace import lookups, registry
 from commission.workspace.config import Config
@@ -27,16 +28,33 @@ _LATE_IMPORTS = (
     "commission.workspace.repositories",
 )
 _WARM_UPS = 10
-_CALLS = (["add", "A task", "--json"], ["ready"], ["next", "--claim"], ["show", "scratch-1"])
+_CALLS = (
+    ["add", "A task", "--json"],
+    ["ready"],
+    ["next", "--claim"],
+    ["show", "scratch-1"],
+    ["done", "scratch-1"],
+)
+_RARER_CALLS = (
+    ["search", "a task"],
+    ["edit", "scratch-1", "-p", "1"],
+    ["note", "scratch-1", "A note"],
+    ["board"],
+)
+
+# What those calls ask of a store, with the values that they bound.
+_statements: dict[str, Any] = {}
 
 
 class _Scratch(Session):
     """A session in no repository and with a store in memory."""
 
-    scope = None
+    @property
+    def scope(self) -> int:
+        return self.project().key
 
     def project(self) -> Project:
-        return register(self, "", "", "scratch")
+        return find_project(self, "") or register_project(self, "", "", "scratch")
 
     def clear_up_if_need_be(self) -> None:
         """The real state file is not a rehearsal's to touch."""
@@ -53,29 +71,45 @@ def preload() -> None:
     registry.installed()
     Config.model_validate({})
     Config.model_validate({"workspace": {"hooks": {"setup": ["true"]}, "env": {"files": [".env"]}}})
+
+    def note(_cursor: object, sql: str, values: object) -> bool:
+        # Some pragmas take effect when they are prepared, and FTS5's own statements start with a comment.
+        if not sql.lstrip().startswith(("PRAGMA", "--")):
+            _statements[sql] = values or {}
+        return True
+
+    _perform(_CALLS, note)
     # Python fills its caches and specialises its code over the first runs. Done here, that is done once.
     for _ in range(_WARM_UPS):
-        rehearse()
+        _perform((*_CALLS, *_RARER_CALLS))
 
 
 def rehearse() -> None:
     """In a worker, while it waits."""
+    _perform(_CALLS)
+    lookups.locate("/")
+    open_ahead(home.current().db, _statements)
+
+
+def _perform(calls: Sequence[list[str]], trace: Callable[[Any, str, Any], bool] | None = None) -> None:
     session = _Scratch(actor=Actor("rehearsal"))
     session.store = open_store(":memory:")
+    session.store.connection.exec_trace = trace
     with _silence():
-        for argv in _CALLS:
+        for argv in calls:
             app.main(argv, session)
     session.store.close()
-    lookups.locate("/")
 
 
 @contextmanager
 def _silence() -> Iterator[None]:
-    saved, nothing = os.dup(1), os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nothing, 1)
+    saved, nothing = {stream: os.dup(stream) for stream in (1, 2)}, os.open(os.devnull, os.O_WRONLY)
+    for stream in saved:
+        os.dup2(nothing, stream)
+    os.close(nothing)
     try:
         yield
     finally:
-        os.dup2(saved, 1)
-        os.close(saved)
-        os.close(nothing)
+        for stream, copy in saved.items():
+            os.dup2(copy, stream)
+            os.close(copy)

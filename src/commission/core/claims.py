@@ -1,16 +1,17 @@
 """Claims are leases: they end by themselves unless they are renewed."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Unpack
 
 from commission import durations
 from commission.core import events, holders, limits, lists, reads, rules, transitions
-from commission.core.model import SECOND, Change, Context, Standing, Task
+from commission.core.model import NO_PROJECT, SECOND, Change, Context, Project, Standing, Task
 from commission.core.projects import get_project
 from commission.core.readiness import LIVE_CLAIM, Obstacle
 from commission.core.shapes import Where
 from commission.core.vocabulary import EventType, Status
+from commission.db import Value
 from commission.refusal import Code, Refusal, command
 
 DEFAULT_LEASE = 8 * 3600.0
@@ -30,20 +31,24 @@ _TAKE = f"""
 
 def claim(ctx: Context, task: str, lease: float | None = None, *, helper: str | None = None) -> Task:
     """Take a task for `lease` seconds; 0 never expires. A task in review stays in review."""
-    with ctx.store.write():
+
+    def checked() -> Task:
         found = reads.show(ctx, task)
         holders.require_current(ctx, found)
         _require_claimable(ctx, found)
-        return _take(ctx, found, lease, helper)
+        return found
+
+    reads.key_of(ctx, task)
+    return _take(ctx, get_project(ctx, task), checked, lease, helper)
 
 
 def claim_next(
     ctx: Context, lease: float | None = None, *, helper: str | None = None, **where: Unpack[Where]
 ) -> Task:
     """Take the best ready task that the caller may take, in one step."""
-    with ctx.store.write():
-        ctx.project()
-        return _take(ctx, lists.next_task(ctx, **where), lease, helper)
+    if ctx.scope == NO_PROJECT:
+        raise lists.nothing_ready()
+    return _take(ctx, ctx.project(), lambda: lists.next_task(ctx, **where), lease, helper)
 
 
 def heartbeat(ctx: Context, task_id: str, lease: float | None = None) -> Task:
@@ -123,27 +128,31 @@ def _require_claimable(ctx: Context, task: Task) -> None:
             raise Refusal(Code(each.code), message, missing=each.missing, hint=each.hint)
 
 
-def _take(ctx: Context, task: Task, lease: float | None, helper: str | None) -> Task:
-    seconds = DEFAULT_LEASE if lease is None else lease
-    key, model = reads.key_of(ctx, task.id), events.model(ctx)
-    fingerprint = ctx.fingerprint(get_project(ctx, task.id))
-    if not ctx.store.change(
-        _TAKE,
-        key=key,
-        id=holders.new_claim_id(key),
-        actor=events.actor(ctx),
-        session=ctx.actor.session,
-        model=model,
-        helper=limits.optional("the helper", helper, limits.NAME),
-        fingerprint=None if fingerprint is None else json.dumps(fingerprint),
-        lease=_length(seconds),
-        now=ctx.now(),
-    ):
-        raise holders.held(task)
-    events.record(ctx, task.id, EventType.CLAIMED, lease=seconds, model=model, helper=helper)
-    if task.status is Status.OPEN:
-        transitions.move(ctx, task, Status.IN_PROGRESS)
-    return reads.show(ctx, task.id)
+def _take(
+    ctx: Context, project: Project, choose: Callable[[], Task], lease: float | None, helper: str | None
+) -> Task:
+    """The claim primitive. Every rival waits for its transaction, so all that can stays outside."""
+    seconds, model = DEFAULT_LEASE if lease is None else lease, events.model(ctx)
+    fingerprint = ctx.fingerprint(project)
+    values: dict[str, Value] = {
+        "actor": events.actor(ctx),
+        "session": ctx.actor.session,
+        "model": model,
+        "helper": limits.optional("the helper", helper, limits.NAME),
+        "fingerprint": None if fingerprint is None else json.dumps(fingerprint),
+        "lease": _length(seconds),
+    }
+    with ctx.store.write():
+        task = choose()
+        key = reads.key_of(ctx, task.id)
+        if not ctx.store.change(_TAKE, key=key, id=holders.new_claim_id(key), now=ctx.now(), **values):
+            raise holders.held(task)
+        events.record(ctx, task.id, EventType.CLAIMED, lease=seconds, model=model, helper=helper)
+        if task.status is Status.OPEN:
+            transitions.move(ctx, task, Status.IN_PROGRESS)
+        # Read here, or it could show a rival's claim. Building the record can wait.
+        (row,) = reads.rows(ctx, "tasks t WHERE t.key = :key", key=key)
+    return reads.as_task(row)
 
 
 def _length(lease: float) -> int:

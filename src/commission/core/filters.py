@@ -29,8 +29,9 @@ _NAMES = {
 def compile_where(ctx: Context, where: Where) -> tuple[str, dict[str, Value]]:
     limits.known(where, Where)
     given: dict[str, object] = dict(where)
-    terms = [reads.in_scope(ctx)]
-    values: dict[str, Value] = {}
+    # Bound, so that a statement which was prepared ahead serves any project.
+    values: dict[str, Value] = {"scope": ctx.scope}
+    terms = [] if values["scope"] is None else ["t.project = :scope"]
     for column, kind in (("status", Status), ("type", TaskType), ("stage", Stage)):
         if isinstance(chosen := given.get(column), list | tuple) and chosen:
             words = ", ".join(f"'{limits.word(column, kind, each)}'" for each in set(chosen))
@@ -59,13 +60,13 @@ def compile_where(ctx: Context, where: Where) -> tuple[str, dict[str, Value]]:
         _by_fields(ctx, where, terms, values)
     if "blocked" in where:
         terms.append(f"(t.closed_at IS NULL AND {readiness.BLOCKED}) = {where['blocked']:d}")
-    if "ready" in where:
-        terms.append(f"{readiness.READY} = {where['ready']:d}")
-    if "human_only" in where:
-        terms.append(f"{rules.HUMAN_ONLY} = {where['human_only']:d}")
+    takers = [f"{rules.HUMAN_ONLY} = {where['human_only']:d}"] if "human_only" in where else []
     if where.get("mine"):
-        terms.append(rules.may_take(ctx))
+        takers.append(rules.may_take(ctx))
         values["actor"] = limits.text("the actor's name", ctx.actor.name, limits.NAME)
+    # Readiness first: it passes over most tasks without reading their rows.
+    readily = f"{readiness.READY} = {where['ready']:d}" if "ready" in where else "1"
+    terms.append(f"CASE WHEN {readily} THEN {' AND '.join(takers) or 1} END")
     return " AND ".join(terms), values
 
 

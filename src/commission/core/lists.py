@@ -66,7 +66,11 @@ def next_task(ctx: Context, *, skip: Collection[str] = (), **where: Unpack[Where
     if not skip and (others := ready(ctx, limit=1, **where)):
         message = f"no task is ready for {ctx.actor.name}: those that are ready are reserved for others"
         raise Refusal(Code.NOTHING_READY, message, hint=command("why", others[0].id))
-    raise Refusal(Code.NOTHING_READY, "no task is ready", hint=command("board"))
+    raise nothing_ready()
+
+
+def nothing_ready() -> Refusal:
+    return Refusal(Code.NOTHING_READY, "no task is ready", hint=command("board"))
 
 
 def latest_finished(ctx: Context, where: Where, limit: int) -> list[Task]:

@@ -8,6 +8,8 @@ from commission.core.vocabulary import LinkType, Order, Resolution, Stage, Statu
 from commission.db import Store
 
 SECOND = 1_000_000
+# The scope of a caller whose repository has had no write yet.
+NO_PROJECT = -1
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 

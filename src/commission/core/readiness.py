@@ -1,5 +1,6 @@
 """The one definition of blocked and ready, as SQL about a task `t`. Neither is stored."""
 
+from collections.abc import Iterator
 from enum import StrEnum
 
 from commission.core.model import Context
@@ -16,13 +17,21 @@ OPEN_BLOCKERS = """links JOIN tasks blocker INDEXED BY tasks_unfinished
 LINEAGE = """WITH RECURSIVE line (key, parent) AS (
     SELECT key, parent FROM tasks WHERE key = :key AND closed_at IS NULL
     UNION ALL
-    SELECT above.key, above.parent FROM line JOIN tasks above ON above.key = line.parent AND closed_at IS NULL
+    SELECT above.key, above.parent FROM line
+    JOIN tasks above INDEXED BY tasks_unfinished ON above.key = line.parent AND closed_at IS NULL
 )"""
 
 _WAITS = f"EXISTS (SELECT 1 FROM {OPEN_BLOCKERS} WHERE links.task = t.key)"
 _HOLDS = f"SELECT 1 FROM holds h WHERE h.task = t.key AND {LIVE_HOLD}"
 # What a task passes on to its descendants, as the bits 1 for blocked and 2 for on hold.
-_PASSES_ON = f"{LINEAGE} SELECT key, {_WAITS} + 2 * EXISTS ({_HOLDS} AND NOT alone) FROM line t"
+_STOPS = f"{_WAITS} + 2 * EXISTS ({_HOLDS} AND NOT alone)"
+_PASSES_ON = f"{LINEAGE} SELECT key, {_STOPS} FROM line t"
+_HAS_OPEN_CHILD = "EXISTS (SELECT 1 FROM tasks WHERE parent = t.key AND closed_at IS NULL)"
+# After this many ancestors it pays to ask from the other end, if there are few links and holds to go through.
+_LONG_WALK = 500
+_NO_PARENT_IS_STOPPED = f"""WITH few (key) AS (
+        SELECT task FROM links UNION ALL SELECT task FROM holds LIMIT {10 * _LONG_WALK}
+    ) SELECT count(*) < {10 * _LONG_WALK} AND NOT total(iif({_HAS_OPEN_CHILD}, {_STOPS}, 0)) FROM few t"""
 _INHERITS = "t.parent IS NOT NULL AND lookup(:ancestry, t.parent)"
 
 BLOCKED = f"({_WAITS} OR {_INHERITS} & 1)"
@@ -40,7 +49,7 @@ class Obstacle(StrEnum):
 
 
 OBSTACLES = {
-    Obstacle.OPEN_CHILDREN: "EXISTS (SELECT 1 FROM tasks WHERE parent = t.key AND closed_at IS NULL)",
+    Obstacle.OPEN_CHILDREN: _HAS_OPEN_CHILD,
     Obstacle.BLOCKED: BLOCKED,
     Obstacle.HELD: f"EXISTS (SELECT 1 FROM claims c WHERE c.task = t.key AND {LIVE_CLAIM})",
     Obstacle.ON_HOLD: ON_HOLD,
@@ -64,14 +73,20 @@ class _Ancestry(dict[int, int]):
 
     def __init__(self, store: Store, now: int) -> None:
         self._store, self._now = store, now
+        self._nothing_is_passed_on: bool | None = None
 
     def __missing__(self, parent: int) -> int:
         unknown, inherited = [], 0
-        for key, own in self._store.each(_PASSES_ON, key=parent, now=self._now):
+        for key, own in () if self._nothing_is_passed_on else self._walk(parent):
             if key in self:
                 inherited = self[key]
                 break
             unknown.append((key, own))
         for key, own in reversed(unknown):
             self[key] = inherited = inherited | own
+        if len(self) > _LONG_WALK and self._nothing_is_passed_on is None:
+            self._nothing_is_passed_on = self._store.row(_NO_PARENT_IS_STOPPED, now=self._now)[0]
         return self.setdefault(parent, inherited)
+
+    def _walk(self, parent: int) -> Iterator[tuple[int, int]]:
+        return self._store.each(_PASSES_ON, key=parent, now=self._now)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any
 
 from commission.core import limits, readiness, rules
@@ -52,10 +53,17 @@ def show_all(ctx: Context, tasks: Iterable[str]) -> list[Task]:
 
 def select(ctx: Context, source: str, **values: Value) -> list[Task]:
     """The tasks `t` of a FROM clause."""
-    return [
-        as_task(row)
-        for row in ctx.store.rows(f"SELECT {COLUMNS} FROM {source}", **readiness.values(ctx), **values)
-    ]
+    return list(map(as_task, rows(ctx, source, **values)))
+
+
+def rows(ctx: Context, source: str, **values: Value) -> list[Any]:
+    return ctx.store.rows(_statement(source), **readiness.values(ctx), **values)
+
+
+@lru_cache(maxsize=64)
+def _statement(source: str) -> str:
+    # The same string each time is found in SQLite's cache without being built and hashed again.
+    return f"SELECT {COLUMNS} FROM {source}"
 
 
 def key_of(ctx: Context, task: str) -> int:

@@ -1,6 +1,6 @@
 """The SQLite file: opening it, migrating it, and writing to it under a guard."""
 
 from commission.db.migrations import MIGRATIONS
-from commission.db.store import Store, Value, lookup_table, open_store
+from commission.db.store import Store, Value, lookup_table, open_ahead, open_store
 
-__all__ = ["MIGRATIONS", "Store", "Value", "lookup_table", "open_store"]
+__all__ = ["MIGRATIONS", "Store", "Value", "lookup_table", "open_ahead", "open_store"]

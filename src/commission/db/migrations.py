@@ -119,7 +119,7 @@ MIGRATIONS: tuple[str, ...] = (
     ) STRICT;
     CREATE INDEX tasks_by_priority ON tasks (project, priority, created_at, key, parent) WHERE closed_at IS NULL;
     CREATE INDEX tasks_by_age ON tasks (project, created_at, key, parent) WHERE closed_at IS NULL;
-    CREATE INDEX tasks_unfinished ON tasks (key) WHERE closed_at IS NULL;
+    CREATE INDEX tasks_unfinished ON tasks (key, parent) WHERE closed_at IS NULL;
     CREATE INDEX tasks_finished ON tasks (project, closed_at) WHERE closed_at IS NOT NULL;
     CREATE INDEX tasks_by_parent ON tasks (parent, closed_at) WHERE parent IS NOT NULL;
     CREATE INDEX tasks_by_replacement ON tasks (replaced_by) WHERE replaced_by IS NOT NULL;

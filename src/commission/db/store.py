@@ -6,7 +6,7 @@ import shlex
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, cast
 
 import apsw
@@ -94,17 +94,16 @@ class Store:
         self.connection.close()
 
 
+_opened: dict[str, tuple[object, Store]] = {}
+
+
 def open_store(path: str, migrations: Sequence[str] = MIGRATIONS) -> Store:
     try:
+        store = _take_opened(path)
         if path != ":memory:" and not os.path.exists(path):
             _create(path)
-        store = Store(apsw.Connection(path))
+        store = store or _connect(path)
         try:
-            store.connection.set_busy_timeout(_BUSY_MILLISECONDS)
-            # Without recursive triggers, REPLACE would slip past the ones that forbid deleting.
-            store.connection.execute(
-                "PRAGMA foreign_keys = ON; PRAGMA recursive_triggers = ON; PRAGMA synchronous = FULL"
-            )
             if _level(store, path, migrations) < len(migrations):
                 _migrate(store, path, migrations)
             # Almost always true already, but not of a restored copy.
@@ -119,6 +118,44 @@ def open_store(path: str, migrations: Sequence[str] = MIGRATIONS) -> Store:
         full = isinstance(error, apsw.FullError) or os.statvfs(os.path.dirname(path)).f_bavail < 16
         raise disk_full(path) if full else _unusable(path, str(error)) from error
     return store
+
+
+def open_ahead(path: str, statements: Mapping[str, Any]) -> None:
+    """Have the next `open_store` find the schema read and these statements prepared. It changes nothing."""
+    with suppress(OSError, apsw.Error):
+        identity = _identity(path)
+        store = _connect(path, apsw.SQLITE_OPEN_READWRITE)
+        _opened[path] = identity, store
+        store.connection.exec_trace = lambda *_: False
+        try:
+            for sql, values in statements.items():
+                with suppress(apsw.ExecTraceAbort):
+                    store.connection.execute(sql, values)
+        finally:
+            store.connection.exec_trace = None
+
+
+def _take_opened(path: str) -> Store | None:
+    identity, store = _opened.pop(path, (None, None))
+    with suppress(OSError):
+        if store is None or identity == _identity(path):
+            return store
+    # The file has been replaced. Closing later would drop the locks that its successor's connection takes.
+    if store:
+        store.close()
+    return None
+
+
+def _identity(path: str) -> object:
+    return [os.stat(each).st_ino for each in (path, f"{path}-shm")]
+
+
+def _connect(path: str, flags: int = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE) -> Store:
+    connection = apsw.Connection(path, flags)
+    connection.set_busy_timeout(_BUSY_MILLISECONDS)
+    # Without recursive triggers, REPLACE would slip past the ones that forbid deleting.
+    connection.execute("PRAGMA foreign_keys = ON; PRAGMA recursive_triggers = ON; PRAGMA synchronous = FULL")
+    return Store(connection)
 
 
 def _create(path: str) -> None:

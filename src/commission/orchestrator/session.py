@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from commission import core, home
 from commission.core import Actor, Project, Task
+from commission.core.model import NO_PROJECT
 from commission.db import Store, open_store
 from commission.home import Home
 from commission.refusal import Code, Refusal, command
@@ -28,9 +29,6 @@ if TYPE_CHECKING:
     from commission.workspace.config import Config
     from commission.workspace.job import Job
     from commission.workspace.state import State
-
-# The key of no project, for a repository that has had no write yet.
-_UNREGISTERED = -1
 
 
 class Session:
@@ -99,7 +97,7 @@ class Session:
         if self.location is None:
             return None
         project = self.registered()
-        return project.key if project else _UNREGISTERED
+        return project.key if project else NO_PROJECT
 
     def registered(self) -> Project | None:
         """The caller's project, if it has had a write."""

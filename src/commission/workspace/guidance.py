@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import lru_cache
 
 from commission.workspace import lookups
 from commission.workspace.records import CONFIG_FILE, Repository
@@ -11,12 +12,22 @@ _USUAL = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", CONFIG_FILE)
 
 def fingerprint(repository: Repository, listed: Sequence[str] | None) -> dict[str, str]:
     """A digest of each tracked one, as it stands in the main checkout or on a bare repository's HEAD."""
-    digests = {}
-    for name in _USUAL if listed is None else listed:
-        path = f"{repository.root}/{name}"
-        if (repository.bare or os.path.isfile(path)) and (blob := _tracked(repository, name)):
-            digests[name] = blob if repository.bare else _digest(path)
-    return digests
+    names = _USUAL if listed is None else listed
+    if repository.bare:
+        found = {name: _tracked(repository, name) for name in names}
+    else:
+        present = {name: seen for name in names if (seen := _signature(f"{repository.root}/{name}"))}
+        index = present and _signature(f"{repository.git_dir}/index")
+        found = {name: _digest(repository, name, (seen, index)) for name, seen in present.items()}
+    return {name: digest for name, digest in found.items() if digest}
+
+
+def _signature(path: str) -> object:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns
 
 
 def _tracked(repository: Repository, name: str) -> str | None:
@@ -24,11 +35,15 @@ def _tracked(repository: Repository, name: str) -> str | None:
     return head and lookups.object_id(repository.git_dir, head, name)
 
 
-def _digest(path: str) -> str:
+@lru_cache(maxsize=256)
+def _digest(repository: Repository, name: str, _signatures: object) -> str | None:
+    """Remembered while the file and the index stay as they are, for a process that claims again and again."""
     import hashlib
 
+    if not _tracked(repository, name):
+        return None
     try:
-        with open(path, "rb") as file:
+        with open(f"{repository.root}/{name}", "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]
     except OSError:
         return "unreadable"
