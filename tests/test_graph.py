@@ -152,3 +152,12 @@ def test_what_stops_a_root_reaches_the_foot_of_a_deep_tree(ctx, stop):
     elif stop:
         commission.hold(ctx, "shop-601", "Later")
     assert ready(ctx) == ["shop-600", "shop-1200"][: 1 if stop else 2]
+
+
+@pytest.mark.parametrize("lease", [0, 60])
+def test_claim_returns_the_task_as_it_is_stored(ctx, lease):
+    core.add(ctx, "A task")
+    ctx.wait(5)
+    assert core.claim(ctx.called("agent", model="large"), "shop-1", lease, helper=" aide") == core.show(
+        ctx, "shop-1"
+    )

@@ -60,6 +60,15 @@ CASES = {
     Code.STEP_FAILED: ("""config '"providers": {"bucket": {"fail": true}}' """, "c ws up shop-1"),
     Code.GIT_FAILED: ("", "c ws up shop-1 --branch main"),
     Code.UNSAVED_WORK: ("c ws up shop-1; there 'touch new'", "c ws down shop-1"),
+    Code.NO_COMMITS: ("c ws up shop-1", "c ws land shop-1"),
+    Code.CONFLICT: (
+        "c ws up shop-1; there 'echo a > app.py; git commit -qam A'; echo b > app.py; git commit -qam B",
+        "c ws land shop-1",
+    ),
+    Code.CHECKOUT_IN_THE_WAY: (
+        "c ws up shop-1; there 'echo a > app.py; git commit -qam A'; echo b > app.py",
+        "c ws land shop-1",
+    ),
     Code.AGENT_RUNNING: ("c ws run shop-1 --detach -- sleep 600", "c daemon stop"),
     Code.CANNOT_START: ("", "c ws run shop-1 --json -- no-such-agent #"),
     Code.NO_DAEMON: ("", "COMMISSION_NO_DAEMON=1 c daemon start"),
@@ -94,6 +103,6 @@ def test_refusal_teaches_with_a_hint_that_runs(served, code):
     error = json.loads(done.stdout)["error"]
     assert error["code"] == code, error
     hint = subprocess.run(["sh", "-c", error["hint"]], capture_output=True, **place)
-    # That one shows that the program is not there.
-    assert hint.returncode == 0 or code is Code.CANNOT_START, (error, hint.stderr)
+    # The one shows that the program is not there, and the other stops at the conflict.
+    assert hint.returncode == 0 or code in (Code.CANNOT_START, Code.CONFLICT), (error, hint.stderr)
     assert "Traceback" not in hint.stderr and "not found" not in hint.stderr

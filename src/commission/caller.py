@@ -2,7 +2,8 @@
 
 import os
 import signal
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 _client: int | None = None
 _interrupted_by = 0
@@ -58,3 +59,29 @@ def interrupt_on(numbers: Iterable[int]) -> None:
     for number in numbers:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, interrupt)
+
+
+@contextmanager
+def undisturbed() -> Iterator[None]:
+    """Put the first signal off until the block has ended. A second one takes effect at once."""
+    numbers = [
+        each for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if callable(signal.getsignal(each))
+    ]
+    postponed: list[int] = []
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def postpone(number: int, _frame: object) -> None:
+        postponed.append(number)
+        restore()
+
+    before = {number: signal.signal(number, postpone) for number in numbers}
+    try:
+        yield
+    finally:
+        if postponed and not interrupted_by():
+            signal.raise_signal(postponed[0])
+        elif not postponed:
+            restore()

@@ -1,5 +1,6 @@
 """The root command, and what every call goes through: refusals, faults, signals and exit codes."""
 
+import gc
 import os
 import signal
 import sys
@@ -28,6 +29,8 @@ _whole: Any = None
 
 def main(argv: list[str], session: Session | None = None) -> int:
     """Run one call, in the caller's process or in a worker."""
+    # A view of 100,000 tasks makes millions of objects and no cycles. Looking for some would take a third of its time.
+    gc.set_threshold(200_000, 100, 100)
     words, agent = _split(argv)
     as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
     try:

@@ -9,9 +9,14 @@ from commission import durations
 from commission.cli import render, terminal
 from commission.cli.terminal import OUT, Cell
 from commission.orchestrator import views
+from commission.orchestrator.changes import Diff
 from commission.orchestrator.down import Removed
 from commission.orchestrator.keepsakes import KeptView
+from commission.orchestrator.land import Landed
+from commission.orchestrator.submit import Submitted
+from commission.orchestrator.sync import Synced
 from commission.refusal import command
+from commission.workspace.conflicts import Conflict
 
 
 def ready(view: views.View, started: float) -> None:
@@ -72,6 +77,9 @@ def _workspace_table(listed: Sequence[views.Listed]) -> None:
 
 def overview(listed: Sequence[views.Listed], kept: Sequence[KeptView]) -> None:
     _workspace_table(listed)
+    if clashes := [one for each in listed for one in each.conflicts if one.tasks[0] == each.task]:
+        terminal.line(OUT)
+        conflicts(clashes)
     rows: list[list[Cell]] = [
         [
             (each.task, "bold"),
@@ -111,3 +119,64 @@ def service(view: views.View, name: str, changed: bool) -> None:
     running = next((each for each in view.services if each.name == name), None)
     state = "is stopped" if running is None else f"runs at {running.url}" if running.url else "runs"
     terminal.line(OUT, (name, "bold"), f" {state}", "" if changed else " already")
+
+
+def conflicts(found: Sequence[Conflict]) -> None:
+    rows: list[list[Cell]] = [
+        [(each.tasks[0], "bold"), (each.other_than(each.tasks[0]), "red"), " ".join(each.files[:20])]
+        for each in found
+    ]
+    terminal.table(
+        ["TASK", "CONFLICTS WITH", "IN"], rows, "No workspace conflicts with another, or with its base."
+    )
+
+
+def landed(result: Landed) -> None:
+    if not result.changed:
+        terminal.say(f"Nothing changed: {result.task} has landed already.")
+        return
+    terminal.line(OUT, (result.task, "bold"), f" landed on {result.base} as {(result.commit or '')[:10]}")
+
+
+def submitted(result: Submitted) -> None:
+    terminal.say(
+        (result.task, "bold"),
+        f" is submitted at {result.commit[:10]}, and is {render.status(result.status)[0]}",
+    )
+    if result.url:
+        terminal.line(OUT, result.url)
+
+
+def synced(results: Sequence[Synced]) -> None:
+    if not results:
+        terminal.say("Nothing changed: no task's branch has been merged.")
+    for each in results:
+        outcome = f", but {each.problem}" if each.problem else ", and is done"
+        terminal.line(OUT, (each.task, "bold"), f" was merged as {each.commit[:10]}{outcome}")
+        if each.hint:
+            terminal.line(OUT, ("  hint: ", "cyan"), each.hint)
+
+
+def patch(diff: Diff) -> None:
+    if not diff.files:
+        terminal.say(f"{diff.task} has changed nothing.")
+    elif os.isatty(OUT):
+        styles = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
+        lines = diff.patch.removesuffix("\n").split("\n")
+        terminal.lines(
+            OUT, ([(line.removesuffix("\r").expandtabs(), styles.get(line[:1], ""))] for line in lines)
+        )
+    else:
+        terminal.write(OUT, diff.patch.encode(errors="surrogateescape"))
+
+
+def changed_files(diff: Diff) -> None:
+    rows: list[list[Cell]] = [
+        [
+            ("binary" if each.added is None else f"+{each.added}", "green"),
+            ("" if each.removed is None else f"-{each.removed}", "red"),
+            f"{each.renamed_from} -> {each.path}" if each.renamed_from else each.path,
+        ]
+        for each in diff.files
+    ]
+    terminal.table(["ADDED", "REMOVED", "FILE"], rows, f"{diff.task} has changed nothing.")

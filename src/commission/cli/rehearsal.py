@@ -2,8 +2,9 @@
 
 import importlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from commission import home
@@ -78,27 +79,37 @@ def preload() -> None:
             _statements[sql] = values or {}
         return True
 
-    _perform(_CALLS, note)
+    connection = _scratch().store.connection
     # Python fills its caches and specialises its code over the first runs. Done here, that is done once.
-    for _ in range(_WARM_UPS):
-        _perform((*_CALLS, *_RARER_CALLS))
+    for round_ in range(_WARM_UPS):
+        connection.execute("BEGIN")
+        connection.exec_trace = None if round_ else note
+        for argv in (*_CALLS, *_RARER_CALLS) if round_ else _CALLS:
+            _perform(argv)
+        connection.exec_trace = None
+        connection.execute("ROLLBACK")
 
 
-def rehearse() -> None:
+def rehearse() -> Iterator[None]:
     """In a worker, while it waits."""
-    _perform(_CALLS)
-    lookups.locate("/")
     open_ahead(home.current().db, _statements)
+    for argv in _CALLS:
+        yield
+        _perform(argv)
+    lookups.locate("/")
 
 
-def _perform(calls: Sequence[list[str]], trace: Callable[[Any, str, Any], bool] | None = None) -> None:
+@cache
+def _scratch() -> _Scratch:
+    """Workers inherit it, with its statements prepared. In memory it has no file or lock to lose in a fork."""
     session = _Scratch(actor=Actor("rehearsal"))
     session.store = open_store(":memory:")
-    session.store.connection.exec_trace = trace
+    return session
+
+
+def _perform(argv: list[str]) -> None:
     with _silence():
-        for argv in calls:
-            app.main(argv, session)
-    session.store.close()
+        app.main(argv, _scratch())
 
 
 @contextmanager

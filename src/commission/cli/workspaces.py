@@ -8,8 +8,11 @@ import typer
 from commission.cli import present, terminal
 from commission.cli.options import COMMAND, JsonFlag, Lease, TaskArg, seconds, session, show
 from commission.cli.terminal import OUT
-from commission.orchestrator import agents, daemons, keepsakes, pool, run, services, upkeep, views
+from commission.orchestrator import agents, changes, daemons, keepsakes, pool, run, services, upkeep, views
 from commission.orchestrator import down as taking_down
+from commission.orchestrator import land as landing
+from commission.orchestrator import submit as submitting
+from commission.orchestrator import sync as syncing
 from commission.orchestrator import up as bringing_up
 from commission.orchestrator.request import Request
 
@@ -109,6 +112,45 @@ def down(
 ) -> None:
     """Remove a workspace and give its task back. Commits stay on the branch."""
     show(taking_down.down(session(), task, force=force), as_json, present.removed)
+
+
+@app.command()
+def land(
+    task: TaskArg = None,
+    into: Annotated[str | None, typer.Option(metavar="BRANCH", help="Land here, not on its base.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Verify a task's work on top of its base, merge it locally, finish the task and take it down."""
+    show(landing.land(session(), task, into=into), as_json, present.landed)
+
+
+@app.command()
+def submit(task: TaskArg = None, as_json: JsonFlag = False) -> None:
+    """Verify a task's work, open or update its pull request, and put the task in review."""
+    show(submitting.submit(session(), task), as_json, present.submitted)
+
+
+@app.command()
+def sync(as_json: JsonFlag = False) -> None:
+    """Fetch, and finish the tasks whose branches have been merged."""
+    show(syncing.sync(session()), as_json, present.synced)
+
+
+@app.command()
+def diff(
+    task: TaskArg = None,
+    stat: Annotated[bool, typer.Option("--stat", help="Only the files, with their counts of lines.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show what a task has changed, uncommitted work included."""
+    show(changes.diff(session(), task), as_json, present.changed_files if stat else present.patch)
+
+
+@app.command()
+def conflicts(as_json: JsonFlag = False) -> None:
+    """Name the workspaces that will conflict with each other or with their base."""
+    show(views.conflicts(session()), as_json, present.conflicts)
+    daemons.ensure(session(), (daemons.LISTED,))
 
 
 @app.command()

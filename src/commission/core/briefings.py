@@ -54,6 +54,8 @@ class Place:
     branch: str
     base: str
     ports: Mapping[str, int]
+    # The files in which it will conflict, by the other task or the base.
+    conflicts: Mapping[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,11 @@ def _sections(made: Bundle) -> Iterator[tuple[str, str]]:
     if place := made.workspace:
         ports = (f"port {name}: {number}" for name, number in place.ports.items())
         yield "Workspace", _list([place.path, f"branch {place.branch}, from {place.base}", *ports])
+        clashes = place.conflicts.items()
+        yield (
+            "Will conflict",
+            _list(f"with {other}: {', '.join(files[:_MOST_RELATED])}" for other, files in clashes),
+        )
     if not task.status.finished:
         steps = [f"{each.message}: `{each.hint}`" for each in made.to_finish if each.code != "needs_approval"]
         last = f"`{command('review', task.id)}`, since a person has to approve it"

@@ -6,7 +6,7 @@ from typing import Unpack
 
 from commission import durations
 from commission.core import events, holders, limits, lists, reads, rules, transitions
-from commission.core.model import NO_PROJECT, SECOND, Change, Context, Project, Standing, Task
+from commission.core.model import NO_PROJECT, SECOND, Change, Claim, Context, Project, Standing, Task, moment
 from commission.core.projects import get_project
 from commission.core.readiness import LIVE_CLAIM, Obstacle
 from commission.core.shapes import Where
@@ -28,6 +28,8 @@ _TAKE = f"""
         claimed_at = :now, heartbeat_at = :now, expires_at = excluded.expires_at
     WHERE NOT {LIVE_CLAIM}"""
 
+_TIMES = "SELECT updated_at, (SELECT ts FROM events ORDER BY cursor DESC LIMIT 1) FROM tasks WHERE key = :key"
+
 
 def claim(ctx: Context, task: str, lease: float | None = None, *, helper: str | None = None) -> Task:
     """Take a task for `lease` seconds; 0 never expires. A task in review stays in review."""
@@ -38,7 +40,6 @@ def claim(ctx: Context, task: str, lease: float | None = None, *, helper: str | 
         _require_claimable(ctx, found)
         return found
 
-    reads.key_of(ctx, task)
     return _take(ctx, get_project(ctx, task), checked, lease, helper)
 
 
@@ -133,26 +134,33 @@ def _take(
 ) -> Task:
     """The claim primitive. Every rival waits for its transaction, so all that can stays outside."""
     seconds, model = DEFAULT_LEASE if lease is None else lease, events.model(ctx)
+    helper, length = limits.optional("the helper", helper, limits.NAME), _length(seconds)
     fingerprint = ctx.fingerprint(project)
     values: dict[str, Value] = {
         "actor": events.actor(ctx),
         "session": ctx.actor.session,
         "model": model,
-        "helper": limits.optional("the helper", helper, limits.NAME),
+        "helper": helper,
         "fingerprint": None if fingerprint is None else json.dumps(fingerprint),
-        "lease": _length(seconds),
+        "lease": length,
     }
     with ctx.store.write():
         task = choose()
-        key = reads.key_of(ctx, task.id)
-        if not ctx.store.change(_TAKE, key=key, id=holders.new_claim_id(key), now=ctx.now(), **values):
+        key, now = reads.key_of(ctx, task.id), ctx.now()
+        claim_id = holders.new_claim_id(key)
+        if not ctx.store.change(_TAKE, key=key, id=claim_id, now=now, **values):
             raise holders.held(task)
         events.record(ctx, task.id, EventType.CLAIMED, lease=seconds, model=model, helper=helper)
-        if task.status is Status.OPEN:
-            transitions.move(ctx, task, Status.IN_PROGRESS)
-        # Read here, or it could show a rival's claim. Building the record can wait.
-        (row,) = reads.rows(ctx, "tasks t WHERE t.key = :key", key=key)
-    return reads.as_task(row)
+        if task.status is not Status.OPEN:
+            return reads.show(ctx, task.id)
+        transitions.move(ctx, task, Status.IN_PROGRESS)
+        updated, active = ctx.store.row(_TIMES, key=key)
+    # Reading the whole task again would add a fifth to the time of a claim.
+    ends = moment(now + length) if length else None
+    held = Claim(claim_id, ctx.actor.name, moment(now), ends, moment(active), model, helper, {})
+    changes = {"status": Status.IN_PROGRESS, "version": task.version + 1, "updated_at": moment(updated)}
+    vars(task).update(changes, ready=False, claim=held)
+    return task
 
 
 def _length(lease: float) -> int:

@@ -1,5 +1,6 @@
 """`done` is a predicate: over children, criteria, approval and evidence, in that order."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from commission.core import approvals, gates, links
@@ -21,15 +22,15 @@ class Unmet:
     hint: str
 
 
-def unmet(ctx: Context, task: Task) -> list[Unmet]:
-    """What the task still needs in order to be done."""
-    found = [open_children(ctx, task), _criteria(task), _approval(ctx, task), _evidence(ctx, task)]
+def unmet(ctx: Context, task: Task, given: Collection[str] = ()) -> list[Unmet]:
+    """What the task still needs in order to be done, apart from the kinds of evidence `given`."""
+    found = [open_children(ctx, task), _criteria(task), _approval(ctx, task), _evidence(ctx, task, given)]
     return [each for each in found if each]
 
 
-def require(ctx: Context, task: Task, *, force: bool = False) -> list[str]:
+def require(ctx: Context, task: Task, *, force: bool = False, given: Collection[str] = ()) -> list[str]:
     """Refuse unless the task can be done. Returns what `force` had to override."""
-    needs = unmet(ctx, task)
+    needs = unmet(ctx, task, given)
     if standing := [each for each in needs if not (force and each.code in _FORCEABLE)]:
         message = f"{task.id} cannot be done: {'; '.join(each.message for each in standing)}"
         if all(each.code in _FORCEABLE for each in standing):
@@ -72,8 +73,8 @@ def _approval(ctx: Context, task: Task) -> Unmet | None:
     return Unmet(Code.NEEDS_APPROVAL, reason, ["approval"], hint)
 
 
-def _evidence(ctx: Context, task: Task) -> Unmet | None:
-    if not (kinds := gates.lacking(ctx, task)):
+def _evidence(ctx: Context, task: Task, given: Collection[str]) -> Unmet | None:
+    if not (kinds := [kind for kind in gates.lacking(ctx, task) if kind not in given]):
         return None
     return Unmet(
         Code.MISSING_EVIDENCE,

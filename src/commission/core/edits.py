@@ -120,7 +120,6 @@ def _new_columns(
             raise loops.refusal([parent])
         if not task.status.finished:
             transitions.require_unfinished(reads.show(ctx, parent), "take a child")
-        reads.key_of(ctx, parent)
         if get_project(ctx, parent).key != project.key:
             raise limits.invalid(f"{parent} is in another project than {task.id}", "link", "--help")
     wanted = columns.of(ctx, project, changes, task)

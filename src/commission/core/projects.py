@@ -6,7 +6,7 @@ import unicodedata
 from dataclasses import replace
 from typing import Any
 
-from commission.core import limits
+from commission.core import limits, reads
 from commission.core.model import Context, Project
 from commission.core.vocabulary import Order
 from commission.refusal import Code, Refusal, command
@@ -25,9 +25,10 @@ def find_project(ctx: Context, git_dir: str) -> Project | None:
 
 
 def get_project(ctx: Context, task: str) -> Project:
-    """The project of a task that exists."""
     sql = f"{_SELECT} WHERE key = (SELECT project FROM tasks WHERE id = :id)"
-    return _project(ctx.store.row(sql, id=task))
+    if row := limits.is_text(task) and ctx.store.row(sql, id=task):
+        return _project(row)
+    raise reads.not_found(task)
 
 
 def register_project(ctx: Context, git_dir: str, root: str, name: str, prefix: str | None = None) -> Project:

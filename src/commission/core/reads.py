@@ -53,11 +53,7 @@ def show_all(ctx: Context, tasks: Iterable[str]) -> list[Task]:
 
 def select(ctx: Context, source: str, **values: Value) -> list[Task]:
     """The tasks `t` of a FROM clause."""
-    return list(map(as_task, rows(ctx, source, **values)))
-
-
-def rows(ctx: Context, source: str, **values: Value) -> list[Any]:
-    return ctx.store.rows(_statement(source), **readiness.values(ctx), **values)
+    return list(map(as_task, ctx.store.rows(_statement(source), **readiness.values(ctx), **values)))
 
 
 @lru_cache(maxsize=64)

@@ -9,7 +9,7 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -23,7 +23,8 @@ from commission.home import Home
 class Program:
     main: Callable[[list[str]], int]
     # Runs typical calls on scratch data. That copies the pages which the real call will write to.
-    rehearse: Callable[[], None]
+    # It pauses between its parts, so that a call which has come need not wait for the rest.
+    rehearse: Callable[[], Iterator[None]]
     freshness: Freshness
 
 
@@ -33,7 +34,9 @@ def wait_and_serve(
     """`server` turns readable when the fork server is gone; `taken` tells it that this child has a call."""
     try:
         os.setsid()
-        program.rehearse()
+        for _ in program.rehearse():
+            if select.select([listener], [], [], 0)[0]:
+                break
         os.environ.clear()
         connection = _accept(listener, server)
         if connection:
@@ -66,6 +69,8 @@ def _accept(listener: socket.socket, server: int) -> socket.socket | None:
 def _serve(home: Home, program: Program, connection: socket.socket) -> int:
     connection.setblocking(True)
     connection.send(b"!")
+    # While the client writes its request.
+    same_code = program.freshness.same_code()
     request, streams = _receive(connection)
     # Only the first item keeps its meaning from one version to the next.
     if request[0] != link.installation():
@@ -76,7 +81,7 @@ def _serve(home: Home, program: Program, connection: socket.socket) -> int:
     except OSError:
         _close(streams)
         return link.NEEDS_CALLER
-    if not program.freshness.holds_for(os.fsdecode(environ.get(b"PYTHONPATH", b""))):
+    if not same_code or not program.freshness.same_plugins(os.fsdecode(environ.get(b"PYTHONPATH", b""))):
         return _outdated(home, streams)
 
     for place, stream in enumerate(streams):

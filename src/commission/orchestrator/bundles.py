@@ -2,6 +2,7 @@
 
 from commission.core import briefings
 from commission.core.briefings import Bundle, Place
+from commission.orchestrator import views
 from commission.orchestrator.session import Session
 from commission.workspace import bases
 
@@ -11,5 +12,6 @@ def bundle(session: Session, task: str) -> Bundle:
     workspace = session.state.for_task(task)
     if workspace is None:
         return briefings.bundle(session, task)
-    place = Place(workspace.path, workspace.branch, bases.short(workspace.base), workspace.ports)
+    clashes = {each.other_than(task): each.files for each in views.conflicts(session, workspace)}
+    place = Place(workspace.path, workspace.branch, bases.short(workspace.base), workspace.ports, clashes)
     return briefings.bundle(session, task, place)

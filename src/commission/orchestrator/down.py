@@ -78,6 +78,23 @@ def take_down(session: Session, job: Job, *, force: bool = False, keep_claim: bo
     return Removed(workspace.task, workspace.path, workspace.branch, stays, tuple(names), saved)
 
 
+def after_merge(session: Session, job: Job) -> bool:
+    """Take down a workspace that was clean before its work was merged. Says whether that could be done."""
+    try:
+        try:
+            take_down(session, job)
+        except Refusal as refusal:
+            if refusal.code is not Code.UNSAVED_WORK:
+                raise
+            # Hooks have left files behind, or someone has started on something new. Either is kept.
+            kept_in = take_down(session, job, force=True).kept_in
+            job.reporter.note(f"files that appeared meanwhile are kept in {kept_in}")
+    except Refusal as refusal:
+        job.reporter.note(f"the workspace stays: {refusal.message}")
+        return False
+    return True
+
+
 def _check(job: Job, force: bool) -> Survey:
     workspace = job.workspace
     with job.reporter.step("check") as step:

@@ -47,7 +47,7 @@ def restore(session: Session, task_id: str | None, name: str | None = None) -> v
         )
     waiting = [each for each in choices if not each.restored(session.home)]
     chosen = (waiting or choices)[-1]
-    view = up.up(session, Request(task.id, restore=chosen))
+    view = up.up(session, Request(task.id, restore=chosen, even_unclaimed=True))
     chosen.mark_restored(session.home)
     for other in waiting[:-1]:
         session.reporter.note(f"an earlier {other.name} is kept too; --from chooses it")

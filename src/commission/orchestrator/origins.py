@@ -11,7 +11,7 @@ from commission.orchestrator import branchwork, views
 from commission.orchestrator.request import Request
 from commission.orchestrator.session import Session, repository_of
 from commission.refusal import Code, Refusal, command
-from commission.workspace import bases, branches, lookups, records
+from commission.workspace import arrivals, bases, branches, lookups, records
 from commission.workspace.branches import Branch
 from commission.workspace.git import Git
 from commission.workspace.kept import Kept
@@ -106,6 +106,6 @@ def _missing_work(session: Session, task: Task, workspace: Workspace) -> dict[st
     missing = {}
     for blocker in core.finished_blockers(session, task.id):
         work = branchwork.of(session, core.show(session, blocker))
-        if work and not bases.has_changes(work.git, work.repository.git_dir, workspace.commit, work.tip):
+        if work and not arrivals.has_changes(work.git, work.repository.git_dir, workspace.commit, work.tip):
             missing[blocker] = work.branch
     return missing

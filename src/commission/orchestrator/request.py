@@ -26,6 +26,8 @@ class Request:
     # Whether a process will be tied to the claim, which then gets a short lease.
     attended: bool = False
     restore: Kept | None = None
+    # For work that has to be reached although its task cannot be claimed, being finished or held back.
+    even_unclaimed: bool = False
 
     def __post_init__(self) -> None:
         if (self.task is not None) + self.next + (self.new is not None) > 1:
@@ -77,7 +79,7 @@ def hold(session: Session, request: Request, task_id: str) -> Hold:
     try:
         claim = core.claim(session, task.id, request.lease).claim
     except Refusal as refusal:
-        if request.restore and refusal.code in _NOT_CLAIMABLE:
+        if request.even_unclaimed and refusal.code in _NOT_CLAIMABLE:
             return Hold("", session.actor.name, took=False)
         raise
     if claim is None:

@@ -217,7 +217,7 @@ def repository_of(project: Project) -> Repository:
 
 def _may_have_config(repository: Repository) -> bool:
     """Judged without the cost of loading the code that reads one."""
-    return repository.bare or os.path.exists(f"{repository.root}/{CONFIG_FILE}")
+    return repository.bare or os.access(f"{repository.root}/{CONFIG_FILE}", os.F_OK)
 
 
 def _os_user() -> str:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from commission import core
 from commission.core import Status, completion
-from commission.orchestrator import agents
+from commission.orchestrator import agents, landed
 from commission.orchestrator.session import Session
 from commission.refusal import Refusal
-from commission.workspace import chain, hooks, kept, logfile, processes, trust
+from commission.workspace import chain, hooks, kept, logfile, merging, processes, trust
 from commission.workspace.job import Job, log_path
 from commission.workspace.keeper import exit_record
 from commission.workspace.records import Phase, Workspace
@@ -74,8 +74,11 @@ def clear_up(session: Session, workspace_id: str) -> None:
             return
         with session.reporter.step("recover", f"{workspace.task or 'a spare'} was left half done"):
             if workspace.phase.settled:
-                # A `down` died before it had removed anything, so the workspace stays.
+                # A command died while it ran hooks, and before it had removed anything. The workspace stays.
                 processes.stop(lambda: processes.family(processes.marked(f"{workspace.id}/{workspace.busy}")))
+                if workspace.landing:
+                    merging.after_crash(job := session.job(workspace))
+                    landed.conclude(session, job)
                 session.state.update(workspace.id, busy="")
             else:
                 finish(session, session.job(workspace))

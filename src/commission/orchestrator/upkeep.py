@@ -8,7 +8,7 @@ from commission.core import Actor
 from commission.orchestrator import agents, daemons, down, pool, teardown
 from commission.orchestrator.session import Session
 from commission.refusal import Refusal
-from commission.workspace import bases, lookups, processes
+from commission.workspace import arrivals, bases, lookups, processes
 from commission.workspace.git import Git
 from commission.workspace.records import Phase, Workspace
 from commission.workspace.reporter import Reporter
@@ -93,7 +93,7 @@ def _is_merged(workspace: Workspace) -> bool:
     }
     tips = bases.tips(git_dir, workspace.base)
     return all(
-        commit and any(bases.has_changes(git, git_dir, tip, commit) for tip in tips) for commit in commits
+        commit and any(arrivals.has_changes(git, git_dir, tip, commit) for tip in tips) for commit in commits
     )
 
 

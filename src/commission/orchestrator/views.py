@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -12,6 +12,7 @@ from commission.core import Claim, Status, Task
 from commission.orchestrator.session import Session
 from commission.refusal import Code, Refusal, command
 from commission.workspace import bases, environment, logfile, lookups, processes, services, statuses
+from commission.workspace.conflicts import Conflict, find_conflicts
 from commission.workspace.job import log_path
 from commission.workspace.records import Phase, Repository, Workspace
 from commission.workspace.services import ServiceView
@@ -45,6 +46,7 @@ class Listed(View):
     changed: int | None
     ahead: int | None
     behind: int | None
+    conflicts: list[Conflict]
 
 
 def slug(task: Task) -> str:
@@ -126,24 +128,54 @@ def in_scope(session: Session, workspace: Workspace) -> bool:
 
 def listing(session: Session) -> list[Listed]:
     """The workspaces of the caller's project, or outside a repository all of them. Oldest first."""
-    records = session.state.all().values()
-    workspaces = sorted(
-        (each for each in records if each.phase is Phase.READY and in_scope(session, each)),
-        key=lambda each: each.since,
-    )
-    heads = [lookups.head(each.repository.git_dir, each.id) for each in workspaces]
-    counts = statuses.changed_counts(session.home, workspaces, heads)
+    workspaces, heads, found = _surveyed(session, lambda each: in_scope(session, each))
+    clashes = _conflicts(session, workspaces, heads, found)
     current, distance = cache(bases.current), cache(lookups.ahead_behind)
     tree = processes.Tree()
     rows = []
-    for workspace, head, changed in zip(workspaces, heads, counts, strict=True):
+    for workspace, head, status in zip(workspaces, heads, found, strict=True):
         git_dir = workspace.repository.git_dir
         base = current(git_dir, workspace.base)
         ahead, behind = distance(git_dir, head, base.commit) if head and base else (None, None)
         rows.append(
-            Listed(**vars(view(session, workspace, tree)), changed=changed, ahead=ahead, behind=behind)
+            Listed(
+                **vars(view(session, workspace, tree)),
+                changed=len(status.lines) if status else None,
+                ahead=ahead,
+                behind=behind,
+                conflicts=[each for each in clashes if workspace.task in each.tasks],
+            )
         )
     return rows
+
+
+def conflicts(session: Session, of: Workspace | None = None) -> list[Conflict]:
+    """The conflicts among the workspaces that `listing` has, or those of one."""
+    surveyed = _surveyed(
+        session, lambda each: each.repository == of.repository if of else in_scope(session, each)
+    )
+    return [each for each in _conflicts(session, *surveyed) if of is None or of.task in each.tasks]
+
+
+def _surveyed(
+    session: Session, wanted: Callable[[Workspace], bool]
+) -> tuple[list[Workspace], list[str | None], list[statuses.Status | None]]:
+    ready = (each for each in session.state.all().values() if each.phase is Phase.READY and wanted(each))
+    workspaces = sorted(ready, key=lambda each: each.since)
+    heads = [lookups.head(each.repository.git_dir, each.id) for each in workspaces]
+    return workspaces, heads, statuses.of(session.home, workspaces, heads)
+
+
+def _conflicts(
+    session: Session,
+    workspaces: list[Workspace],
+    heads: list[str | None],
+    found: list[statuses.Status | None],
+) -> list[Conflict]:
+    standings = core.standings(session, [each.task for each in workspaces])
+    dropped = {task for task, each in standings.items() if each.status is Status.CANCELLED}
+    live = [None if each.task in dropped else head for each, head in zip(workspaces, heads, strict=True)]
+    return find_conflicts(session.home, workspaces, live, found)
 
 
 def variables(session: Session, task_id: str | None) -> dict[str, str | None]:

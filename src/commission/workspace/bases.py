@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass
 
 from commission.refusal import Code, Refusal
-from commission.workspace import lookups, trials
+from commission.workspace import lookups
 from commission.workspace.git import Git
 from commission.workspace.records import Repository
 
@@ -58,6 +58,17 @@ def tips(git_dir: str, name: str) -> list[str]:
     return list(dict.fromkeys(filter(None, [commit, upstream and lookups.resolve(git_dir, upstream)])))
 
 
+def on_remote(repository: Repository, name: str, configured: str | None) -> tuple[str, str]:
+    """The remote that a base belongs to, and its branch there. For one that is no branch, the default's."""
+    if not name.startswith(("refs/heads/", "refs/remotes/")) or not lookups.resolve(repository.git_dir, name):
+        name = default(repository, configured).name
+    followed = lookups.upstream(repository.git_dir, name) or name
+    if followed.startswith("refs/remotes/"):
+        remote, _, branch = short(followed).partition("/")
+        return remote, branch
+    return "origin", short(name)
+
+
 def named(git: Git, revision: str) -> Base:
     """Exactly what the user's words mean to git."""
     verify = ("rev-parse", "--verify", "-q")
@@ -70,39 +81,6 @@ def named(git: Git, revision: str) -> Base:
         )
     name = git.maybe(*verify, "--symbolic-full-name", "--end-of-options", revision) or ""
     return Base(name if name.startswith("refs/") else commit, commit)
-
-
-def has_changes(git: Git, git_dir: str, base: str, commit: str) -> bool:
-    """Whether the base has all that `commit` changed, by merge, rebase or squash."""
-    if lookups.ahead_behind(git_dir, commit, base)[0] == 0:
-        return True
-    fork = git.maybe("merge-base", base, commit)
-    if not fork:
-        return False
-    base_tree, fork_tree, tree = git.text(
-        "rev-parse", *(f"{each}^{{tree}}" for each in (base, fork, commit))
-    ).split()
-    # Commits that cancel out would merge into anything, and are still someone's work.
-    if tree == fork_tree or base == fork:
-        return False
-    with trials.scratch_objects(git, git_dir) as trial:
-        if trials.merged_tree(trial, base, commit) == base_tree:
-            return True
-        # The base may have changed those lines again since. Then look for the point at which it had them.
-        changed = git.paths("diff-tree", "-r", "-z", "--name-only", fork, commit)
-        history = git.text(
-            *(
-                "--literal-pathspecs",
-                "log",
-                "--no-show-signature",
-                "--first-parent",
-                "--reverse",
-                "--format=%H %T",
-            ),
-            *(f"{fork}..{base}", "--", *changed[:200]),
-        )
-        points = [line.split() for line in history.splitlines()[:50]]
-        return any(trials.merged_tree(trial, point, commit) == its for point, its in points)
 
 
 def _default_branch(repository: Repository) -> str:

@@ -4,11 +4,11 @@ import itertools
 import json
 import re
 import shlex
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from commission.refusal import Code, Refusal
-from commission.workspace import bases, files, lookups, placeholders
+from commission.workspace import arrivals, bases, files, lookups, placeholders
 from commission.workspace.git import Git
 from commission.workspace.records import Repository, Workspace
 
@@ -24,6 +24,8 @@ class Branch:
     made: bool
     base: str = ""
     follows: str = ""
+    # Of one that a workspace left behind.
+    task: str = ""
 
 
 def free_name(git: Git, workspace: Workspace, template: str) -> str:
@@ -78,7 +80,19 @@ def left_by(repository: Repository, slug: str) -> Branch | None:
     except (FileNotFoundError, ValueError, TypeError):
         return None
     commit = tip(repository, note.name)
-    return Branch(note.name, commit, note.made, note.base) if commit else None
+    return replace(note, commit=commit) if commit else None
+
+
+def all_left(repository: Repository) -> dict[str, Branch]:
+    """By slug."""
+    slugs = sorted(path.name for path in repository.own("branches").glob("*"))
+    return {slug: branch for slug in slugs if (branch := left_by(repository, slug))}
+
+
+def drop_left(git: Git, repository: Repository, slug: str, branch: Branch) -> None:
+    """For a branch whose changes the base has."""
+    if not branch.made or _delete(git, repository, branch.name):
+        _note(repository, slug).unlink(missing_ok=True)
 
 
 def retire(git: Git, workspace: Workspace) -> None:
@@ -86,16 +100,20 @@ def retire(git: Git, workspace: Workspace) -> None:
     repository = workspace.repository
     commit = tip(repository, workspace.branch)
     note = _note(repository, workspace.slug)
-    if commit and workspace.made_branch and _is_safe_elsewhere(git, workspace, commit):
-        with repository.lock():
-            # git declines if someone has checked the branch out since.
-            if git.maybe("branch", "--quiet", "-D", "--", workspace.branch) is not None:
-                note.unlink(missing_ok=True)
-                return
+    disposable = commit and workspace.made_branch and _is_safe_elsewhere(git, workspace, commit)
+    if disposable and _delete(git, repository, workspace.branch):
+        note.unlink(missing_ok=True)
+        return
     if commit and workspace.ready_ns:
         note.parent.mkdir(exist_ok=True)
-        left = Branch(workspace.branch, commit, workspace.made_branch, workspace.base)
+        left = Branch(workspace.branch, commit, workspace.made_branch, workspace.base, task=workspace.task)
         files.publish(note, json.dumps(asdict(left)).encode())
+
+
+def _delete(git: Git, repository: Repository, name: str) -> bool:
+    with repository.lock():
+        # git declines if someone has checked the branch out since.
+        return git.maybe("branch", "--quiet", "-D", "--", name) is not None
 
 
 def _is_safe_elsewhere(git: Git, workspace: Workspace, commit: str) -> bool:
@@ -107,7 +125,9 @@ def _is_safe_elsewhere(git: Git, workspace: Workspace, commit: str) -> bool:
         and not left_by(workspace.repository, workspace.slug)
     ):
         return True
-    return any(bases.has_changes(git, git_dir, base, commit) for base in bases.tips(git_dir, workspace.base))
+    return any(
+        arrivals.has_changes(git, git_dir, base, commit) for base in bases.tips(git_dir, workspace.base)
+    )
 
 
 def _of_remote(repository: Repository, remote: str, name: str) -> Branch | None:

@@ -149,6 +149,7 @@ class WorkspaceConfig(_Section):
     pool: Annotated[int, Field(ge=0, le=64)] = 1
     ports: Annotated[list[Name], Field(max_length=100)] = ["web"]
     branch: Text = "task/{task}"
+    land: Literal["rebase", "squash", "merge"] = "rebase"
     env: Env = Field(default_factory=Env.model_construct)
     hooks: Hooks = Field(default_factory=Hooks.model_construct)
     services: dict[Name, Annotated[Service, _short_for("run")]] = {}

@@ -63,6 +63,8 @@ class Git:
     mask: Callable[[str], str] = str
     pulse: runner.Pulse | None = None
     hooks: bool = False
+    # On the caller's terminal, where a signing program or ssh can ask for a passphrase.
+    terminal: bool = False
 
     def at(self, folder: str) -> "Git":
         """git in a folder that is the top of a repository. It will not wander up into another."""
@@ -95,6 +97,7 @@ class Git:
             err=err.append,
             feed=feed,
             pulse=self.pulse,
+            terminal=self.terminal,
         )
         return result.code, b"".join(out), b"".join(err)
 

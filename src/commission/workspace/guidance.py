@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 from commission.workspace import lookups
@@ -23,11 +24,12 @@ def fingerprint(repository: Repository, listed: Sequence[str] | None) -> dict[st
 
 
 def _signature(path: str) -> object:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_ctime_ns
+    # Most are not there, and this is the quickest way to learn that.
+    if os.access(path, os.F_OK):
+        with suppress(OSError):
+            status = os.stat(path)
+            return status.st_ino, status.st_size, status.st_ctime_ns
+    return None
 
 
 def _tracked(repository: Repository, name: str) -> str | None:

@@ -1,5 +1,6 @@
 """Running the config's hooks."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from commission.refusal import Code, Refusal, command
@@ -30,7 +31,8 @@ def run_all(job: Job, name: str) -> None:
         run(job, name, hook)
 
 
-def run(job: Job, name: str, hook: Hook) -> None:
+def run(job: Job, name: str, hook: Hook, variables: Mapping[str, str] | None = None) -> str:
+    """Returns the end of its output."""
     top = job.workspace.repository.root if name in _IN_MAIN_CHECKOUT else job.workspace.path
     script = [str(recipes.named(hook.recipe).path), name] if hook.recipe else ["-c", hook.run or ""]
     cwd = Path(top, hook.cwd)
@@ -39,15 +41,18 @@ def run(job: Job, name: str, hook: Hook) -> None:
         raise Refusal(Code.HOOK_FAILED, message, hint=command("doctor"))
     # Deleted with the worktree, should we die before we have read it.
     exports = Path(job.workspace.admin, "commission.export")
-    extra = {}
+    extra = dict(variables or {})
     if name == "post_up":
         exports.touch(0o600)
         extra["COMMISSION_EXPORT"] = str(exports)
     try:
-        job.run(name, ["/bin/sh", *script], label=hook.label, cwd=cwd, timeout=hook.timeout, variables=extra)
-        values = envfiles.variables(envfiles.read(exports), exports) if extra else {}
+        output = job.run(
+            name, ["/bin/sh", *script], label=hook.label, cwd=cwd, timeout=hook.timeout, variables=extra
+        )
+        values = envfiles.variables(envfiles.read(exports), exports) if name == "post_up" else {}
     finally:
         exports.unlink(missing_ok=True)
     if values:
         planned = environment.planned_files(job.config.env, job.workspace)
         envwriter.write(job, planned[0].path if planned else ".env", values)
+    return output

@@ -111,8 +111,8 @@ class Job:
         cwd: Path | None = None,
         timeout: float | None = None,
         variables: Mapping[str, str] | None = None,
-    ) -> None:
-        """Run a command as a hook: timed, masked, streamed and logged. Refuses if it fails."""
+    ) -> str:
+        """Run a command as a hook: timed, masked, streamed and logged. Its last output; refuses if it fails."""
         masker = Masker(self.secrets())
         label = masker.mask_text(label or " ".join(argv))
         folder = str(cwd or self.workspace.path)
@@ -146,6 +146,7 @@ class Job:
                     f"{name} hook `{label}` {ending}{quoted_tail(b''.join(tail))}",
                     hint=command("workspace", "logs", task) if task else command("workspace", "warm"),
                 )
+        return b"".join(tail)[-_LAST_BYTES:].decode(errors="replace")
 
     def keep_track_of(self, strays: Sequence[Process]) -> None:
         """Have `down` stop these processes, even if they hide from it."""

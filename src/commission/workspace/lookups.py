@@ -1,4 +1,4 @@
-"""The four hot git reads: find the repository, resolve a ref, a path's object id, ahead and behind.
+"""The hot git reads: find the repository, resolve a ref, a path's object id, how two commits are related.
 
 libgit2 answers them without a subprocess, but takes as long to load as twenty calls to git. So the daemon
 loads it, and the git CLI answers in a single command, or where libgit2 cannot open the repository.
@@ -119,6 +119,18 @@ def ahead_behind(git_dir: str, commit: str, other: str) -> tuple[int, int]:
 
     return (
         (0, 0) if commit == other else _ask(git_dir, lambda library: library.ahead_behind(commit, other), cli)
+    )
+
+
+def merge_base(git_dir: str, commit: str, other: str) -> str | None:
+    def library(repository: "pygit2.Repository") -> str | None:
+        found = repository.merge_base(commit, other)
+        return None if found is None else str(found)
+
+    return (
+        commit
+        if commit == other
+        else _ask(git_dir, library, lambda git: git.maybe("merge-base", commit, other))
     )
 
 

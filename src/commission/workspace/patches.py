@@ -6,7 +6,7 @@ from commission.workspace.git import Git
 
 def name(git: Git, git_dir: str, bases: list[str], tip: str) -> str | None:
     """Its patch id, its tip, and how many commits it has of its own. None if it has none."""
-    fork = fork_point(git, bases, tip)
+    fork = fork_point(git_dir, bases, tip)
     if fork == tip:
         return None
     own = lookups.ahead_behind(git_dir, tip, fork)[0] if fork else 0
@@ -16,11 +16,11 @@ def name(git: Git, git_dir: str, bases: list[str], tip: str) -> str | None:
 def same(git: Git, git_dir: str, bases: list[str], tip: str, named: str | None) -> bool:
     """Whether the branch makes the changes that were named, and no others."""
     if named is None:
-        return fork_point(git, bases, tip) == tip
+        return fork_point(git_dir, bases, tip) == tip
     patch_id, then, own = named.split()
     if tip == then:
         return True
-    fork = fork_point(git, bases, tip)
+    fork = fork_point(git_dir, bases, tip)
     # Once the base has the branch, only the number of its commits tells where it began; one, if it was squashed.
     starts = (
         [fork] if fork != tip else [git.maybe("rev-parse", "-q", "--verify", f"{tip}~{n}") for n in (own, 1)]
@@ -33,9 +33,12 @@ def same(git: Git, git_dir: str, bases: list[str], tip: str, named: str | None) 
         return any(start and trials.merged_tree(trial, start, then) == tree for start in starts)
 
 
-def fork_point(git: Git, bases: list[str], tip: str) -> str | None:
+def fork_point(git_dir: str, bases: list[str], tip: str) -> str | None:
     """The newest commit that the branch shares with the base or its upstream."""
-    return git.maybe("merge-base", tip, *bases) if bases else None
+    forks = [fork for base in bases if (fork := lookups.merge_base(git_dir, tip, base))]
+    if len(forks) > 1:
+        forks.sort(key=lambda fork: lookups.ahead_behind(git_dir, tip, fork)[0])
+    return next(iter(forks), None)
 
 
 def _patch_id(git: Git, fork: str | None, tip: str) -> str:

@@ -191,6 +191,13 @@ def _end(processes: list[Process], deadline: float) -> bool:
     return True
 
 
+def is_named(pid: int, name: str) -> bool:
+    try:
+        return psutil.Process(pid).name() == name
+    except psutil.Error:
+        return False
+
+
 def is_commission(pid: int) -> bool:
     return _module(pid) in (lifeline.MODULE, KEEPER_MODULE)
 

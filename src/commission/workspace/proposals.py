@@ -1,6 +1,7 @@
 """The config that `init` proposes for a repository."""
 
 import posixpath
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -35,9 +36,10 @@ def workspace_section(repository: Repository) -> dict[str, object]:
         f"{name}={value}" for path in env_files[:1] for name, value in envfiles.possible_secrets(root / path)
     ]
 
+    origin = set(re.split("[/@:]", Git().of(repository).maybe("remote", "get-url", "origin") or ""))
     hooks: dict[str, list[dict[str, str]]] = defaultdict(list, setup=[])
     for recipe in recipes.every():
-        if any(line.startswith(tuple(recipe.env)) for line in lines):
+        if any(line.startswith(tuple(recipe.env)) for line in lines) or origin.intersection(recipe.remote):
             hooks[recipe.hook].append({"recipe": recipe.name})
         for folder in folders:
             fits = any((root / folder / name).exists() for name in recipe.detect)

@@ -15,11 +15,12 @@ class Recipe:
     name: str
     path: Path
     # `init` proposes it as this hook: where one of the files in `detect` stands and none in `unless`, or
-    # where an env file has a line that starts as in `env`.
+    # where an env file has a line that starts as in `env`, or `origin` is on a host in `remote`.
     hook: str
     detect: list[str]
     unless: list[str]
     env: list[str]
+    remote: list[str]
     inputs: list[str]
     incremental: bool
     # The teardown hooks as which it runs too.
@@ -42,6 +43,6 @@ def named(name: str) -> Recipe:
             Code.BAD_CONFIG, f"there is no recipe {name!r}; there are {known}", hint=command("init")
         )
     header = {key: words.split() for key, words in re.findall(r"^# ([a-z]+): (.*)$", path.read_text(), re.M)}
-    lists = {key: header.get(key, []) for key in ("detect", "unless", "env", "inputs", "also")}
+    lists = {key: header.get(key, []) for key in ("detect", "unless", "env", "remote", "inputs", "also")}
     (hook,) = header.get("hook", ["setup"])
     return Recipe(name, path, hook, incremental=header.get("incremental") == ["yes"], **lists)

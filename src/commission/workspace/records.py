@@ -107,6 +107,21 @@ class ServiceRun:
 
 
 @dataclass(frozen=True)
+class Landing:
+    """A `land` that is under way. If its command dies, this is enough to finish or undo it."""
+
+    # The full name of the branch that is to move.
+    ref: str
+    actor: str
+    model: str
+    # The `verify` hooks, in words.
+    verified: str
+    # Set just before the base moves: the commit that it moves to, and the branch's tip.
+    result: str = ""
+    tip: str = ""
+
+
+@dataclass(frozen=True)
 class Workspace:
     id: str
     path: str
@@ -149,6 +164,7 @@ class Workspace:
     services: dict[str, ServiceRun] = field(default_factory=dict)
     # The run id of hooks that a command is running in a workspace that stays ready meanwhile.
     busy: str = ""
+    landing: Landing | None = None
 
     @property
     def in_flux(self) -> bool:

@@ -46,8 +46,9 @@ def run(
     timeout: float = TIMEOUT,
     pulse: Pulse | None = None,
     follow_orphans: bool = False,
+    terminal: bool = False,
 ) -> Exit:
-    """Run a command with no terminal and no input but `feed`. Without `err`, both streams go to `out`.
+    """Run a command with no input but `feed`, and unless asked, no terminal. Without `err`, both streams go to `out`.
 
     If it times out or we are interrupted, all that it started is stopped. With `follow_orphans` that
     includes what detached itself and happens on failure too, and a success names what it left running.
@@ -57,14 +58,16 @@ def run(
         relays = [Relay(sink) for sink in (out, err) if sink]
         for relay in relays:
             stack.callback(relay.close)
-        source: IO[bytes] | int = subprocess.DEVNULL
+        source: IO[bytes] | int | None = None if terminal else subprocess.DEVNULL
         if feed is not None:
             source = stack.enter_context(tempfile.TemporaryFile())
             source.write(feed)
             source.seek(0)
         if follow_orphans:
             system.adopt_orphans()
-        child = start(argv, cwd, environ, (source, relays[0].writer, relays[-1].writer), detached=True)
+        child = start(
+            argv, cwd, environ, (source, relays[0].writer, relays[-1].writer), detached=not terminal
+        )
         born = processes.start_time(child.pid) if follow_orphans else None
 
         def adopted() -> list[int]:
@@ -75,7 +78,9 @@ def run(
             code = attend(child, relays, pulse, started + timeout)
         finally:
             if code is None or (code and follow_orphans):
-                processes.stop(lambda: processes.family(processes.group(child.pid)) + adopted(), _GRACE)
+                processes.stop(
+                    lambda: processes.family([child.pid, *processes.group(child.pid)]) + adopted(), _GRACE
+                )
                 child.poll()
         for relay in relays:
             relay.drain()

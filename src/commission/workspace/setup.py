@@ -49,13 +49,30 @@ def prepare(job: Job) -> Result:
     return Result()
 
 
-def _inputs(job: Job, hook: Hook) -> str:
-    workspace = job.workspace
-    paths = hook.inputs
-    if paths is None and hook.recipe:
-        paths = [
+def catch_up(job: Job, old: str, new: str) -> None:
+    """In a workspace that is in use: run again the hooks whose inputs differ between two commits."""
+    for hook in job.config.hooks.setup:
+        globs = [
+            f":(glob){path}" if _is_glob(path) else f":(literal){path}" for path in _declared(hook) or ()
+        ]
+        if globs and job.git.run("diff-tree", "-r", "--name-only", old, new, "--", *globs):
+            hooks.run(job, "setup", hook)
+
+
+def _declared(hook: Hook) -> list[str] | None:
+    if hook.inputs is None and hook.recipe:
+        return [
             posixpath.normpath(f"{hook.cwd}/{name}") for name in recipes.named(hook.recipe).inputs
         ] or None
+    return hook.inputs
+
+
+def _is_glob(path: str) -> bool:
+    return any(character in path for character in "*?[")
+
+
+def _inputs(job: Job, hook: Hook) -> str:
+    workspace, paths = job.workspace, _declared(hook)
     if paths is None:
         sources = [file.path for file in environment.planned_files(job.config.env, workspace)]
         return _digest(workspace.commit, job.fingerprints, [_input(job, path) for path in sources])
@@ -66,7 +83,7 @@ def _input(job: Job, path: str) -> object:
     workspace = job.workspace
     if path == ".":
         return workspace.commit
-    if any(character in path for character in "*?["):
+    if _is_glob(path):
         return job.git.run("ls-files", "--stage", "-z", "--", f":(glob){path}")
     committed = lookups.object_id(workspace.repository.git_dir, workspace.commit, path)
     return committed or files.signature(Path(workspace.repository.root, path), follow=True)

@@ -1,4 +1,4 @@
-"""How many files each workspace has changed, remembered for as long as the daemon sees no file event there.
+"""Which files each workspace has changed, remembered for as long as the daemon sees no file event there.
 
 The daemon makes a folder for each workspace that it watches, and unlinks the entry in it at every event.
 A reader opens the entry before it asks git, so an answer that an edit overtook is written to no file.
@@ -9,6 +9,7 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from commission import lifeline, system
@@ -33,10 +34,20 @@ def cache_folder(home: Home, daemon: tuple[int | None, str]) -> Path:
     return Path(home.run, "status", f"{daemon[0]}-{daemon[1].replace('/', '-')}")
 
 
-def changed_counts(
-    home: Home, workspaces: Sequence[Workspace], heads: Sequence[str | None]
-) -> list[int | None]:
-    """Files uncommitted or untracked in each. None where git cannot tell."""
+@dataclass(frozen=True)
+class Status:
+    # Each uncommitted or untracked file, after git's two letters for it and a space.
+    lines: list[str]
+    # New whenever git is asked again. While it is the same, so is the content of those files.
+    token: str
+
+    @property
+    def paths(self) -> list[str]:
+        return [line[3:] for line in self.lines]
+
+
+def of(home: Home, workspaces: Sequence[Workspace], heads: Sequence[str | None]) -> list[Status | None]:
+    """None where git cannot tell."""
     cache = cache_folder(home, lifeline.identity(home))
     keys = [
         [
@@ -46,7 +57,7 @@ def changed_counts(
         ]
         for each, head in zip(workspaces, heads, strict=True)
     ]
-    counts = [_recall(f"{cache}/{each.id}/{ENTRY}", key) for each, key in zip(workspaces, keys, strict=True)]
+    found = [_recall(f"{cache}/{each.id}/{ENTRY}", key) for each, key in zip(workspaces, keys, strict=True)]
 
     def ask(place: int) -> None:
         workspace = workspaces[place]
@@ -54,27 +65,29 @@ def changed_counts(
             entry = None
             with suppress(OSError):  # It is not watched.
                 entry = stack.enter_context(open(cache / workspace.id / ENTRY, "w"))
-            counts[place] = _count(workspace)
-            if entry:
-                json.dump([keys[place], counts[place]], entry)
+            found[place] = status = fresh(workspace)
+            if entry and status:
+                json.dump([keys[place], status.lines, status.token], entry)
 
-    if stale := [place for place, count in enumerate(counts) if count is None]:
+    if stale := [place for place, status in enumerate(found) if status is None]:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(ask, stale))
-    return counts
+    return found
 
 
-def _recall(entry: str, key: object) -> int | None:
-    try:
-        with open(entry, "rb", buffering=0) as file:
-            known, count = json.loads(file.read())
-    except (OSError, ValueError):
-        return None
-    return count if known == key else None
-
-
-def _count(workspace: Workspace) -> int | None:
+def fresh(workspace: Workspace) -> Status | None:
     if not os.path.isdir(workspace.path):
         return None
-    listing = Git().at(workspace.path).maybe("status", "--porcelain", "-z", "--no-renames", "-uall")
-    return None if listing is None else listing.count("\0")
+    code, listing, _ = (
+        Git().at(workspace.path).attempt("status", "--porcelain", "-z", "--no-renames", "-uall")
+    )
+    return Status(os.fsdecode(listing).split("\0")[:-1], os.urandom(8).hex()) if code == 0 else None
+
+
+def _recall(entry: str, key: object) -> Status | None:
+    try:
+        with open(entry, "rb", buffering=0) as file:
+            known, lines, token = json.loads(file.read())
+    except (OSError, ValueError):
+        return None
+    return Status(lines, token) if known == key else None
