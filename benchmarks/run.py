@@ -4,18 +4,21 @@ import sys
 
 import claims
 import commands
+import fleets
 import growth
 import harness
 import leases
 import peers
 import resources
 import scale
+import shipping
 import worktrees
 
 BENCHMARKS = (
     *(worktrees.django, worktrees.linux, worktrees.dependencies, worktrees.listing),
     *(commands.commands, resources.masking, resources.idle, leases.handover, scale.scale),
     *(growth.growth, growth.views, peers.peers, claims.claims),
+    *(shipping.land, shipping.conflicts, fleets.fleet),
 )
 
 

@@ -71,6 +71,7 @@ CASES = {
     ),
     Code.AGENT_RUNNING: ("c ws run shop-1 --detach -- sleep 600", "c daemon stop"),
     Code.CANNOT_START: ("", "c ws run shop-1 --json -- no-such-agent #"),
+    Code.PAUSED: ("", "c fleet --json -- sh -c no-such-agent #"),
     Code.NO_DAEMON: ("", "COMMISSION_NO_DAEMON=1 c daemon start"),
     Code.SERVICE_FAILED: (
         """trusted '"services": {"web": {"run": "false", "port": "web", "autostart": true}}' """,

@@ -47,6 +47,7 @@ class Code(StrEnum):
     CONFLICT = "conflict"
     CHECKOUT_IN_THE_WAY = "checkout_in_the_way"
     AGENT_RUNNING = "agent_running"
+    PAUSED = "paused"
     CANNOT_START = "cannot_start"
     NO_DAEMON = "no_daemon"
     SERVICE_FAILED = "service_failed"

@@ -20,7 +20,7 @@ from commission.refusal import Code, Refusal, command, disk_full, is_disk_full
 
 DONE, FAULT, REFUSED = 0, 1, 2
 
-_CLEAR_UP_THEMSELVES = ("workspace", "ws", "doctor", "daemon", "init", "trust")
+_CLEAR_UP_THEMSELVES = ("workspace", "ws", "doctor", "daemon", "init", "trust", "fleet-step", "shell")
 # The modules of the commands on the task graph, the most used first.
 _GRAPH = ("tasks", "moves", "edits", "people", "overviews")
 
@@ -65,11 +65,12 @@ def whole() -> Any:
     """The whole tree of commands. Once it is built, every call uses it."""
     global _whole
     if _whole is None:
-        from commission.cli import daemon, project, settings, workspaces
+        from commission.cli import daemon, fleet, project, settings, workspaces
 
         root = _root(completion=True)
         root.add_typer(workspaces.app, name="workspace", rich_help_panel="Workspaces")
         root.add_typer(workspaces.app, name="ws", help="Short for workspace.", rich_help_panel="Workspaces")
+        root.add_typer(fleet.app)
         for module in _GRAPH:
             root.add_typer(_commands_in(module))
         root.add_typer(settings.app)
@@ -116,7 +117,8 @@ def _dispatch(words: list[str], as_json: bool) -> int:
 
 def _split(argv: list[str]) -> tuple[list[str], list[str]]:
     """Ours, and the command after `--`. The parser could not tell that command's name from a task id."""
-    if argv[:1] in (["workspace"], ["ws"]) and argv[1:2] in (["run"], ["exec"]) and "--" in argv:
+    runs = argv[:1] == ["fleet"] or (argv[:1] in (["workspace"], ["ws"]) and argv[1:2] in (["run"], ["exec"]))
+    if runs and "--" in argv:
         return argv[: argv.index("--")], argv[argv.index("--") + 1 :]
     return argv, []
 

@@ -15,6 +15,7 @@ from commission.orchestrator.keepsakes import KeptView
 from commission.orchestrator.land import Landed
 from commission.orchestrator.submit import Submitted
 from commission.orchestrator.sync import Synced
+from commission.orchestrator.windows import Window
 from commission.refusal import command
 from commission.workspace.conflicts import Conflict
 
@@ -23,6 +24,11 @@ def ready(view: views.View, started: float) -> None:
     agent = f", with its agent as pid {view.agent.pid}" if view.agent else ""
     terminal.say((view.task, "bold"), f" is ready in {durations.spell(time.monotonic() - started)}{agent}")
     path(view)
+
+
+def window(opened: Window) -> None:
+    terminal.say((opened.task, "bold"), " runs in a window of its own. To see it:")
+    terminal.line(OUT, opened.attach)
 
 
 def path(view: views.View) -> None:

@@ -1,15 +1,15 @@
 """Commands that set commission up, check it, and take it away."""
 
 import os
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from commission import caller
-from commission.cli import terminal
+from commission.cli import shells, terminal
 from commission.cli.options import JsonFlag, session, show
 from commission.orchestrator import doctor as examining
-from commission.orchestrator import onboarding
+from commission.orchestrator import integration, onboarding
 from commission.orchestrator import uninstall as removing
 from commission.refusal import Code, Refusal, command
 
@@ -55,6 +55,42 @@ def trust(
         )
     trusted = onboarding.grant(session())
     show({"trusted": trusted}, as_json, lambda _: _trusted(pending))
+
+
+@app.command(rich_help_panel=_PANEL)
+def setup(
+    agent: Annotated[str, typer.Argument(metavar="AGENT", help="An agent, as --agent names it.")],
+    project: Annotated[
+        bool, typer.Option("--project", help="In this repository's settings, not yours.")
+    ] = False,
+    remove: Annotated[bool, typer.Option("--remove", help="Take out what was put in.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Merge commission's hooks into an agent's settings."""
+    result = integration.set_up(session(), agent, project=project, remove=remove)
+    if not result.changed:
+        terminal.say("Nothing changed: it is like that already.")
+    show(result, as_json, lambda _: terminal.lines(terminal.OUT, [[path] for path in result.files]))
+
+
+@app.command(hidden=True)
+def hook(agent: str, event: str) -> None:
+    """What an agent's hooks run."""
+    raw = b"" if os.isatty(0) else terminal.read_input(1 << 20)
+    if printed := integration.on_event(session(), agent, event, raw):
+        terminal.write(terminal.OUT, printed + "\n")
+
+
+@app.command(rich_help_panel=_PANEL)
+def shell(
+    name: Annotated[Literal["bash", "zsh", "fish"], typer.Argument(metavar="bash|zsh|fish")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Print a shell function with which `commission workspace cd` works.
+
+    In a start-up file: eval "$(commission shell bash)", or for fish: commission shell fish | source
+    """
+    show({"text": shells.FUNCTIONS[name]}, as_json, lambda value: terminal.text(value["text"]))
 
 
 @app.command(rich_help_panel=_PANEL)

@@ -37,6 +37,11 @@ def write(stream: int, data: str | bytes) -> bool:
     return True
 
 
+def read_input(most: int) -> bytes:
+    with open(0, "rb", closefd=False) as stream:
+        return stream.read(most)
+
+
 def printable(text: str) -> str:
     return text if text.isprintable() else _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 

@@ -8,13 +8,25 @@ import typer
 from commission.cli import present, terminal
 from commission.cli.options import COMMAND, JsonFlag, Lease, TaskArg, seconds, session, show
 from commission.cli.terminal import OUT
-from commission.orchestrator import agents, changes, daemons, keepsakes, pool, run, services, upkeep, views
+from commission.orchestrator import (
+    agents,
+    changes,
+    daemons,
+    keepsakes,
+    pool,
+    run,
+    services,
+    upkeep,
+    views,
+    windows,
+)
 from commission.orchestrator import down as taking_down
 from commission.orchestrator import land as landing
 from commission.orchestrator import submit as submitting
 from commission.orchestrator import sync as syncing
-from commission.orchestrator import up as bringing_up
+from commission.orchestrator.prompts import Program
 from commission.orchestrator.request import Request
+from commission.refusal import Code, Refusal, command
 
 app = typer.Typer(help="Prepared git worktrees, one for each task.", no_args_is_help=True)
 
@@ -55,7 +67,9 @@ def up(
     started = time.monotonic()
     request = Request(task, take_next, new, base, branch, _ports(ports), seconds(lease))
     view = (
-        bringing_up.up(session(), request) if watch_pid is None else run.watch(session(), request, watch_pid)
+        run.up_for_caller(session(), request)
+        if watch_pid is None
+        else run.watch(session(), request, watch_pid)
     )
     show(view, as_json, lambda view: present.ready(view, started))
 
@@ -72,19 +86,25 @@ def run_agent(
     detach: Annotated[
         bool, typer.Option("--detach", help="Run it in the background, with its output logged.")
     ] = False,
+    tmux: Annotated[bool, typer.Option("--tmux", help="Run it in a tmux window, to attach to.")] = False,
+    agent: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="An agent, started on the task. Or give any command after --."),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Run the agent given after -- in a workspace. The claim lasts for as long as it lives."""
+    """Run an agent in a workspace. The claim lasts for as long as it lives."""
     started = time.monotonic()
     request = Request(task, take_next, new, base, branch, _ports(ports), seconds(lease))
-    if detach:
-        show(
-            run.detached(session(), request, COMMAND.get()),
-            as_json,
-            lambda view: present.ready(view, started),
-        )
+    program = Program(agent, COMMAND.get())
+    if detach and tmux:
+        raise typer.BadParameter("give --detach or --tmux, not both")
+    if tmux:
+        show(windows.open_window(session(), request, program, "tmux"), as_json, present.window)
+    elif detach:
+        show(run.detached(session(), request, program), as_json, lambda view: present.ready(view, started))
     else:
-        _exit_as(run.foreground(session(), request, COMMAND.get(), output_to_stderr=as_json), as_json)
+        _exit_as(run.foreground(session(), request, program, output_to_stderr=as_json), as_json)
 
 
 @app.command("list")
@@ -194,6 +214,15 @@ def execute(task: TaskArg = None, as_json: JsonFlag = False) -> None:
 def path(task: TaskArg = None, as_json: JsonFlag = False) -> None:
     """Print a workspace's path."""
     show(views.view(session(), views.usable(session(), task)), as_json, present.path)
+
+
+@app.command()
+def cd(task: TaskArg = None, as_json: JsonFlag = False) -> None:
+    """Change into a workspace. It needs the shell function from `commission shell`."""
+    message = (
+        'only a shell can change its folder. Put this into its start-up file: eval "$(commission shell bash)"'
+    )
+    raise Refusal(Code.USAGE, message, hint=command("shell", "--help"))
 
 
 @app.command()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from commission.core import completion, details, lists, obstacles, reads
+from commission.core import attempts, completion, details, lists, obstacles, reads
 from commission.core.completion import Unmet
 from commission.core.details import Detail
 from commission.core.model import Context, Task
@@ -11,7 +11,7 @@ from commission.core.projects import get_project
 from commission.core.readiness import LINEAGE
 from commission.refusal import command
 
-_PRIMER = """\
+PRIMER = """\
 # commission
 Several agents share this repository. `commission` keeps its tasks, and gives each to one agent at a time.
 
@@ -66,6 +66,8 @@ class Bundle:
     linked: list[Task]
     obstacles: list[Unmet]
     to_finish: list[Unmet]
+    # Why the attempts since a person last answered have failed, oldest first.
+    failures: list[str]
     # The project's guidance files.
     guidance: list[str]
     workspace: Place | None
@@ -77,11 +79,11 @@ def prime(ctx: Context) -> str:
     """Teach a model that has never seen commission, in under 800 tokens."""
     held = lists.list_tasks(ctx, holder=ctx.actor.name, limit=_MOST_HELD)
     lines = [f"- {task.id[:40]}: {ascii(task.title)[1:-1][:_SHORT_TITLE]}\n" for task in held]
-    return _PRIMER + ("\n## Claimed under your name\n" + "".join(lines) if held else "")
+    return PRIMER + ("\n## Claimed under your name\n" + "".join(lines) if held else "")
 
 
-def bundle(ctx: Context, task: str, workspace: Place | None = None) -> Bundle:
-    """All that an agent needs in order to start one task."""
+def bundle(ctx: Context, task: str, workspace: Place | None = None, *, last_step: str = "") -> Bundle:
+    """All that an agent needs in order to start one task. `last_step` is for one that does not close it itself."""
     with ctx.store.read():
         found = details.detail(ctx, task)
         sql = f"{LINEAGE} SELECT (SELECT id FROM tasks WHERE key = line.key) FROM line LIMIT :most OFFSET 1"
@@ -93,19 +95,22 @@ def bundle(ctx: Context, task: str, workspace: Place | None = None) -> Bundle:
             linked=reads.show_all(ctx, targets[:_MOST_RELATED]),
             obstacles=obstacles.of(ctx, found),
             to_finish=[] if found.status.finished else completion.unmet(ctx, found),
+            failures=attempts.failures(ctx, task),
             guidance=sorted(ctx.fingerprint(get_project(ctx, task)) or ()),
             workspace=workspace,
             text="",
         )
-    sections = (f"## {heading}\n{body}" for heading, body in _sections(made) if body)
+    sections = (f"## {heading}\n{body}" for heading, body in _sections(made, last_step) if body)
     kind = f"{found.type}, priority {found.priority}, {found.status}, version {found.version}"
     return replace(made, text="\n\n".join([f"# {found.id}: {found.title}\n{kind}", *sections]) + "\n")
 
 
-def _sections(made: Bundle) -> Iterator[tuple[str, str]]:
+def _sections(made: Bundle, last_step: str) -> Iterator[tuple[str, str]]:
     task, verdict = made.task, made.task.verdict
     if verdict and not verdict.approved:
         yield f"Rejected by {verdict.actor}: put this right", verdict.reason or ""
+    failures = [each for each in made.failures if not each.startswith(attempts.REJECTED)]
+    yield "Earlier attempts failed; their work is in the workspace", _list(failures[-attempts.MOST :])
     yield "Description", task.description.strip()
     yield "Acceptance", task.acceptance.strip()
     yield (
@@ -141,13 +146,9 @@ def _sections(made: Bundle) -> Iterator[tuple[str, str]]:
         )
     if not task.status.finished:
         steps = [f"{each.message}: `{each.hint}`" for each in made.to_finish if each.code != "needs_approval"]
-        last = f"`{command('review', task.id)}`, since a person has to approve it"
-        yield (
-            "To finish",
-            _list(
-                [*steps, last if task.needs_approval and made.to_finish else f"`{command('done', task.id)}`"]
-            ),
-        )
+        review = f"`{command('review', task.id)}`, since a person has to approve it"
+        last = review if task.needs_approval and made.to_finish else f"`{command('done', task.id)}`"
+        yield "To finish", _list([*steps, last_step or last])
 
 
 def _mention(task: Task, more: str) -> str:

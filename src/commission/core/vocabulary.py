@@ -87,4 +87,5 @@ class EventType(StrEnum):
     APPROVED = "approved"
     REJECTED = "rejected"
     DELIVERY = "delivery"
+    ATTEMPT = "attempt"
     CONFIGURED = "configured"

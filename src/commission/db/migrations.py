@@ -234,7 +234,7 @@ MIGRATIONS: tuple[str, ...] = (
         actor       TEXT NOT NULL,
         type        TEXT NOT NULL CHECK (type IN (
             'created', 'edited', 'claimed', 'released', 'transition', 'commented', 'evidence', 'held',
-            'resumed', 'asked', 'answered', 'approved', 'rejected', 'delivery', 'configured'
+            'resumed', 'asked', 'answered', 'approved', 'rejected', 'delivery', 'attempt', 'configured'
         )),
         payload     TEXT NOT NULL
     ) STRICT;

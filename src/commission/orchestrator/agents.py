@@ -14,6 +14,8 @@ from commission.workspace.keeper import LEFTOVER_GRACE, exit_record
 from commission.workspace.records import Agent, Phase, Workspace
 
 LEASE = 90.0
+# How an agent ended that left no record, and one that a command stopped.
+GONE, STOPPED = "is gone", "was stopped"
 
 
 def attended(session: Session) -> dict[str, tuple[Workspace, Agent]]:
@@ -68,12 +70,14 @@ def dismiss(session: Session, workspace: Workspace, *, ending: str | None = None
     record = Path(exit_record(session.home, agent.run))
     with suppress(FileNotFoundError):
         ending = ending or record.read_text().strip()
-        record.unlink()
+    ending = ending or GONE
     if agent.release:
-        core.end_claim(session, workspace.task, agent.claim, f"the agent {ending or 'is gone'}")
-    elif agent.lease:
+        core.end_claim(session, workspace.task, agent.claim, f"the agent {ending}")
+    elif agent.lease and not agent.tended:
         core.renew(session, workspace.task, agent.claim, core.DEFAULT_LEASE)
-    return session.state.update(workspace.id, agent=None)
+    workspace = session.state.update(workspace.id, agent=None, ending=ending)
+    record.unlink(missing_ok=True)
+    return workspace
 
 
 def release_keeper(agent: Agent) -> None:
@@ -95,9 +99,7 @@ def stop(session: Session, task_id: str | None) -> tuple[views.View, bool]:
         views.standing(session, found.task)
         workspace = session.state.all()[found.id]
         running = bool(workspace.agent and workspace.agent.alive)
-        return views.view(
-            session, dismiss(session, workspace, ending="was stopped" if running else None)
-        ), running
+        return views.view(session, dismiss(session, workspace, ending=STOPPED if running else None)), running
 
 
 def _ousted(agent: Agent, standing: Standing | None) -> bool:

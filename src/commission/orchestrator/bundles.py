@@ -7,11 +7,11 @@ from commission.orchestrator.session import Session
 from commission.workspace import bases
 
 
-def bundle(session: Session, task: str) -> Bundle:
+def bundle(session: Session, task: str, *, last_step: str = "") -> Bundle:
     """All that an agent needs in order to start one task, its workspace included."""
     workspace = session.state.for_task(task)
     if workspace is None:
         return briefings.bundle(session, task)
     clashes = {each.other_than(task): each.files for each in views.conflicts(session, workspace)}
     place = Place(workspace.path, workspace.branch, bases.short(workspace.base), workspace.ports, clashes)
-    return briefings.bundle(session, task, place)
+    return briefings.bundle(session, task, place, last_step=last_step)

@@ -88,7 +88,7 @@ def stop(session: Session, *, force: bool = False) -> bool:
     for each in living if force else ():
         with session.state.lock(each.id):
             if workspace := session.state.all().get(each.id):
-                workspace = agents.dismiss(session, workspace, ending="was stopped with the daemon")
+                workspace = agents.dismiss(session, workspace, ending=f"{agents.STOPPED} with the daemon")
                 # No config is needed for this, and a broken one must not get in the way.
                 job = Job(workspace, WorkspaceConfig.model_construct(), session.state, {}, session.reporter)
                 for name in workspace.services:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from commission import core
-from commission.core import Project, Task
+from commission.core import Project, Task, reads
 from commission.orchestrator import branchwork, views
 from commission.orchestrator.request import Request
 from commission.orchestrator.session import Session, repository_of
@@ -60,7 +60,7 @@ def choose(session: Session, request: Request, task: Task | None, draft: Workspa
         return _on_branch(draft, left)
     if left:
         session.reporter.note(f"earlier work on {task.id} stays on the branch {left.name}")
-    elif request.base is None and (missing := _missing_work(session, task, draft)):
+    elif request.base is None and (missing := missing_work(session, task)):
         raise Refusal(
             Code.BASE_LACKS_BLOCKERS,
             f"{task.id} builds on work that {bases.short(draft.base)} lacks. Merge that, or start from it",
@@ -101,11 +101,12 @@ def _on_branch(workspace: Workspace, branch: Branch) -> Workspace:
     )
 
 
-def _missing_work(session: Session, task: Task, workspace: Workspace) -> dict[str, str]:
-    """The task's done blockers whose commits the base lacks, with their branches."""
-    missing = {}
-    for blocker in core.finished_blockers(session, task.id):
-        work = branchwork.of(session, core.show(session, blocker))
-        if work and not arrivals.has_changes(work.git, work.repository.git_dir, workspace.commit, work.tip):
-            missing[blocker] = work.branch
+def missing_work(session: Session, task: Task) -> dict[str, str]:
+    """The task's done blockers whose commits the default base lacks, with their branches."""
+    missing, base = {}, None
+    for blocker in reads.show_all(session, core.finished_blockers(session, task.id)):
+        if work := branchwork.of(session, blocker):
+            base = base or bases.default(work.repository, session.config(work.repository).workspace.base)
+            if not arrivals.has_changes(work.git, work.repository.git_dir, base.commit, work.tip):
+                missing[blocker.id] = work.branch
     return missing

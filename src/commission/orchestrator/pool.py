@@ -10,8 +10,10 @@ from pathlib import Path
 from commission.core import Project
 from commission.locks import Lock
 from commission.orchestrator import daemons, origins, teardown
+from commission.orchestrator.fleet import roster
 from commission.orchestrator.session import Session, repository_of
 from commission.workspace import chain, files, logfile, trust
+from commission.workspace.config import MOST_SPARES
 from commission.workspace.contract import Provider
 from commission.workspace.job import Job, log_path
 from commission.workspace.records import Phase, Workspace
@@ -75,22 +77,24 @@ def warm(session: Session) -> Pool:
 
 
 def fill(session: Session, project: Project) -> Pool:
-    """Bring the project's spares up to date, and their number up or down to the configured one."""
+    """Bring the project's spares up to date, and their number to the configured one or its fleets' agents'."""
     repository = repository_of(project)
     config = session.config(repository)
     trust.require(session.home, repository, trust.commands(config))
     with lock(session, project):
         teardown.recover(session)
         draft = origins.draft(session, project)
-        keeping = [each.id for each in _fitting(session.state.all().values(), draft)][: config.workspace.pool]
+        fleets = sum(each.agents for each in roster.living(session.home, repository.git_dir))
+        size = config.workspace.pool and min(MOST_SPARES, max(config.workspace.pool, fleets))
+        keeping = [each.id for each in _fitting(session.state.all().values(), draft)][:size]
         for spare in spares(session):
             if spare.repository == repository and spare.id not in keeping:
                 drop(session, spare.id)
-        if config.workspace.pool:
+        if size:
             steps = [step for step in chain.plan(session.job(draft)) if step.ahead]
             for spare_id in keeping:
                 _refresh(session, spare_id, draft, steps)
-            while len(_fitting(session.state.all().values(), draft)) < config.workspace.pool:
+            while len(_fitting(session.state.all().values(), draft)) < size:
                 _build(session, origins.draft(session, project), steps)
         for spare in _fitting(session.state.all().values(), draft):
             _settle_index(session, spare)

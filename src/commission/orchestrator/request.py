@@ -25,6 +25,10 @@ class Request:
     lease: float | None = None
     # Whether a process will be tied to the claim, which then gets a short lease.
     attended: bool = False
+    # Whether an agent will do the work, even if it is a person who asks.
+    for_agent: bool = False
+    # With `new`: the task only stands for the workspace.
+    scratch: bool = False
     restore: Kept | None = None
     # For work that has to be reached although its task cannot be claimed, being finished or held back.
     even_unclaimed: bool = False

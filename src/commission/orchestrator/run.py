@@ -1,26 +1,30 @@
 """Agents and other commands in a workspace."""
 
 import os
-import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 
 from commission import caller, core, lifeline, link, system
-from commission.orchestrator import agents, daemons, up, views
+from commission.orchestrator import agents, daemons, prompts, up, views
+from commission.orchestrator.prompts import Program
 from commission.orchestrator.request import Handle, Request
 from commission.orchestrator.session import Session
 from commission.refusal import Code, Refusal, command
-from commission.workspace import launch, registry, runner
+from commission.workspace import launch, processes, registry
+from commission.workspace.contract import Runtime
 from commission.workspace.job import Job
-from commission.workspace.records import Agent, Process
+from commission.workspace.records import Agent, Process, Workspace
+
+# The end of the line in a log after which an agent's output begins.
+LAUNCHED = " agent starts\n"
 
 _LONGEST_PULSE = 0.5
 
 
-def watch(session: Session, request: Request, pid: int) -> views.View:
+def watch(session: Session, request: Request, pid: int, *, unless_launched: bool = False) -> views.View:
     """`up`, with the lease renewed for as long as a process lives that we did not start."""
     process = Process.of(pid) if 0 < pid < 1 << 31 else None
     if process is None:
@@ -30,33 +34,76 @@ def watch(session: Session, request: Request, pid: int) -> views.View:
         return up.up(session, request)
     with up.opened(session, replace(request, attended=True)) as handle:
         present = handle.job.workspace.agent
-        if not (present and present.process == process):
+        # An agent that we launched has its heartbeats already.
+        if not (
+            present
+            and (present.process == process or (unless_launched and present.launched and present.process))
+        ):
             agent = _make_room(session, handle, request, release=handle.took, launched=False)
             launch.watching(session.home, process, partial(_record, session, handle.job, agent))
         return views.view(session, handle.job.workspace)
 
 
-def detached(session: Session, request: Request, argv: Sequence[str]) -> views.View:
-    _require_program(argv)
+def up_for_caller(session: Session, request: Request, runtime: Runtime | None = None) -> views.View:
+    """`up`. If the caller is an agent whose process can be found, the lease is renewed for as long as that lives."""
+    runtime = runtime or registry.installed().runtime_in(os.environ)
+    named = os.environ.get(runtime.pid, "") if runtime else ""
+    pid = (
+        int(named) if named.isdecimal() and len(named) < 10 else runtime and ancestor_running(runtime.program)
+    )
+    if not isinstance(pid, int) or request.lease == 0 or not link.allowed() or not Process.of(pid):
+        return up.up(session, request)
+    return watch(session, request, pid, unless_launched=True)
+
+
+def ancestor_running(program: str) -> int | None:
+    return next(
+        (pid for pid in processes.ancestors(caller.pid()) if program and processes.runs(pid, program)), None
+    )
+
+
+def detached(session: Session, request: Request, program: Program) -> views.View:
+    program.require()
     if not daemons.ensure(session):
         raise Refusal(
             Code.NO_DAEMON,
             "a detached agent needs the daemon, which is switched off or out of reach",
             hint=command("workspace", "run", "--help"),
         )
+    return _under_keeper(session, request, program, None)
+
+
+def for_fleet(
+    session: Session, request: Request, program: Program, before_launch: Callable[[Handle], None]
+) -> None:
+    """The fleet holds the claim and renews it, so this needs no daemon."""
+    program.require()
+    _under_keeper(session, request, program, before_launch)
+
+
+def _under_keeper(
+    session: Session, request: Request, program: Program, before_launch: Callable[[Handle], None] | None
+) -> views.View:
+    fleet = before_launch is not None
     with up.opened(session, replace(request, attended=True)) as handle:
         job = handle.job
-        agent = _make_room(session, handle, request, release=handle.took, launched=True)
-        launch.detached(job, argv, _environment(job, agent), agent.run, partial(_record, session, job, agent))
+        agent = _make_room(session, handle, request, release=handle.took, launched=True, tended=fleet)
+        if before_launch:
+            before_launch(handle)
+        called = prompts.invocation(session, job, program, headless=True, fleet=fleet)
+        with closing(job.log()) as log:
+            log.remark(LAUNCHED.strip())
+        environ = _environment(job, agent) | dict(called.variables)
+        launch.detached(job, called.argv, environ, agent.run, partial(_record, session, job, agent))
         return views.view(session, job.workspace)
 
 
 def foreground(
-    session: Session, request: Request, argv: Sequence[str], *, output_to_stderr: bool = False
+    session: Session, request: Request, program: Program, *, output_to_stderr: bool = False
 ) -> int:
     """Run an agent on the caller's own streams, and return its exit code."""
     caller.require_own_process()
-    _require_program(argv)
+    program.require()
     with ExitStack() as preparing:
         handle = preparing.enter_context(up.opened(session, replace(request, attended=True)))
         job = handle.job
@@ -81,10 +128,11 @@ def foreground(
                 next_pulse = time.monotonic() + min(_LONGEST_PULSE, agent.lease / 6 or _LONGEST_PULSE)
 
         with closing(job.log()) as log:
-            environ = _environment(job, agent)
+            called = prompts.invocation(session, job, program, headless=not os.isatty(0))
+            environ = _environment(job, agent) | dict(called.variables)
             code, _ = launch.attached(
                 job,
-                argv,
+                called.argv,
                 environ,
                 cwd=job.workspace.path,
                 to_stderr=output_to_stderr,
@@ -104,7 +152,8 @@ def execute(
     session: Session, task_id: str | None, argv: Sequence[str], *, output_to_stderr: bool = False
 ) -> int:
     """Run a command with the workspace's variables. It touches no claim."""
-    _require_command(argv)
+    if not argv:
+        raise Refusal(Code.USAGE, "give the command to run after --", hint=command("workspace", "--help"))
     if caller.has_terminal():
         caller.require_own_process()
     job = session.job(views.usable(session, task_id))
@@ -114,20 +163,28 @@ def execute(
     return _as_a_shell_would(code)
 
 
-def _make_room(session: Session, handle: Handle, request: Request, *, release: bool, launched: bool) -> Agent:
+def require_no_agent(workspace: Workspace) -> None:
+    present = workspace.agent
+    if present and present.process and present.launched:
+        raise Refusal(
+            Code.AGENT_RUNNING,
+            f"an agent runs in {workspace.task} already, as pid {present.process.pid}",
+            hint=command("workspace", "stop", workspace.task),
+        )
+
+
+def _make_room(
+    session: Session, handle: Handle, request: Request, *, release: bool, launched: bool, tended: bool = False
+) -> Agent:
     """Record that this command is about to start an agent, so that a crash from here on is cleared up."""
     workspace = handle.job.workspace
-    present = workspace.agent
-    if present and present.process:
-        if present.launched:
-            raise Refusal(
-                Code.AGENT_RUNNING,
-                f"an agent runs in {workspace.task} already, as pid {present.process.pid}",
-                hint=command("workspace", "stop", workspace.task),
-            )
-        agents.release_keeper(present)
+    require_no_agent(workspace)
+    if workspace.agent and workspace.agent.process:
+        agents.release_keeper(workspace.agent)
     lease = agents.LEASE if request.lease is None else request.lease
-    agent = Agent(os.urandom(4).hex(), workspace.claim, lease, release, launched, Process.of(os.getpid()))
+    agent = Agent(
+        os.urandom(4).hex(), workspace.claim, lease, release, launched, Process.of(os.getpid()), tended=tended
+    )
     handle.job.update(agent=agent)
     return agent
 
@@ -148,17 +205,6 @@ def _environment(job: Job, agent: Agent) -> dict[str, str]:
         for name in (*runtime.markers, *runtime.session, *runtime.also_sets):
             environ.pop(name, None)
     return environ
-
-
-def _require_command(argv: Sequence[str]) -> None:
-    if not argv:
-        raise Refusal(Code.USAGE, "give the command to run after --", hint=command("workspace", "--help"))
-
-
-def _require_program(argv: Sequence[str]) -> None:
-    _require_command(argv)
-    if "/" not in argv[0] and argv[0] != "commission" and not shutil.which(argv[0]):
-        raise runner.cannot_start(argv[0], "there is no such program")
 
 
 def _as_a_shell_would(code: int) -> int:

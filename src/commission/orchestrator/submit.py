@@ -11,6 +11,7 @@ from commission.orchestrator.session import Session, repository_of
 from commission.refusal import Code, Refusal, command
 from commission.workspace import arrivals, bases, files, hooks
 from commission.workspace.job import Job
+from commission.workspace.records import Repository
 
 _URL = re.compile(r"https?://[^\s<>\"'\x00-\x1f]*[^\s<>\"'.,;:)\x00-\x1f]")
 
@@ -29,7 +30,7 @@ def submit(session: Session, task_id: str | None) -> Submitted:
     task = core.show(session, session.task_id(task_id))
     if task.status is Status.CANCELLED:
         transitions.require_unfinished(task, "be submitted")
-    require_hook(session, core.get_project(session, task.id))
+    require_hook(session, repository_of(core.get_project(session, task.id)))
     with shipping.opened(session, task) as job:
         workspace = job.workspace
         git_dir, tip = workspace.repository.git_dir, shipping.clean_tip(job)
@@ -49,8 +50,8 @@ def submit(session: Session, task_id: str | None) -> Submitted:
         return Submitted(task.id, core.show(session, task.id).status, workspace.branch, tip, url)
 
 
-def require_hook(session: Session, project: core.Project) -> None:
-    if not session.config(repository_of(project)).workspace.hooks.submit:
+def require_hook(session: Session, repository: Repository) -> None:
+    if not session.config(repository).workspace.hooks.submit:
         raise Refusal(
             Code.BAD_CONFIG,
             "there is no submit hook to say where work goes. Name a recipe, or a command of your own",

@@ -4,7 +4,8 @@ import os
 from dataclasses import dataclass
 
 from commission import core, lifeline
-from commission.orchestrator import down, pool, teardown
+from commission.orchestrator import down, integration, pool, teardown
+from commission.orchestrator.fleet import roster
 from commission.orchestrator.session import Session, repository_of
 from commission.refusal import Code, Refusal, command
 from commission.workspace import excludes, kept, registry, survey, trash
@@ -23,11 +24,16 @@ def uninstall(session: Session, *, dry_run: bool = False) -> Plan:
         core.require_human(session, "uninstall commission", command("uninstall", "--dry-run"))
     records = list(session.state.all().values())
     workspaces = [each for each in records if each.task]
+    if fleets := roster.living(session.home):
+        message = f"a fleet runs, as pid {fleets[0].pid}"
+        raise Refusal(Code.AGENT_RUNNING, message, hint=command("fleet", "--stop"))
     _require_saved(session, workspaces)
     removed = [f"the daemon, pid {pid}" for pid in lifeline.identity(session.home)[:1] if pid]
     removed += [f"the workspace of {each.task}: {each.path}" for each in workspaces]
     removed += [f"a spare: {each.path}" for each in records if not each.task]
+    removed += [f"commission's hooks in {path}" for path in integration.installed(session)]
     if not dry_run:
+        integration.remove_all(session)
         _remove(session, workspaces)
     stays = [f"the store: {session.home.db}", "every branch that has commits of its own"]
     stays += [

@@ -61,9 +61,10 @@ def _choose(session: Session, request: Request, passed_over: list[str]) -> Task 
     """The task, or None if it has yet to be filed."""
     if request.next:
         session.repository()
-        # A person may be the one who starts it, but it is an agent that will do the work.
         return core.next_task(
-            session, skip=passed_over, **Where(human_only=False) if request.attended else {}
+            session,
+            skip=passed_over,
+            **Where(human_only=False) if request.attended or request.for_agent else {},
         )
     if request.new is not None:
         return None
@@ -97,7 +98,9 @@ def _make(session: Session, request: Request, task: Task | None) -> Iterator[Han
         try:
             with session.reporter.step("claim") as step, session.store.write():
                 title = f"Work on {draft.branch}" if request.new is None else request.new
-                task = task or (core.add_scratch if request.new is None else core.add)(session, title)
+                task = task or (core.add_scratch if request.new is None or request.scratch else core.add)(
+                    session, title
+                )
                 held = hold(session, request, task.id)
                 step.detail = f"{task.id}  {task.title}"
                 # Written before the claim is committed, so that no crash leaves a claim without a record.
@@ -108,7 +111,7 @@ def _make(session: Session, request: Request, task: Task | None) -> Iterator[Han
             if job is not None:
                 with session.reporter.step("undo"):
                     teardown.finish(session, job, never_used=True)
-                if request.new is not None:
+                if request.new is not None and not request.scratch:
                     again = command("workspace", "up", job.workspace.task)
                     session.reporter.note(f"{job.workspace.task} stays filed. To try it again: {again}")
             raise

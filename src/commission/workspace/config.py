@@ -25,6 +25,7 @@ from commission.workspace import placeholders
 from commission.workspace.records import CONFIG_FILE, Repository
 
 LIMIT = 1 << 20
+MOST_SPARES = 64
 
 PORT_NAME = r"[A-Za-z][A-Za-z0-9_-]{0,63}"
 
@@ -146,7 +147,7 @@ class AgentConfig(_Section):
 class WorkspaceConfig(_Section):
     base: Text | None = None
     root: Text | None = None
-    pool: Annotated[int, Field(ge=0, le=64)] = 1
+    pool: Annotated[int, Field(ge=0, le=MOST_SPARES)] = 1
     ports: Annotated[list[Name], Field(max_length=100)] = ["web"]
     branch: Text = "task/{task}"
     land: Literal["rebase", "squash", "merge"] = "rebase"

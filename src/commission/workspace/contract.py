@@ -1,7 +1,7 @@
 """What a plugin imports. A plugin is a module, named by an entry point in the group `commission`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import pluggy
@@ -53,6 +53,40 @@ class Stale(Exception):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Launch:
+    """What an agent is to be started with."""
+
+    prompt: str
+    # Nobody is there to answer it.
+    headless: bool
+    # From `agents.NAME.args` in the config.
+    args: Sequence[str]
+    # All that it has to be allowed beside editing its workspace: the starts of commands, and folders to write in.
+    commands: Sequence[str]
+    folders: Sequence[str]
+    # A private folder that lasts as long as the workspace.
+    scratch: str
+
+
+@dataclass(frozen=True)
+class Invocation:
+    argv: Sequence[str]
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Installation:
+    """Where `commission setup` is to put its hooks, and what they run."""
+
+    # The main checkout, for settings of that project alone; else None.
+    project: str | None
+    # The shell command for an event: `start`, `worktree-create` or `worktree-remove`.
+    hook: Callable[[str], str]
+    # A file with what `prime` teaches, for an agent that has no hooks.
+    primer: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Runtime:
     """A coding agent, known by what it puts into the environment of the commands that it runs."""
 
@@ -63,9 +97,28 @@ class Runtime:
     session: Sequence[str] = ()
     # These prove nothing, but are cleared like the others when an agent is launched.
     also_sets: Sequence[str] = ()
+    # The variable that holds its pid. Without one, it is the caller's nearest ancestor that runs `program`.
+    pid: str = ""
+    program: str = ""
+    launch: Callable[[Launch], Invocation] | None = None
+    # A pattern for its last words when it is logged out or at a usage limit.
+    outage: str = ""
+    # JSON to merge into its settings, by file.
+    settings: Callable[[Installation], Mapping[str, Mapping[str, object]]] | None = None
+    # What its `start` hook has to print in order to add a text to the conversation.
+    greeting: Callable[[str], str] = str
 
     def session_in(self, environ: Mapping[str, str]) -> str | None:
         return next((f"{self.name}:{environ[name]}" for name in self.session if environ.get(name)), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Multiplexer:
+    """A program that keeps terminal windows for people to attach to."""
+
+    name: str
+    # Given a window's name and a command, the command that opens such a window, and the one that attaches to it.
+    window: Callable[[str, Sequence[str]], tuple[Sequence[str], Sequence[str]]]
 
 
 class Hookspecs:
@@ -75,7 +128,11 @@ class Hookspecs:
 
     @_hookspec
     def commission_runtimes(self) -> Sequence[Runtime] | None:
-        """Coding agents to recognise."""
+        """Coding agents to recognise, launch and set up."""
+
+    @_hookspec
+    def commission_multiplexers(self) -> Sequence[Multiplexer] | None:
+        """Programs that can give an agent a window."""
 
     @_hookspec
     def commission_variables(self) -> Mapping[str, str] | None:

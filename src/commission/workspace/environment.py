@@ -25,6 +25,7 @@ _OURS = tuple(
         "CLAIM",
         "OWNER",
         "EXPORT",
+        "PROMPT",
         "PORT_",
         *_OF_SUBMIT,
     )

@@ -94,3 +94,12 @@ def _follow(path: str, growing: Callable[[], bool]) -> Generator[bytes, None, bo
             if not more:
                 return False
             time.sleep(0.1)
+
+
+def tail(path: str, size: int = 8192) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - size))
+            return file.read(size)
+    except FileNotFoundError:
+        return b""

@@ -191,6 +191,23 @@ def _end(processes: list[Process], deadline: float) -> bool:
     return True
 
 
+def ancestors(pid: int) -> list[int]:
+    """Nearest first."""
+    try:
+        return [each.pid for each in psutil.Process(pid).parents()]
+    except psutil.Error:
+        return []
+
+
+def runs(pid: int, program: str) -> bool:
+    """Whether a process is that program, or an interpreter that runs a script of its name."""
+    try:
+        words = [word for word in psutil.Process(pid).cmdline() if not word.startswith("-")][:2]
+    except psutil.Error:
+        return False
+    return any(os.path.basename(word).partition(".")[0] == program for word in words)
+
+
 def is_named(pid: int, name: str) -> bool:
     try:
         return psutil.Process(pid).name() == name

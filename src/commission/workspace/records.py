@@ -85,6 +85,8 @@ class Agent:
     # Until the process has started, the keeper is the command that is about to start it.
     keeper: Process | None = None
     process: Process | None = None
+    # Its holder goes on renewing the claim, as a fleet does, so the lease stays short.
+    tended: bool = False
 
     @property
     def alive(self) -> bool:
@@ -159,6 +161,8 @@ class Workspace:
     born_ns: int = 0
     ready_ns: int = 0
     agent: Agent | None = None
+    # How the last agent ended, in words.
+    ending: str = ""
     # What hooks and `exec` left running.
     strays: tuple[Process, ...] = ()
     services: dict[str, ServiceRun] = field(default_factory=dict)

@@ -9,13 +9,15 @@ from typing import Any
 
 import pluggy
 
-from commission.workspace.contract import GROUP, Hookspecs, Provider, Runtime
+from commission.refusal import Code, Refusal, command
+from commission.workspace.contract import GROUP, Hookspecs, Multiplexer, Provider, Runtime
 
 
 @dataclass(frozen=True)
 class Registry:
     providers: list[Provider] = field(default_factory=list)
     runtimes: list[Runtime] = field(default_factory=list)
+    multiplexers: list[Multiplexer] = field(default_factory=list)
     disposables: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
     modules: list[str] = field(default_factory=list)
@@ -24,6 +26,14 @@ class Registry:
 
     def runtime_in(self, environ: Mapping[str, str]) -> Runtime | None:
         return next((each for each in self.runtimes if any(map(environ.get, each.markers))), None)
+
+    def runtime(self, name: str) -> Runtime:
+        for each in self.runtimes:
+            if each.name == name:
+                return each
+        known = ", ".join(each.name for each in self.runtimes)
+        message = f"there is no agent {name!r}; there are {known}. Any other command can be given after --"
+        raise Refusal(Code.NOT_FOUND, message, hint=command("workspace", "run", "--help"))
 
 
 @cache
@@ -38,6 +48,7 @@ def installed() -> Registry:
             manager.check_pending()
             providers = _answers(manager.hook.commission_providers, Provider)
             runtimes = _answers(manager.hook.commission_runtimes, Runtime)
+            multiplexers = _answers(manager.hook.commission_multiplexers, Multiplexer)
             disposables = _answers(manager.hook.commission_disposables, str)
             variables = dict(ChainMap(*manager.hook.commission_variables()))
         except Exception as error:  # noqa: BLE001 (someone else's code can raise anything)
@@ -46,6 +57,7 @@ def installed() -> Registry:
             registry.providers.extend(providers)
             registry.variables.update(variables)
             registry.runtimes.extend(runtimes)
+            registry.multiplexers.extend(multiplexers)
             registry.disposables.extend(disposables)
     return registry
 

@@ -1,0 +1,18 @@
+"""The coding agents that commission recognises, launches and sets up, and what several of them have in common."""
+
+import json
+
+# In the last lines of an agent that has done no work, these say that no other task would fare better.
+OUTAGE = (
+    r"(usage|session|weekly|rate)[ _-]limit|hit your .{0,20}limit|quota|credit balance|not (logged|signed) in"
+    r"|run /login|invalid api key|401 unauthorized|auth(entication)? (method|required|failed)"
+)
+
+
+def command_hook(command: str, **options: object) -> list[object]:
+    """One event's entry, in the shape that Claude Code began and others follow."""
+    return [{"hooks": [{"type": "command", "command": command, **options}]}]
+
+
+def additional_context(text: str) -> str:
+    return json.dumps({"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": text}})

@@ -1,0 +1,41 @@
+"""Claude Code."""
+
+import os
+
+from commission.workspace.contract import Installation, Invocation, Launch, Runtime, hookimpl
+from commission_providers.agents import OUTAGE, command_hook
+
+
+@hookimpl
+def commission_runtimes() -> list[Runtime]:
+    return [
+        Runtime(
+            name="claude",
+            markers=["CLAUDE_CODE_CHILD_SESSION", "CLAUDE_PID"],
+            session=["CLAUDE_PID"],
+            # It is also set in the terminals of people who have the IDE extension.
+            also_sets=["CLAUDECODE"],
+            pid="CLAUDE_PID",
+            program="claude",
+            launch=launch,
+            outage=OUTAGE,
+            settings=settings,
+        )
+    ]
+
+
+def launch(asked: Launch) -> Invocation:
+    # The prompt comes first, since the list of tools takes every word up to the next option.
+    start = ["claude", "-p", asked.prompt] if asked.headless else ["claude", asked.prompt]
+    tools = [f"Bash({command} *)" for command in asked.commands]
+    return Invocation([*start, "--permission-mode", "acceptEdits", "--allowedTools", *tools, *asked.args])
+
+
+def settings(where: Installation) -> dict[str, dict[str, object]]:
+    own = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+    hooks = {
+        "SessionStart": command_hook(where.hook("start")),
+        "WorktreeCreate": command_hook(where.hook("worktree-create")),
+        "WorktreeRemove": command_hook(where.hook("worktree-remove")),
+    }
+    return {f"{f'{where.project}/.claude' if where.project else own}/settings.json": {"hooks": hooks}}

@@ -1,0 +1,35 @@
+"""Codex."""
+
+import os
+
+from commission.workspace.contract import Installation, Invocation, Launch, Runtime, hookimpl
+from commission_providers.agents import OUTAGE, additional_context, command_hook
+
+
+@hookimpl
+def commission_runtimes() -> list[Runtime]:
+    return [
+        Runtime(
+            name="codex",
+            markers=["CODEX_THREAD_ID"],
+            session=["CODEX_THREAD_ID"],
+            program="codex",
+            launch=launch,
+            outage=OUTAGE,
+            settings=settings,
+            greeting=additional_context,
+        )
+    ]
+
+
+def launch(asked: Launch) -> Invocation:
+    # Its sandbox lets any command run, and limits where they write.
+    folders = [word for folder in asked.folders for word in ("--add-dir", folder)]
+    start = ["codex", "exec"] if asked.headless else ["codex"]
+    return Invocation([*start, "--sandbox", "workspace-write", *folders, *asked.args, "--", asked.prompt])
+
+
+def settings(where: Installation) -> dict[str, dict[str, object]]:
+    own = os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")
+    hooks = {"SessionStart": command_hook(where.hook("start"))}
+    return {f"{f'{where.project}/.codex' if where.project else own}/hooks.json": {"hooks": hooks}}

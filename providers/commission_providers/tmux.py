@@ -1,0 +1,23 @@
+"""tmux windows for agents."""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+
+from commission.workspace.contract import Multiplexer, hookimpl
+
+
+@hookimpl
+def commission_multiplexers() -> list[Multiplexer]:
+    return [Multiplexer(name="tmux", window=window)]
+
+
+def window(name: str, argv: Sequence[str]) -> tuple[list[str], list[str]]:
+    """A window of the caller's session, or outside tmux a session of its own."""
+    name = re.sub(r"[^\w-]", "_", name)
+    # One word for a known shell: tmux would take an argument that ends in a semicolon for the end of its command.
+    command = ["/bin/sh", "-c", f"exec {shlex.join(argv)} #"]
+    if os.environ.get("TMUX"):
+        return ["tmux", "new-window", "-d", "-n", name, *command], ["tmux", "select-window", "-t", f"={name}"]
+    return ["tmux", "new-session", "-d", "-s", name, *command], ["tmux", "attach", "-t", f"={name}"]
