@@ -12,13 +12,14 @@ import peers
 import resources
 import scale
 import shipping
+import transfers
 import worktrees
 
 BENCHMARKS = (
     *(worktrees.django, worktrees.linux, worktrees.dependencies, worktrees.listing),
     *(commands.commands, resources.masking, resources.idle, leases.handover, scale.scale),
     *(growth.growth, growth.views, peers.peers, claims.claims),
-    *(shipping.land, shipping.conflicts, fleets.fleet),
+    *(shipping.land, shipping.conflicts, fleets.fleet, transfers.transfers),
 )
 
 

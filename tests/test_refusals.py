@@ -24,6 +24,7 @@ CASES = {
     Code.NO_REPOSITORY: ("cd $HOME", "c add Second"),
     Code.STORE_TOO_NEW: ("""echo '{"version": 99}' > "$OUT/data/workspaces.json" """, "c ws list"),
     Code.STORE_UNUSABLE: ("", "COMMISSION_DB=$PWD/app.py c list"),
+    Code.NOT_EMPTY: ("c backup ../copy", "c restore ../copy"),
     Code.VERSION_CONFLICT: ("c edit shop-1 -p 0", "c edit shop-1 --title Late --if-version 1"),
     Code.RETRY_CONFLICT: ("c add One --idempotency-key k", "c add Two --idempotency-key k"),
     Code.CYCLE: ("c add Part --parent shop-1", "c link shop-1 --after shop-2"),

@@ -8,6 +8,7 @@ import pytest
 
 from commission.db import MIGRATIONS, open_store
 from commission.refusal import Code, Refusal
+from support import eventually
 
 NEXT_LEVEL = (*MIGRATIONS, "CREATE TABLE later (n); INSERT INTO later VALUES (1);")
 
@@ -93,3 +94,21 @@ def test_someone_elses_file_is_refused_and_not_touched(tmp_path, kind):
     assert refusal.value.code is Code.STORE_UNUSABLE
     assert path.read_bytes() == before
     subprocess.run(shlex.split(refusal.value.hint), check=True, capture_output=True)
+
+
+def test_migration_that_is_killed_midway_leaves_the_store_whole_and_can_be_run_again(used):
+    endless = (
+        "WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r) INSERT INTO later SELECT n FROM r"
+    )
+    steps = (*MIGRATIONS, f"UPDATE tasks SET title = 'Half', version = 2; CREATE TABLE later (n); {endless}")
+    program = f"from commission.db import *; open_store({used!r}, {steps!r})"
+    with subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.DEVNULL) as migrating:
+        log = Path(used + "-wal")
+        try:
+            eventually(lambda: log.exists() and log.stat().st_size > 100_000)
+        finally:
+            migrating.kill()
+    store = open_store(used, NEXT_LEVEL)
+    assert store.rows("SELECT title, (SELECT count(*) FROM later) FROM tasks") == [("A task", 1)]
+    assert store.damage() is None
+    store.close()

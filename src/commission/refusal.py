@@ -13,6 +13,7 @@ class Code(StrEnum):
     NO_REPOSITORY = "no_repository"
     STORE_TOO_NEW = "store_too_new"
     STORE_UNUSABLE = "store_unusable"
+    NOT_EMPTY = "not_empty"
     VERSION_CONFLICT = "version_conflict"
     RETRY_CONFLICT = "retry_conflict"
     CYCLE = "cycle"

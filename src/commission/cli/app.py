@@ -65,7 +65,7 @@ def whole() -> Any:
     """The whole tree of commands. Once it is built, every call uses it."""
     global _whole
     if _whole is None:
-        from commission.cli import daemon, fleet, project, settings, workspaces
+        from commission.cli import daemon, data, fleet, project, settings, workspaces
 
         root = _root(completion=True)
         root.add_typer(workspaces.app, name="workspace", rich_help_panel="Workspaces")
@@ -74,6 +74,7 @@ def whole() -> Any:
         for module in _GRAPH:
             root.add_typer(_commands_in(module))
         root.add_typer(settings.app)
+        root.add_typer(data.app)
         root.add_typer(project.app)
         root.add_typer(daemon.app, name="daemon", rich_help_panel="Set-up")
         _whole = typer.main.get_command(root)

@@ -1,6 +1,6 @@
 """Views that are derived from the graph on each read."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -113,9 +113,21 @@ def stats(since: Since = "30d", as_json: JsonFlag = False) -> None:
 
 
 @app.command(rich_help_panel=_PANEL)
-def export(as_json: JsonFlag = False) -> None:
-    """Print the board and the standup as Markdown."""
-    _show_text(markdown.export(session()), as_json)
+def export(
+    form: Annotated[
+        Literal["markdown", "beads"], option("--format", help="beads can be imported again.")
+    ] = "markdown",
+    as_json: JsonFlag = False,
+) -> None:
+    """Print the board and the standup as Markdown, or every task as Beads' JSON lines."""
+    from commission.core.beads import exporting
+
+    if form == "markdown":
+        _show_text(markdown.export(session()), as_json)
+    elif as_json:
+        _show_text("".join(exporting.export_beads(session())), as_json)
+    else:
+        all(terminal.write(terminal.OUT, line) for line in exporting.export_beads(session()))
 
 
 @app.command(rich_help_panel="For agents")

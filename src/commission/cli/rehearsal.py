@@ -21,6 +21,7 @@ _LATE_IMPORTS = (
     "encodings.utf_8_sig",
     "rich.cells",
     "commission.cli.page",
+    "commission.core.beads.exporting",
     "commission.core.obstacles",
     "commission.core.plans",
     "commission.core.receipts",

@@ -76,16 +76,21 @@ def known(given: Iterable[str], shape: type) -> None:
 
 def document(field: str, value: Mapping[str, Any]) -> str:
     """The value as JSON."""
+    if deeper_than(value, NESTING):
+        raise invalid(f"{field} is nested more than {NESTING} deep")
+    try:
+        return text(field, json.dumps(value, allow_nan=False, ensure_ascii=False))
+    except (TypeError, ValueError) as error:
+        raise invalid(f"{field} is not JSON: {error}") from None
+
+
+def deeper_than(value: Mapping[str, Any], depth: int) -> bool:
     level: list[Any] = [value]
-    for _ in range(NESTING):
+    for _ in range(depth):
         parts = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [part for each in parts for part in each if isinstance(part, dict | list | tuple)]
-        if not level:
-            try:
-                return text(field, json.dumps(value, allow_nan=False, ensure_ascii=False))
-            except (TypeError, ValueError) as error:
-                raise invalid(f"{field} is not JSON: {error}") from None
-    raise invalid(f"{field} is nested more than {NESTING} deep")
+        if not (level := [part for each in parts for part in each if isinstance(part, dict | list | tuple)]):
+            return False
+    return True
 
 
 def url(value: str) -> str:

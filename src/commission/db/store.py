@@ -5,7 +5,7 @@ import os
 import shlex
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, cast
 
@@ -48,6 +48,11 @@ class Store:
         assert self.connection.in_transaction, "writes belong inside Store.write()"
         self.connection.execute(sql, values)
         return self.connection.changes()
+
+    def change_many(self, sql: str, rows: Iterable[Sequence[Value]]) -> None:
+        """The same for each row, whose values stand for the statement's question marks."""
+        assert self.connection.in_transaction, "writes belong inside Store.write()"
+        self.connection.executemany(sql, rows)
 
     def change_one(self, sql: str, otherwise: Code, subject: str, /, **values: Value) -> None:
         """Run a statement that has to change exactly one row, under the write guard."""
@@ -97,7 +102,8 @@ class Store:
 _opened: dict[str, tuple[object, Store]] = {}
 
 
-def open_store(path: str, migrations: Sequence[str] = MIGRATIONS) -> Store:
+def open_store(path: str, migrations: Sequence[str] = MIGRATIONS, *, copy: bool = True) -> Store:
+    """With `copy`, one that has data is copied before it is migrated."""
     try:
         store = _take_opened(path)
         if path != ":memory:" and not os.path.exists(path):
@@ -105,7 +111,7 @@ def open_store(path: str, migrations: Sequence[str] = MIGRATIONS) -> Store:
         store = store or _connect(path)
         try:
             if _level(store, path, migrations) < len(migrations):
-                _migrate(store, path, migrations)
+                _migrate(store, path, migrations, copy)
             # Almost always true already, but not of a restored copy.
             store.rows("PRAGMA journal_mode = wal")
         except BaseException:
@@ -186,8 +192,7 @@ def _level(store: Store, path: str, migrations: Sequence[str]) -> int:
     return level
 
 
-def _migrate(store: Store, path: str, migrations: Sequence[str]) -> None:
-    first = True
+def _migrate(store: Store, path: str, migrations: Sequence[str], copy: bool) -> None:
     while True:
         with store.write():
             # Read again under the lock: a rival may have taken this step since.
@@ -197,9 +202,9 @@ def _migrate(store: Store, path: str, migrations: Sequence[str]) -> None:
             tables = store.row("SELECT count(*) FROM sqlite_schema")[0]
             if tables and store.row("PRAGMA application_id")[0] != _APPLICATION_ID:
                 raise _unusable(path, "it is another program's database")
-            if first and level and store.row("SELECT 1 FROM projects"):
+            if copy and level and store.row("SELECT 1 FROM projects"):
                 _copy(path, level)
-            first = False
+            copy = False
             store.connection.execute(migrations[level])
             store.connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
             store.connection.execute(f"PRAGMA user_version = {level + 1}")

@@ -1,6 +1,7 @@
 """`init` and `trust`."""
 
 import json
+import os
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from commission import core
 from commission.orchestrator.session import Session
 from commission.refusal import Code, Refusal, command
-from commission.workspace import proposals, trust
+from commission.workspace import proposals, repositories, trust
 from commission.workspace.records import CONFIG_FILE
 
 
@@ -32,6 +33,8 @@ def init(session: Session, prefix: str | None = None) -> Initialised:
         )
     session.config(repository)
     with session.store.write():
+        if prefix is not None:
+            _adopt(session, prefix)
         project = session.project() if prefix is None else core.set_prefix(session, prefix)
         fresh = not path.exists()
         if fresh:
@@ -41,6 +44,18 @@ def init(session: Session, prefix: str | None = None) -> Initialised:
             )
             session.forget_configs()
     return Initialised(project.name, project.prefix, str(path), fresh)
+
+
+def _adopt(session: Session, prefix: str) -> None:
+    """The project with that prefix becomes this repository's, if its own is gone, as after a restore elsewhere."""
+    repository = session.repository()
+    for project in () if session.registered() else core.all_projects(session):
+        if project.prefix == prefix and not os.path.isdir(project.git_dir):
+            core.move_project(session, project, repository.git_dir, repository.root)
+            repositories.mark_place(repository.git_dir)
+            session.reporter.note(
+                f"the tasks of {project.root}, which is not here, now belong to this repository"
+            )
 
 
 def untrusted(session: Session) -> list[str]:

@@ -12,7 +12,7 @@ from commission.core import Claim, Status, Task
 from commission.orchestrator.session import Session
 from commission.refusal import Code, Refusal, command
 from commission.workspace import bases, environment, logfile, lookups, processes, services, statuses
-from commission.workspace.conflicts import Conflict, find_conflicts
+from commission.workspace.conflicts import Conflict, find_conflicts, has_changes
 from commission.workspace.job import log_path
 from commission.workspace.records import Phase, Repository, Workspace
 from commission.workspace.services import ServiceView
@@ -151,6 +151,8 @@ def listing(session: Session) -> list[Listed]:
 
 def conflicts(session: Session, of: Workspace | None = None) -> list[Conflict]:
     """The conflicts among the workspaces that `listing` has, or those of one."""
+    if of and not has_changes(session.home, of):
+        return []
     surveyed = _surveyed(
         session, lambda each: each.repository == of.repository if of else in_scope(session, each)
     )

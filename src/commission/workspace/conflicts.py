@@ -16,10 +16,11 @@ from typing import Any
 
 from commission.home import Home
 from commission.refusal import Refusal
-from commission.workspace import bases, files, patches, trials
+from commission.workspace import bases, files, lookups, patches, trials
 from commission.workspace.git import Git
 from commission.workspace.records import Repository, Workspace
 from commission.workspace.statuses import Status
+from commission.workspace.statuses import of as statuses_of
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,15 @@ def find_conflicts(
         if head and (fork := patches.fork_point(git_dir, tips(git_dir, workspace.base), head)):
             sides[workspace.repository].append(_Side(fork, head, workspace, status))
     return [conflict for repository, each in sides.items() for conflict in _within(home, repository, each)]
+
+
+def has_changes(home: Home, workspace: Workspace) -> bool:
+    """Without any, it has no conflicts, and no other workspace need be looked at."""
+    git_dir = workspace.repository.git_dir
+    head = lookups.head(git_dir, workspace.id)
+    if head and patches.fork_point(git_dir, bases.tips(git_dir, workspace.base), head) != head:
+        return True
+    return any(status and status.lines for status in statuses_of(home, [workspace], [head]))
 
 
 def _within(home: Home, repository: Repository, sides: list[_Side]) -> Iterator[Conflict]:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from commission import lifeline, system
 from commission.home import Home
+from commission.refusal import Refusal
 from commission.workspace import files
 from commission.workspace.git import Git
 from commission.workspace.records import Workspace
@@ -76,11 +77,13 @@ def of(home: Home, workspaces: Sequence[Workspace], heads: Sequence[str | None])
 
 
 def fresh(workspace: Workspace) -> Status | None:
-    if not os.path.isdir(workspace.path):
+    git = Git().at(workspace.path)
+    try:
+        code, listing, _ = git.attempt("status", "--porcelain", "-z", "--no-renames", "-uall")
+    except Refusal:
+        if os.path.isdir(workspace.path):
+            raise
         return None
-    code, listing, _ = (
-        Git().at(workspace.path).attempt("status", "--porcelain", "-z", "--no-renames", "-uall")
-    )
     return Status(os.fsdecode(listing).split("\0")[:-1], os.urandom(8).hex()) if code == 0 else None
 
 
