@@ -2,7 +2,7 @@ import pytest
 from hypothesis import settings
 
 from graph import Caller
-from support import Machine
+from support import Machine, Server
 
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("quick")
@@ -48,3 +48,11 @@ def served(new_machine):
 def ctx():
     """An agent on a store in memory, with a clock that the test moves."""
     return Caller.fresh()
+
+
+@pytest.fixture
+def server(served):
+    """`commission serve` in that repository. The test fails if it logs a fault."""
+    started = Server(served)
+    yield started
+    started.close()

@@ -16,6 +16,7 @@ class Caller:
     clock: list
     actor: Actor = Actor("first")  # noqa: RUF009 (frozen)
     inside: str | None = None
+    reach: list | None = None
     name: str = "shop"
     guidance: dict = field(default_factory=dict)
     patches: dict = field(default_factory=dict)

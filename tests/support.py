@@ -260,3 +260,34 @@ class Repository:
         )
         assert done.returncode == 0, done.stderr
         return done.stdout.removesuffix("\n")
+
+
+class Server:
+    """`commission serve` on a free port."""
+
+    def __init__(self, repository, *args, **options):
+        self.repository, self.errors = repository, repository.out / "serve.log"
+        with self.errors.open("a") as errors:
+            self.process = repository.start("serve", "--port", 0, "--json", *args, stderr=errors, **options)
+        announced = json.loads(self.process.stdout.readline() or "null")
+        assert announced, self.errors.read_text()
+        self.url, self.link, self.clients = announced["url"], announced["link"], []
+
+    def token(self, actor="agent", *options):
+        return self.repository.json("token", "create", actor, *options)["token"]
+
+    def client(self, actor="agent", *options):
+        import httpx2
+
+        headers = {"Authorization": f"Bearer {self.token(actor, *options)}"}
+        self.clients.append(
+            httpx2.Client(base_url=self.url, headers=headers, timeout=PATIENCE, trust_env=False)
+        )
+        return self.clients[-1]
+
+    def close(self):
+        for client in self.clients:
+            client.close()
+        self.process.terminate()
+        self.process.communicate(timeout=PATIENCE)
+        assert "Traceback" not in self.errors.read_text(), self.errors.read_text()[-6000:]

@@ -93,7 +93,11 @@ CASES = {
 PLUGINS = {Code.BAD_PROVIDER: "import not_installed", Code.STEP_FAILED: PLUGIN}
 
 
-@pytest.mark.parametrize("code", Code)
+# No command gives these. tests/test_http.py provokes them.
+OF_THE_SERVER = (Code.UNAUTHORIZED, Code.FORBIDDEN, Code.TOO_LARGE)
+
+
+@pytest.mark.parametrize("code", [code for code in Code if code not in OF_THE_SERVER])
 def test_refusal_teaches_with_a_hint_that_runs(served, code):
     if code in PLUGINS:
         install(served, PLUGINS[code])

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -233,3 +234,15 @@ def test_shell_function_changes_into_a_workspace(served, shell):
     )
     assert done.stdout.splitlines()[:2] == [str(served.root), path] and '"shop-1"' in done.stdout
     served.follow(served.refused("usage", "ws", "cd", "shop-1"))
+
+
+@pytest.mark.parametrize(
+    "own", ["# Mine\n", 'model = "small"  # cheap\n\n[mcp_servers.other]\ncommand = "other"\n']
+)
+def test_server_is_registered_in_toml_and_its_comments_stay(served, own):
+    path = served.out / "home/.codex/config.toml"
+    served.write({path: own})
+    served.json("setup", "codex")
+    assert tomllib.loads(path.read_text())["mcp_servers"]["commission"]["args"] == ["mcp", "--agent", "codex"]
+    served.json("setup", "codex", "--remove")
+    assert path.read_text().strip() == own.strip()

@@ -55,6 +55,9 @@ class Code(StrEnum):
     MISSING_TOOL = "missing_tool"
     DAMAGED = "damaged"
     DISK_FULL = "disk_full"
+    UNAUTHORIZED = "unauthorized"
+    FORBIDDEN = "forbidden"
+    TOO_LARGE = "too_large"
 
 
 class Refusal(Exception):

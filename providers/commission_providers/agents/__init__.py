@@ -1,6 +1,7 @@
 """The coding agents that commission recognises, launches and sets up, and what several of them have in common."""
 
 import json
+from collections.abc import Sequence
 
 # In the last lines of an agent that has done no work, these say that no other task would fare better.
 OUTAGE = (
@@ -16,3 +17,7 @@ def command_hook(command: str, **options: object) -> list[object]:
 
 def additional_context(text: str) -> str:
     return json.dumps({"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": text}})
+
+
+def mcp_servers(command: Sequence[str], **options: object) -> dict[str, object]:
+    return {"commission": {"command": command[0], "args": list(command[1:]), **options}}

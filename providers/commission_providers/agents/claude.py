@@ -3,7 +3,7 @@
 import os
 
 from commission.workspace.contract import Installation, Invocation, Launch, Runtime, hookimpl
-from commission_providers.agents import OUTAGE, command_hook
+from commission_providers.agents import OUTAGE, command_hook, mcp_servers
 
 
 @hookimpl
@@ -27,7 +27,7 @@ def commission_runtimes() -> list[Runtime]:
 def launch(asked: Launch) -> Invocation:
     # The prompt comes first, since the list of tools takes every word up to the next option.
     start = ["claude", "-p", asked.prompt] if asked.headless else ["claude", asked.prompt]
-    tools = [f"Bash({command} *)" for command in asked.commands]
+    tools = ["mcp__commission", *(f"Bash({command} *)" for command in asked.commands)]
     return Invocation([*start, "--permission-mode", "acceptEdits", "--allowedTools", *tools, *asked.args])
 
 
@@ -38,4 +38,10 @@ def settings(where: Installation) -> dict[str, dict[str, object]]:
         "WorktreeCreate": command_hook(where.hook("worktree-create")),
         "WorktreeRemove": command_hook(where.hook("worktree-remove")),
     }
-    return {f"{f'{where.project}/.claude' if where.project else own}/settings.json": {"hooks": hooks}}
+    state = f"{os.environ.get('CLAUDE_CONFIG_DIR') or os.path.expanduser('~')}/.claude.json"
+    return {
+        f"{f'{where.project}/.claude' if where.project else own}/settings.json": {"hooks": hooks},
+        f"{where.project}/.mcp.json" if where.project else state: {
+            "mcpServers": mcp_servers(where.mcp, type="stdio")
+        },
+    }

@@ -3,7 +3,7 @@
 import os
 
 from commission.workspace.contract import Installation, Invocation, Launch, Runtime, hookimpl
-from commission_providers.agents import OUTAGE, additional_context, command_hook
+from commission_providers.agents import OUTAGE, additional_context, command_hook, mcp_servers
 
 
 @hookimpl
@@ -32,4 +32,10 @@ def launch(asked: Launch) -> Invocation:
 def settings(where: Installation) -> dict[str, dict[str, object]]:
     own = os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")
     hooks = {"SessionStart": command_hook(where.hook("start"))}
-    return {f"{f'{where.project}/.codex' if where.project else own}/hooks.json": {"hooks": hooks}}
+    folder = f"{where.project}/.codex" if where.project else own
+    # It gives a server only the variables that are named.
+    passed = ["COMMISSION_DB", "COMMISSION_ACTOR", "COMMISSION_CLAIM", "COMMISSION_OWNER", "XDG_DATA_HOME"]
+    return {
+        f"{folder}/hooks.json": {"hooks": hooks},
+        f"{folder}/config.toml": {"mcp_servers": mcp_servers(where.mcp, env_vars=passed)},
+    }

@@ -4,7 +4,7 @@ import json
 import os
 
 from commission.workspace.contract import Installation, Invocation, Launch, Runtime, hookimpl
-from commission_providers.agents import OUTAGE
+from commission_providers.agents import OUTAGE, mcp_servers
 
 
 @hookimpl
@@ -34,4 +34,5 @@ def settings(where: Installation) -> dict[str, dict[str, object]]:
     return {
         f"{folder}/hooks.json": {"version": 1, "hooks": {"sessionStart": [{"command": where.hook("start")}]}},
         f"{folder}/{'cli.json' if where.project else 'cli-config.json'}": dict(permissions),
+        f"{folder}/mcp.json": {"mcpServers": mcp_servers(where.mcp)},
     }

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from commission.workspace.contract import Installation, Invocation, Launch, Runtime, hookimpl
-from commission_providers.agents import OUTAGE, additional_context, command_hook
+from commission_providers.agents import OUTAGE, additional_context, command_hook, mcp_servers
 
 
 @hookimpl
@@ -39,4 +39,4 @@ def launch(asked: Launch) -> Invocation:
 def settings(where: Installation) -> dict[str, dict[str, object]]:
     top = where.project or os.environ.get("GEMINI_CLI_HOME") or os.path.expanduser("~")
     hooks = {"SessionStart": command_hook(where.hook("start"), name="commission")}
-    return {f"{top}/.gemini/settings.json": {"hooks": hooks}}
+    return {f"{top}/.gemini/settings.json": {"hooks": hooks, "mcpServers": mcp_servers(where.mcp)}}

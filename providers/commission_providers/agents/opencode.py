@@ -36,4 +36,5 @@ def launch(asked: Launch) -> Invocation:
 
 def settings(where: Installation) -> dict[str, dict[str, object]]:
     own = f"{os.environ.get('XDG_CONFIG_HOME') or os.path.expanduser('~/.config')}/opencode"
-    return {f"{where.project or own}/opencode.json": {"instructions": [where.primer]}}
+    servers = {"commission": {"type": "local", "command": list(where.mcp)}}
+    return {f"{where.project or own}/opencode.json": {"instructions": [where.primer], "mcp": servers}}

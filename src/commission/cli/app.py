@@ -20,7 +20,7 @@ from commission.refusal import Code, Refusal, command, disk_full, is_disk_full
 
 DONE, FAULT, REFUSED = 0, 1, 2
 
-_CLEAR_UP_THEMSELVES = ("workspace", "ws", "doctor", "daemon", "init", "trust", "fleet-step", "shell")
+_CLEAR_UP_THEMSELVES = ("workspace", "ws", "doctor", "daemon", "init", "trust", "fleet-step", "shell", "mcp")
 # The modules of the commands on the task graph, the most used first.
 _GRAPH = ("tasks", "moves", "edits", "people", "overviews")
 
@@ -65,7 +65,7 @@ def whole() -> Any:
     """The whole tree of commands. Once it is built, every call uses it."""
     global _whole
     if _whole is None:
-        from commission.cli import daemon, data, fleet, project, settings, workspaces
+        from commission.cli import daemon, data, fleet, project, serving, settings, workspaces
 
         root = _root(completion=True)
         root.add_typer(workspaces.app, name="workspace", rich_help_panel="Workspaces")
@@ -74,6 +74,7 @@ def whole() -> Any:
         for module in _GRAPH:
             root.add_typer(_commands_in(module))
         root.add_typer(settings.app)
+        root.add_typer(serving.app)
         root.add_typer(data.app)
         root.add_typer(project.app)
         root.add_typer(daemon.app, name="daemon", rich_help_panel="Set-up")

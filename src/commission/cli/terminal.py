@@ -1,13 +1,12 @@
 """Writing to the caller's streams. Users' text stays text, and colour appears only on a terminal."""
 
-import json
 import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import datetime
 
+from commission import jsontext
 from commission.refusal import Refusal
 
 OUT, ERR = 1, 2
@@ -132,7 +131,7 @@ def cut(text: str, room: int) -> str:
 
 
 def as_json(value: object) -> None:
-    write(OUT, json.dumps(value, default=_plain) + "\n")
+    write(OUT, jsontext.spaced(value) + "\n")
 
 
 def refusal(error: Refusal) -> None:
@@ -143,7 +142,3 @@ def refusal(error: Refusal) -> None:
     for item in error.missing:
         say(("  missing: ", "dim"), item)
     say(("hint: ", "cyan"), error.hint)
-
-
-def _plain(value: object) -> object:
-    return value.isoformat(timespec="microseconds")[:-6] + "Z" if isinstance(value, datetime) else vars(value)

@@ -20,16 +20,30 @@ class Verdict:
     stale: str | None
 
 
-def approve(ctx: Context, task: str, *, reason: str | None = None, if_version: int | None = None) -> Change:
-    """Accept a task as it is now, with the changes on its branch. Only a person can."""
+def approve(
+    ctx: Context,
+    task: str,
+    *,
+    reason: str | None = None,
+    if_version: int | None = None,
+    if_patch: str | None = None,
+) -> Change:
+    """Accept a task as it is now, with the changes on its branch. Only a person can.
+
+    A commit does not raise a task's version, so `if_patch` names the changes that were seen; empty for none.
+    """
     with ctx.store.write():
         found = _decidable(ctx, task, "approve", if_version)
+        patch = ctx.patch(found)
+        if if_patch is not None and if_patch != (patch or ""):
+            message = f"the work on the branch of {task} has changed since you looked at it"
+            raise Refusal(Code.VERSION_CONFLICT, message, hint=command("workspace", "diff", task))
         if (last := latest(ctx, found)) and last.approved and not last.stale:
             return Change(found, changed=False)
         # A task that was marked done early may have work that still has to be accepted before it lands.
         if not (found.status is Status.DONE and found.needs_approval):
             transitions.require_unfinished(found, "be approved")
-        _record(ctx, found, True, limits.optional("the reason", reason))
+        _record(ctx, found, True, patch, limits.optional("the reason", reason))
         return Change(reads.show(ctx, task))
 
 
@@ -46,7 +60,7 @@ def reject(ctx: Context, task: str, reason: str, *, if_version: int | None = Non
             )
         if found.status is Status.CANCELLED:
             transitions.require_unfinished(found, "be rejected")
-        _record(ctx, found, False, limits.filled("the reason", reason))
+        _record(ctx, found, False, ctx.patch(found), limits.filled("the reason", reason))
         if found.status is not Status.OPEN:
             transitions.move(ctx, found, Status.OPEN, {"reason": reason})
         return Change(reads.show(ctx, task))
@@ -89,8 +103,7 @@ def _decidable(ctx: Context, task: str, action: str, version: int | None) -> Tas
     return found
 
 
-def _record(ctx: Context, task: Task, approved: bool, reason: str | None) -> None:
-    patch = ctx.patch(task)
+def _record(ctx: Context, task: Task, approved: bool, patch: str | None, reason: str | None) -> None:
     ctx.store.change(
         """INSERT INTO approvals (task, approved, actor, created_at, version, patch, reason)
         VALUES (:key, :approved, :actor, :now, :version, :patch, :reason)""",

@@ -75,11 +75,11 @@ class Bundle:
     text: str
 
 
-def prime(ctx: Context) -> str:
+def prime(ctx: Context, primer: str = PRIMER) -> str:
     """Teach a model that has never seen commission, in under 800 tokens."""
     held = lists.list_tasks(ctx, holder=ctx.actor.name, limit=_MOST_HELD)
     lines = [f"- {task.id[:40]}: {ascii(task.title)[1:-1][:_SHORT_TITLE]}\n" for task in held]
-    return PRIMER + ("\n## Claimed under your name\n" + "".join(lines) if held else "")
+    return primer + ("\n## Claimed under your name\n" + "".join(lines) if held else "")
 
 
 def bundle(ctx: Context, task: str, workspace: Place | None = None, *, last_step: str = "") -> Bundle:

@@ -120,8 +120,7 @@ def _new_columns(
             raise loops.refusal([parent])
         if not task.status.finished:
             transitions.require_unfinished(reads.show(ctx, parent), "take a child")
-        if get_project(ctx, parent).key != project.key:
-            raise limits.invalid(f"{parent} is in another project than {task.id}", "link", "--help")
+        reads.key_beside(ctx, task.id, parent)
     wanted = columns.of(ctx, project, changes, task)
     stored = ctx.store.row(f"SELECT {', '.join([*wanted, 'key'])} FROM tasks WHERE key = :key", key=key)
     old = {name: value for name, value in zip(wanted, stored, strict=False) if value != wanted[name]}

@@ -21,7 +21,7 @@ def add(ctx: Context, task: str, links: Sequence[NewLink]) -> list[NewLink]:
     added = []
     for link in links:
         kind = limits.word("the link type", LinkType, link["type"])
-        key, target = reads.key_of(ctx, task), reads.key_of(ctx, link["task"])
+        key, target = reads.key_of(ctx, task), reads.key_beside(ctx, task, link["task"])
         if key == target:
             raise (
                 loops.refusal([task]) if kind is LinkType.BLOCKS else limits.invalid("a link needs two tasks")

@@ -9,6 +9,7 @@ from commission.core import limits, reads
 from commission.core.model import Context, Task, moment
 from commission.core.vocabulary import EventType
 
+_FOLLOWED_AT_ONCE = 200
 _LARGEST = (1 << 63) - 1
 
 
@@ -49,6 +50,15 @@ def log(
         Event(cursor, moment(ts), moment(occurred), about, actor, EventType(kind), json.loads(payload))
         for cursor, ts, occurred, about, actor, kind, payload in (reversed(rows) if latest else rows)
     ]
+
+
+def follow(ctx: Context, after: int | None) -> tuple[list[Event], int]:
+    """Some events after a cursor, or with none after now; and the cursor to go on from."""
+    with ctx.store.read():
+        (end,) = ctx.store.row("SELECT coalesce(max(cursor), 0) FROM events")
+        found = log(ctx, after=end if after is None else after, limit=_FOLLOWED_AT_ONCE)
+    # Past other projects' events too, or each look would go through them again.
+    return found, found[-1].cursor if len(found) == _FOLLOWED_AT_ONCE else max(end, after or 0)
 
 
 def changes(ctx: Context, *, after: int = 0, limit: int = 0) -> Changes:

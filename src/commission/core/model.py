@@ -1,5 +1,6 @@
 """The records that core hands out, and what it needs from outside."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, Protocol
@@ -175,6 +176,10 @@ class Context(Protocol):
     @property
     def scope(self) -> int | None:
         """The key of the project that lists are limited to. None outside a repository: all of them."""
+
+    @property
+    def reach(self) -> Collection[int] | None:
+        """The keys of the only projects whose tasks exist for the caller. None: all of them."""
 
     def project(self) -> Project:
         """The caller's project, registered if this is its first write."""

@@ -83,13 +83,13 @@ def _references(ctx: Context, planned: list[PlannedTask], changes: list[OtherEdi
     places = {entry["ref"]: place for place, entry in enumerate(planned) if "ref" in entry}
     for ref, uses in Counter(entry["ref"] for entry in planned if "ref" in entry).items():
         limits.filled("a ref", ref, limits.NAME)
-        if uses > 1 or ctx.store.row("SELECT 1 FROM tasks WHERE id = :id", id=ref):
+        if uses > 1 or reads.find_key(ctx, ref):
             raise _bad(f"the ref {ref!r} names more than one task")
     entries: list[Fields] = [*planned, *changes]
     named = [link["task"] for entry in entries for link in links.wanted(entry)]
     named += [parent for entry in entries if (parent := entry.get("parent")) is not None]
     for name in {*named, *(change["id"] for change in changes)} - places.keys():
-        if not limits.is_text(name) or not ctx.store.row("SELECT 1 FROM tasks WHERE id = :id", id=name):
+        if not reads.find_key(ctx, name):
             message = f"the plan names {name[:200]!r}, which is neither one of its refs nor a task"
             raise Refusal(Code.NOT_FOUND, message, hint=command("list", "--all"))
     return places

@@ -25,15 +25,18 @@ def find_project(ctx: Context, git_dir: str) -> Project | None:
 
 
 def get_project(ctx: Context, task: str) -> Project:
-    sql = f"{_SELECT} WHERE key = (SELECT project FROM tasks WHERE id = :id)"
+    sql = f"{_SELECT} WHERE key = (SELECT project FROM tasks t WHERE id = :id{reads.reached(ctx)})"
     if row := limits.is_text(task) and ctx.store.row(sql, id=task):
         return _project(row)
     raise reads.not_found(task)
 
 
-def register_project(ctx: Context, git_dir: str, root: str, name: str, prefix: str | None = None) -> Project:
+def register_project(
+    ctx: Context, git_dir: str | None, root: str | None, name: str, prefix: str | None = None
+) -> Project:
+    """One that is only reached through a server has no repository."""
     with ctx.store.write():
-        if known := find_project(ctx, git_dir):
+        if git_dir and (known := find_project(ctx, git_dir)):
             return known
         stem = prefix or _prefix_for(name)
         choices = itertools.chain([stem], (f"{stem}{number}" for number in itertools.count(2)))
@@ -47,7 +50,7 @@ def register_project(ctx: Context, git_dir: str, root: str, name: str, prefix: s
             root=root,
             now=ctx.now(),
         )
-    return Project(key, name, free, git_dir, root)
+    return Project(key, name, free, git_dir or "", root or "")
 
 
 def move_project(ctx: Context, project: Project, git_dir: str, root: str) -> Project:
@@ -57,14 +60,18 @@ def move_project(ctx: Context, project: Project, git_dir: str, root: str) -> Pro
     return replace(project, git_dir=git_dir, root=root)
 
 
-def set_prefix(ctx: Context, prefix: str) -> Project:
-    """Choose the prefix of the caller's project. Tasks that exist keep their ids."""
+def require_prefix(prefix: str) -> None:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,31}", prefix):
         raise Refusal(
             Code.INVALID,
             f"{prefix!r} is not a prefix: use a letter, then up to 31 letters, digits or _, and no hyphen",
             hint=command("init", "--prefix", _prefix_for(prefix)),
         )
+
+
+def set_prefix(ctx: Context, prefix: str) -> Project:
+    """Choose the prefix of the caller's project. Tasks that exist keep their ids."""
+    require_prefix(prefix)
     with ctx.store.write():
         project = ctx.project()
         owner = _owner(ctx, prefix)
@@ -78,7 +85,7 @@ def set_prefix(ctx: Context, prefix: str) -> Project:
 
 def _project(row: Any) -> Project:
     key, name, prefix, git_dir, root, order, deploys = row
-    return Project(key, name, prefix, git_dir, root, Order(order), bool(deploys))
+    return Project(key, name, prefix, git_dir or "", root or "", Order(order), bool(deploys))
 
 
 def _owner(ctx: Context, prefix: str) -> Project | None:

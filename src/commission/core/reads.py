@@ -40,7 +40,7 @@ COLUMNS = ", ".join(_DERIVED.get(name, f"t.{name}") for name in _FIELDS)
 
 def show(ctx: Context, task: str) -> Task:
     """One task, as it is now."""
-    found = select(ctx, "tasks t WHERE t.id = :id", id=task) if limits.is_text(task) else []
+    found = select(ctx, f"tasks t WHERE t.id = :id{reached(ctx)}", id=task) if limits.is_text(task) else []
     if not found:
         raise not_found(task)
     return found[0]
@@ -48,7 +48,11 @@ def show(ctx: Context, task: str) -> Task:
 
 def show_all(ctx: Context, tasks: Iterable[str]) -> list[Task]:
     """Those of these tasks that exist, in the order given."""
-    return select(ctx, "json_each(:ids) j CROSS JOIN tasks t ON t.id = j.value", ids=json.dumps(list(tasks)))
+    return select(
+        ctx,
+        f"json_each(:ids) j CROSS JOIN tasks t ON t.id = j.value{reached(ctx)}",
+        ids=json.dumps(list(tasks)),
+    )
 
 
 def select(ctx: Context, source: str, **values: Value) -> list[Task]:
@@ -62,11 +66,26 @@ def _statement(source: str) -> str:
     return f"SELECT {COLUMNS} FROM {source}"
 
 
+def find_key(ctx: Context, task: str) -> int | None:
+    row = limits.is_text(task) and ctx.store.row(
+        f"SELECT key FROM tasks t WHERE id = :id{reached(ctx)}", id=task
+    )
+    return row[0] if row else None
+
+
 def key_of(ctx: Context, task: str) -> int:
-    row = limits.is_text(task) and ctx.store.row("SELECT key FROM tasks WHERE id = :id", id=task)
-    if not row:
+    if (key := find_key(ctx, task)) is None:
         raise not_found(task)
-    return int(row[0])
+    return key
+
+
+def key_beside(ctx: Context, task: str, other: str) -> int:
+    """The key of a task that another is to name. No relation leaves its project, so none can reveal another."""
+    key = key_of(ctx, other)
+    sql = "SELECT 1 FROM tasks a, tasks b WHERE a.id = :id AND b.key = :key AND a.project <> b.project"
+    if ctx.store.row(sql, id=task, key=key):
+        raise limits.invalid(f"{other} is in another project than {task}", "link", "--help")
+    return key
 
 
 def id_of(ctx: Context, key: int) -> str:
@@ -77,6 +96,11 @@ def in_scope(ctx: Context, table: str = "t") -> str:
     """SQL that keeps a query to the caller's project."""
     scope = ctx.scope
     return "1" if scope is None else f"{table}.project = {scope:d}"
+
+
+def reached(ctx: Context) -> str:
+    """SQL to add wherever a task `t` is looked up by an id that the caller gave."""
+    return "" if ctx.reach is None else f" AND t.project IN ({', '.join(map(str, ctx.reach))})"
 
 
 def not_found(task: str) -> Refusal:

@@ -50,7 +50,9 @@ def once(
 
     def identify() -> tuple[str, str]:
         asker = ctx.actor.name, None if chosen else ctx.actor.session
-        call = json.dumps([write.__name__, args, kwargs, ctx.scope, asker], sort_keys=True, default=str)
+        call = json.dumps(
+            [write.__name__, args, kwargs, ctx.scope, ctx.reach, asker], sort_keys=True, default=str
+        )
         request = hashlib.sha256(call.encode()).hexdigest()
         return f"chosen {chosen}" if chosen else f"derived {request}", request
 

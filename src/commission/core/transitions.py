@@ -131,7 +131,7 @@ def _cancelling(ctx: Context, task: Task, closing: Closing, reason: str | None) 
             message = f"{successor} cannot stand in for {task.id}: name another task that is not cancelled"
             raise limits.invalid(message, "list")
         resolution = Resolution.REPLACED if replaced_by else Resolution.DUPLICATE
-        return {"resolution": resolution, "replaced_by": reads.key_of(ctx, successor)}
+        return {"resolution": resolution, "replaced_by": reads.key_beside(ctx, task.id, successor)}
     if not reason:
         raise Refusal(
             Code.INVALID,

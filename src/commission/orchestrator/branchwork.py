@@ -1,6 +1,5 @@
 """A task's branch, whether its workspace stands or has been taken down."""
 
-import os
 from dataclasses import dataclass
 
 from commission import core
@@ -30,7 +29,7 @@ class Work:
 
 def of(session: Session, task: Task) -> Work | None:
     project = core.get_project(session, task.id)
-    if not project.git_dir or not os.path.isdir(project.git_dir):
+    if not session.repository_here(project):
         return None
     repository = repository_of(project)
     if workspace := session.state.for_task(task.id):

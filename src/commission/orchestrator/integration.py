@@ -31,7 +31,7 @@ class SetUp:
 
 
 def set_up(session: Session, agent: str, *, project: bool = False, remove: bool = False) -> SetUp:
-    """Merge our hooks into the user's settings for an agent, or the project's, or take them out again."""
+    """Merge our hooks and MCP server into an agent's settings, the user's or the project's, or take them out."""
     runtime = registry.installed().runtime(agent)
     if runtime.settings is None:
         raise Refusal(Code.NOT_FOUND, f"{agent} has nothing to set up", hint=command("setup", "--help"))
@@ -45,6 +45,7 @@ def set_up(session: Session, agent: str, *, project: bool = False, remove: bool 
     where = Installation(
         project=session.repository().root if project else None,
         hook=lambda event: shlex.join([ours, "hook", agent, event]),
+        mcp=[ours, "mcp", "--agent", agent],
         primer=str(primer),
     )
     wanted = runtime.settings(where)

@@ -11,7 +11,7 @@ from commission import caller, core, lifeline, link, system
 from commission.orchestrator import agents, daemons, prompts, up, views
 from commission.orchestrator.prompts import Program
 from commission.orchestrator.request import Handle, Request
-from commission.orchestrator.session import Session
+from commission.orchestrator.session import SESSION_VARIABLE, Session
 from commission.refusal import Code, Refusal, command
 from commission.workspace import launch, processes, registry
 from commission.workspace.contract import Runtime
@@ -200,6 +200,7 @@ def _record(
 def _environment(job: Job, agent: Agent) -> dict[str, str]:
     # No env files: an application's API key would silently become the agent's own.
     environ = job.variables(env_files=False, run=agent.run)
+    environ.pop(SESSION_VARIABLE, None)
     # An inherited marker stops a nested agent from starting.
     for runtime in registry.installed().runtimes:
         for name in (*runtime.markers, *runtime.session, *runtime.also_sets):

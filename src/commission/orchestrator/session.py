@@ -30,9 +30,14 @@ if TYPE_CHECKING:
     from commission.workspace.job import Job
     from commission.workspace.state import State
 
+# It makes its process an agent, and tells that from others of its name.
+SESSION_VARIABLE = "COMMISSION_SESSION"
+
 
 class Session:
     """The context that core needs, and the state and config that workspaces do."""
+
+    reach: list[int] | None = None
 
     def __init__(
         self, place: Home | None = None, actor: Actor | None = None, reporter: Reporter | None = None
@@ -171,9 +176,12 @@ class Session:
 
             teardown.recover(self)
 
+    def repository_here(self, project: Project) -> bool:
+        return os.path.isdir(project.git_dir)
+
     def fingerprint(self, project: Project) -> dict[str, str] | None:
         repository = repository_of(project)
-        if not project.git_dir or not os.path.isdir(project.git_dir):
+        if not self.repository_here(project):
             return None
         try:
             listed = self.config(repository).guidance if _may_have_config(repository) else None
@@ -199,6 +207,8 @@ class Session:
         runtime = registry.installed().runtime_in(environ)
         name = named or (runtime.name if runtime else _os_user())
         claim, model = environ.get("COMMISSION_CLAIM") or None, environ.get("COMMISSION_MODEL")
+        if named_session := environ.get(SESSION_VARIABLE):
+            return Actor(name, False, named_session, claim, model)
         if runtime or environ.get(OWNER_VARIABLE):
             return Actor(name, False, (runtime and runtime.session_in(environ)) or claim, claim, model)
         human = self._declared(name) == "human" if named else self._declared(name) != "agent"

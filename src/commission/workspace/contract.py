@@ -82,6 +82,8 @@ class Installation:
     project: str | None
     # The shell command for an event: `start`, `worktree-create` or `worktree-remove`.
     hook: Callable[[str], str]
+    # The program that serves MCP to this agent on stdio, and its arguments.
+    mcp: Sequence[str]
     # A file with what `prime` teaches, for an agent that has no hooks.
     primer: str
 
@@ -103,7 +105,7 @@ class Runtime:
     launch: Callable[[Launch], Invocation] | None = None
     # A pattern for its last words when it is logged out or at a usage limit.
     outage: str = ""
-    # JSON to merge into its settings, by file.
+    # What to merge into its settings, by file: JSON, or TOML by that suffix.
     settings: Callable[[Installation], Mapping[str, Mapping[str, object]]] | None = None
     # What its `start` hook has to print in order to add a text to the conversation.
     greeting: Callable[[str], str] = str

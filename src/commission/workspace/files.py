@@ -1,5 +1,6 @@
 """Careful ways to write, copy and name files."""
 
+import _thread
 import os
 import shutil
 import stat
@@ -13,7 +14,7 @@ Signature = list[int]
 
 def publish(path: str | Path, data: bytes, *, aside: str | Path | None = None) -> None:
     """Replace a file in one step with a private one. A symlink there is replaced, not followed."""
-    aside = aside or f"{path}.{os.getpid()}.new"
+    aside = aside or f"{path}.{os.getpid()}-{_thread.get_native_id()}.new"
     try:
         with open(os.open(aside, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
             file.write(data)

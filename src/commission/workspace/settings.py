@@ -1,4 +1,4 @@
-"""Merging into another program's JSON settings, and taking out again exactly what was merged."""
+"""Merging into another program's settings, and taking out again exactly what was merged."""
 
 import copy
 import json
@@ -28,15 +28,16 @@ def plan(path: str, earlier: Mapping[str, Any] | None, wanted: Mapping[str, Any]
     """`earlier` is what was added the last time, if that is known."""
     try:
         raw = Path(path).read_bytes() if os.path.exists(path) else b""
-        before = documents.load(raw) if raw.strip() else {}
+        before = _parse(path, raw)
         after = copy.deepcopy(before)
         _take_out(after, earlier if earlier is not None else wanted if remove else {})
         return Plan(path, before, after, {} if remove else _merge(after, wanted, "the top level"))
     except (ValueError, OSError) as error:
+        form = "TOML" if _is_toml(path) else "plain JSON with no comments"
         raise Refusal(
             Code.BAD_CONFIG,
-            f"cannot change {path}, which has to be plain JSON with no comments: {error}",
-            missing=[] if remove else [f"to add by hand: {json.dumps(wanted)}"],
+            f"cannot change {path}, which has to be {form}: {error}",
+            missing=[] if remove else [f"to add by hand: {_spell(path, wanted)}"],
             hint=shlex.join(["cat", "-n", path]),
         ) from None
 
@@ -46,15 +47,35 @@ def carry_out(planned: Plan) -> bool:
     if planned.after == planned.before:
         return False
     target = Path(os.path.realpath(planned.path))
-    if not planned.after and not os.path.islink(planned.path):
+    if not _spell(planned.path, planned.after).strip("{}\r\n") and not os.path.islink(planned.path):
         target.unlink()
         return True
     target.parent.mkdir(parents=True, exist_ok=True)
     mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o600
-    text = json.dumps(planned.after, indent=2, ensure_ascii=False) + "\n"
-    files.publish(target, text.encode(errors="backslashreplace"))
+    files.publish(target, _spell(planned.path, planned.after).encode(errors="backslashreplace"))
     target.chmod(mode)
     return True
+
+
+def _is_toml(path: str) -> bool:
+    return path.endswith(".toml")
+
+
+def _parse(path: str, raw: bytes) -> Any:
+    if _is_toml(path):
+        import tomlkit
+
+        # It keeps comments and layout.
+        return tomlkit.parse(raw.decode("utf-8-sig"))
+    return documents.load(raw) if raw.strip() else {}
+
+
+def _spell(path: str, content: Mapping[str, Any]) -> str:
+    if _is_toml(path):
+        import tomlkit
+
+        return tomlkit.dumps(content)
+    return json.dumps(content, indent=2, ensure_ascii=False) + "\n"
 
 
 def _merge(present: Any, wanted: Mapping[str, Any], place: str) -> dict[str, Any]:
@@ -64,7 +85,7 @@ def _merge(present: Any, wanted: Mapping[str, Any], place: str) -> dict[str, Any
     added: dict[str, Any] = {}
     for key, value in wanted.items():
         if key not in present:
-            present[key] = added[key] = copy.deepcopy(value)
+            present[key], added[key] = copy.deepcopy(value), value
         elif isinstance(value, Mapping):
             added |= {key: inner} if (inner := _merge(present[key], value, key)) else {}
         elif isinstance(value, list):

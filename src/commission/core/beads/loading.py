@@ -56,9 +56,10 @@ def survey(
         """SELECT key, id, project, created_at, updated_at, closed_at IS NOT NULL,
             (SELECT id FROM tasks WHERE key = t.parent) FROM tasks t"""
     ):
-        present.finished[task] = finished
-        present.parents |= {task: parent} if parent else {}
         known[task] = key, owner, created, updated
+        if owner == project.key:
+            present.finished[task] = finished
+            present.parents |= {task: parent} if parent else {}
     links = (
         "SELECT a.id, b.id, links.type FROM links JOIN tasks a ON a.key = task JOIN tasks b ON b.key = target"
     )

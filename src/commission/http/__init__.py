@@ -1,0 +1,1 @@
+"""The HTTP API, and the guard in front of all that `serve` offers."""

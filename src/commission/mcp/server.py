@@ -1,0 +1,82 @@
+"""The tools on the official SDK, whatever carries them."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from importlib.metadata import version
+from typing import Any
+
+from mcp import types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+
+from commission import jsontext
+from commission.core import limits
+from commission.core.explanations import Why
+from commission.core.receipts import Retry
+from commission.mcp import hints, schemas
+from commission.mcp.tools import Effect, Tool
+from commission.orchestrator.session import Session
+from commission.refusal import Code, Refusal, command
+
+Context = ServerRequestContext[Any, Any]
+Performer = Callable[[Context, Tool, dict[str, Any]], Awaitable[Any]]
+
+
+def build(tools: Iterable[Tool], perform: Performer) -> Server[Any]:
+    by_name = {tool.name: tool for tool in tools}
+    listed = types.ListToolsResult(tools=list(map(_describe, by_name.values())))
+
+    async def list_tools(
+        _context: Context, _params: types.PaginatedRequestParams | None
+    ) -> types.ListToolsResult:
+        return listed
+
+    async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            tool = by_name.get(params.name)
+            if tool is None:
+                raise Refusal(Code.NOT_FOUND, f"there is no tool {params.name[:80]!a}", hint=command("prime"))
+            return _reply(_with_tool_hints(tool.render(await perform(context, tool, params.arguments or {}))))
+        except Refusal as refusal:
+            error = refusal.as_json() | {"hint": hints.as_tool_call(refusal.hint), "command": refusal.hint}
+            return _reply({"error": error}, refused=True)
+
+    return Server(
+        "commission",
+        version=version("commission"),
+        instructions="Shared tasks for coding agents. Call commission_prime first.",
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+        get_tool_input_schema=lambda _name: None,
+    )
+
+
+def run(session: Session, tool: Tool, arguments: dict[str, Any]) -> Any:
+    if tool.effect is Effect.READS:
+        return tool.operation.run(session, arguments)
+    key = arguments.get(schemas.KEY)
+    if not isinstance(key, str | None):
+        raise limits.invalid(f"{schemas.KEY} is not a text")
+    rest = {name: value for name, value in arguments.items() if name != schemas.KEY}
+    return tool.operation.run(session, rest, Retry(key) if tool.effect is Effect.WRITES else None)
+
+
+def _describe(tool: Tool) -> types.Tool:
+    reads = types.ToolAnnotations(read_only_hint=True) if tool.effect is Effect.READS else None
+    return types.Tool(
+        name=tool.name, description=tool.description, input_schema=schemas.of(tool), annotations=reads
+    )
+
+
+def _with_tool_hints(result: object) -> object:
+    if not isinstance(result, Why):
+        return result
+    lists = {"reasons": result.reasons, "to_finish": result.to_finish}
+    return vars(result) | {
+        name: [vars(each) | {"hint": hints.as_tool_call(each.hint)} for each in unmet]
+        for name, unmet in lists.items()
+    }
+
+
+def _reply(value: object, *, refused: bool = False) -> types.CallToolResult:
+    text = value if isinstance(value, str) else jsontext.compact(value)
+    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=refused)

@@ -1,0 +1,53 @@
+"""One client, on this machine, for as long as it keeps stdin open."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from mcp.server.stdio import stdio_server
+
+from commission.core import Task
+from commission.mcp import server
+from commission.mcp.tools import TOOLS, Effect, Tool
+from commission.orchestrator import agents, attendance
+from commission.orchestrator.session import Session
+from commission.refusal import Refusal
+
+_LOOK_EVERY = 0.25
+
+
+def serve(session: Session, agent: str | None) -> None:
+    session.act_as(attendance.client(session, agent))
+    asyncio.run(_serve(session))
+
+
+async def _serve(session: Session) -> None:
+    held = attendance.Attendance(session)
+
+    async def perform(_context: server.Context, tool: Tool, arguments: dict[str, Any]) -> Any:
+        session.forget_configs()
+        claims = "lease" in tool.operation.arguments
+        if claims and arguments.get("lease") is None:
+            arguments = arguments | {"lease": agents.LEASE}
+        if tool.effect is Effect.RUNS:
+            result = await asyncio.to_thread(server.run, session, tool, arguments)
+        else:
+            result = server.run(session, tool, arguments)
+        if claims:
+            held.attend(result.id if isinstance(result, Task) else result["task"])
+        return result
+
+    async def renew() -> None:
+        with suppress(Refusal):
+            held.resume()
+        while True:
+            await asyncio.sleep(_LOOK_EVERY)
+            # A full disk must not end the renewing.
+            with suppress(Refusal):
+                held.renew()
+
+    built = server.build((tool for tool in TOOLS if tool.name != "commission_heartbeat"), perform)
+    async with stdio_server() as (incoming, outgoing), asyncio.TaskGroup() as group:
+        renewing = group.create_task(renew())
+        await built.run(incoming, outgoing, built.create_initialization_options())
+        renewing.cancel()

@@ -1,0 +1,172 @@
+"""Each page's calls, and the forms that a person sends."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, quote
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from commission import library as c
+from commission.api import calls
+from commission.api.dispatch import Dispatcher, Pace
+from commission.api.operations import Operation
+from commission.core import log, neighbours, reads
+from commission.orchestrator import reviews, views
+from commission.orchestrator.hosting import Ticket, Visit
+from commission.orchestrator.tokens import Scope
+from commission.web import layout, rendering
+
+_Page = Callable[[Visit, dict[str, str]], dict[str, Any]]
+
+_PROJECT_COOKIE = "commission_project"
+_MOST_CARDS, _MOST_BOXES, _MOST_ROWS, _LOG_BYTES = 40, 150, 200, 1 << 16
+_FORMS = {
+    "approve": Operation(c.approve),
+    "reject": Operation(c.reject),
+    "answer": Operation(c.answer),
+    "note": Operation(c.note, only=["id", "text"]),
+}
+
+
+def _board(visit: Visit, _asked: dict[str, str]) -> dict[str, Any]:
+    return {"board": c.board(visit, limit=_MOST_CARDS)}
+
+
+def _list(visit: Visit, asked: dict[str, str]) -> dict[str, Any]:
+    words, cursor = asked.get("q", "").strip(), asked.get("cursor")
+    if words:
+        return {"words": words, "page": calls.search(visit, words, limit=_MOST_ROWS, cursor=cursor)}
+    return {"words": "", "page": c.page(visit, limit=_MOST_ROWS, cursor=cursor, finished=True)}
+
+
+def _inbox(visit: Visit, asked: dict[str, str]) -> dict[str, Any]:
+    items = c.inbox(visit)
+    chosen = asked.get("task") or next((item.task for item in items), None)
+    return {
+        "items": items,
+        "shown": items[:_MOST_ROWS],
+        "review": reviews.review(visit, chosen) if chosen else None,
+        "source": f"/inbox?task={quote(chosen, safe='')}" if chosen else "/inbox",
+    }
+
+
+def _task(visit: Visit, asked: dict[str, str]) -> dict[str, Any]:
+    review = reviews.review(visit, asked["id"])
+    task = review.task
+    named = [
+        task.parent or "",
+        *task.after,
+        *task.children,
+        *(link.task for link in (*task.links, *task.linked_from)),
+    ]
+    return {
+        "review": review,
+        "related": {each.id: each for each in reads.show_all(visit, named)},
+        "history": c.log(visit, task.id, limit=_MOST_ROWS, latest=True),
+        "has_workspace": visit.state.for_task(task.id) is not None,
+    }
+
+
+def _graph(visit: Visit, asked: dict[str, str]) -> dict[str, Any]:
+    found = neighbours.neighbourhood(visit, asked.get("task"), limit=_MOST_BOXES)
+    return {
+        "picture": layout.arrange(found.tasks),
+        "more": found.more,
+        "around": asked.get("task"),
+        "box": layout,
+    }
+
+
+def _workspaces(visit: Visit, asked: dict[str, str]) -> dict[str, Any]:
+    listed = views.listing(visit)
+    chosen = asked.get("task") or next((each.task for each in listed), None)
+    pieces = deque(views.log(visit, chosen), maxlen=16) if chosen else ()
+    return {
+        "workspaces": listed,
+        "chosen": chosen,
+        "log": b"".join(pieces)[-_LOG_BYTES:].decode(errors="replace"),
+    }
+
+
+_PAGES: dict[str, tuple[str, _Page]] = {
+    "/": ("board", _board),
+    "/tasks": ("list", _list),
+    "/inbox": ("inbox", _inbox),
+    "/tasks/{id:path}": ("task", _task),
+    "/graph": ("graph", _graph),
+    "/workspaces": ("workspaces", _workspaces),
+}
+
+
+def routes(dispatcher: Dispatcher) -> list[BaseRoute]:
+    def route(path: str, name: str, gather: _Page) -> Route:
+        async def show(request: Request) -> Response:
+            asked = {**request.query_params, **request.path_params}
+
+            def work(visit: Visit) -> Response:
+                # First, so that a write during the rendering counts as news.
+                frame = _frame(visit, name)
+                values = frame | gather(visit, asked)
+                values["waiting"] = len(values["items"] if "items" in values else c.inbox(visit))
+                return rendering.page(f"{name}.html", **values)
+
+            response = await dispatcher.run(await ticket_of(request, Scope.READ), Pace.SLOW, work)
+            if "project" in asked:
+                response.set_cookie(_PROJECT_COOKIE, asked["project"], httponly=True, samesite="lax")
+            return response
+
+        return Route(path, show)
+
+    async def ticket_of(request: Request, scope: Scope) -> Ticket:
+        ticket: Ticket = request.scope["ticket"]
+        ticket.token.require(scope)
+        remembered = request.cookies.get(_PROJECT_COOKIE)
+        if ticket.project or not remembered:
+            return ticket
+        known = await dispatcher.run(ticket, Pace.QUICK, Visit.projects)
+        return (
+            replace(ticket, project=remembered)
+            if any(each.prefix == remembered for each in known)
+            else ticket
+        )
+
+    async def pulse(request: Request) -> Response:
+        ticket = await ticket_of(request, Scope.READ)
+        return Response(
+            await dispatcher.run(ticket, Pace.QUICK, _pulse), headers={"Cache-Control": "no-store"}
+        )
+
+    def form(name: str, operation: Operation) -> Route:
+        async def send(request: Request) -> Response:
+            fields = parse_qsl(request.scope["body"].decode("latin-1"), keep_blank_values=True)
+            given = {key: value.replace("\r\n", "\n") for key, value in fields if value or key != "reason"}
+            to_inbox = given.pop("from", "") == "inbox"
+            ticket = await ticket_of(request, Scope.WRITE)
+            task = await dispatcher.run(ticket, Pace.WRITE, lambda visit: operation.run(visit, given))
+            return RedirectResponse("/inbox" if to_inbox else f"/tasks/{quote(task['id'], safe='')}", 303)
+
+        return Route(f"/{name}", send, methods=["POST"])
+
+    return [
+        *(route(path, *page) for path, page in _PAGES.items()),
+        *(form(*each) for each in _FORMS.items()),
+        Route("/pulse", pulse),
+        Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
+    ]
+
+
+def _frame(visit: Visit, name: str) -> dict[str, Any]:
+    project = visit.registered()
+    here = {"project": project, "projects": visit.projects(), "actor": visit.actor}
+    return {"name": name, "pulse": _pulse(visit), "source": "", **here}
+
+
+def _pulse(visit: Visit) -> str:
+    """It changes whenever the store is written to."""
+    return str(log.follow(visit, None)[1])
