@@ -183,4 +183,4 @@ def bench(tree: str | None = None, name: str = "run") -> Iterator[Bench]:
 
 
 def _ms(seconds: float) -> str:
-    return f"{seconds * 1000:,.1f} ms" if seconds < 0.1 else f"{seconds * 1000:,.0f} ms"
+    return f"{seconds * 1000:,.{(seconds < 0.1) + (seconds < 0.002)}f} ms"

@@ -11,6 +11,7 @@ import leases
 import peers
 import resources
 import scale
+import servers
 import shipping
 import transfers
 import worktrees
@@ -20,6 +21,7 @@ BENCHMARKS = (
     *(commands.commands, resources.masking, resources.idle, leases.handover, scale.scale),
     *(growth.growth, growth.views, peers.peers, claims.claims),
     *(shipping.land, shipping.conflicts, fleets.fleet, transfers.transfers),
+    *(servers.servers, servers.board),
 )
 
 

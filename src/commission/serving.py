@@ -62,7 +62,13 @@ def serve(
 
 def _app(dispatcher: Dispatcher) -> ASGIApp:
     mcp = hosted.manager(dispatcher, guard.LARGEST_BODY)
-    app = FastAPI(openapi_url=None, lifespan=lambda _app: mcp.run(), redirect_slashes=False)
+    app = FastAPI(
+        openapi_url=None,
+        lifespan=lambda _app: mcp.run(),
+        redirect_slashes=False,
+        # Or OTEL variables that were meant for the user's own application would send our requests there.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
     app.router.routes += [
         Route("/mcp", StreamableHTTPASGIApp(mcp), methods=["POST"]),
         *(Route(each.path, endpoints.endpoint(each, dispatcher), methods=[each.method]) for each in ROUTES),

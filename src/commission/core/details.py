@@ -32,8 +32,10 @@ def detail(ctx: Context, task: str) -> Detail:
             f"SELECT links.type, id FROM links JOIN tasks ON key = task WHERE target = :key LIMIT {limits.ITEMS}",
             key=key,
         )
-        return Detail(
-            **vars(found),
+        # As in `reads.as_task`, and for the same reason.
+        whole = object.__new__(Detail)
+        vars(whole).update(
+            vars(found),
             children=[child for (child,) in children],
             linked_from=[Link(LinkType(kind), other) for kind, other in linked],
             urls=attachments.urls_of(ctx, key),
@@ -42,3 +44,4 @@ def detail(ctx: Context, task: str) -> Detail:
             questions=questions.questions_of(ctx, key),
             comments=attachments.comments_of(ctx, key),
         )
+        return whole

@@ -126,7 +126,7 @@ def _rows(
     # The inner query picks and sorts bare keys, so that a task that is passed over costs none of its columns.
     return ctx.store.rows(
         f"""SELECT {reads.COLUMNS}, {keys} FROM (
-            SELECT t.key FROM tasks t WHERE {part.condition} AND {condition} ORDER BY {ordering} LIMIT :rows + 0
+            SELECT t.key FROM tasks t WHERE {part.condition} AND {condition} ORDER BY {ordering} LIMIT :rows
         ) chosen CROSS JOIN tasks t ON t.key = chosen.key""",
         **readiness.values(ctx),
         **values,

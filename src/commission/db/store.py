@@ -157,7 +157,9 @@ def _identity(path: str) -> object:
 
 
 def _connect(path: str, flags: int = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE) -> Store:
-    connection = apsw.Connection(path, flags)
+    connection = apsw.Connection(path, flags, statementcachesize=256)
+    # Or a list's statement is compiled again for each value that is bound to it, which takes five times its run.
+    connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
     connection.set_busy_timeout(_BUSY_MILLISECONDS)
     # Without recursive triggers, REPLACE would slip past the ones that forbid deleting.
     connection.execute("PRAGMA foreign_keys = ON; PRAGMA recursive_triggers = ON; PRAGMA synchronous = FULL")

@@ -16,7 +16,7 @@ _QUICK = ("commission_show", "commission_list")
 def manager(dispatcher: Dispatcher, largest_body: int) -> StreamableHTTPSessionManager:
     async def perform(context: server.Context, tool: Tool, arguments: dict[str, Any]) -> Any:
         assert context.request
-        ticket, reads = context.request.scope["ticket"], tool.effect is Effect.READS
+        ticket, reads = context.request.scope["ticket"], tool.effect_of(arguments) is Effect.READS
         ticket.token.require(Scope.READ if reads else Scope.WRITE)
         # A model makes these calls, whoever's token it has.
         ticket = replace(ticket, token=replace(ticket.token, kind=Kind.AGENT))

@@ -57,7 +57,9 @@ def run(session: Session, tool: Tool, arguments: dict[str, Any]) -> Any:
     if not isinstance(key, str | None):
         raise limits.invalid(f"{schemas.KEY} is not a text")
     rest = {name: value for name, value in arguments.items() if name != schemas.KEY}
-    return tool.operation.run(session, rest, Retry(key) if tool.effect is Effect.WRITES else None)
+    return tool.operation.run(
+        session, rest, Retry(key) if tool.effect_of(arguments) is Effect.WRITES else None
+    )
 
 
 def _describe(tool: Tool) -> types.Tool:

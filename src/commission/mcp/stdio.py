@@ -26,7 +26,7 @@ async def _serve(session: Session) -> None:
 
     async def perform(_context: server.Context, tool: Tool, arguments: dict[str, Any]) -> Any:
         session.forget_configs()
-        claims = "lease" in tool.operation.arguments
+        claims = "lease" in tool.operation.arguments and tool.effect_of(arguments) is not Effect.READS
         if claims and arguments.get("lease") is None:
             arguments = arguments | {"lease": agents.LEASE}
         if tool.effect is Effect.RUNS:

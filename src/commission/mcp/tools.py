@@ -1,6 +1,6 @@
 """The tools: an agent's whole loop, and nothing that is a person's to do. Every word here costs each agent context."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from enum import Enum, auto
 from typing import Any, Unpack
 
@@ -63,6 +63,10 @@ class Tool:
             render,
         )
         self.operation = Operation(call, only=only, omit=omit, page=PAGE)
+
+    def effect_of(self, arguments: Mapping[str, Any]) -> Effect:
+        only_looks = "claim" in self.operation.arguments and not arguments.get("claim")
+        return Effect.READS if only_looks else self.effect
 
 
 def _prime(ctx: Context) -> str:

@@ -68,6 +68,7 @@ class Visit(Session):
         self.token, self.store, self.folder, self.workspace_here = token, store, host.folder, None
         self._host, self._local = host, token.store == MAIN
         self._prefix = ticket.project or next(iter(token.projects), None)
+        self._found: Project | None = None
         if token.projects:
             self.reach = [project.key for project in self.projects()]
 
@@ -76,6 +77,10 @@ class Visit(Session):
         return [each for each in core.all_projects(self) if not allowed or each.prefix in allowed]
 
     def registered(self) -> Project | None:
+        self._found = self._found or self._find()
+        return self._found
+
+    def _find(self) -> Project | None:
         if self._prefix is None and self._local and self._host.location:
             return core.find_project(self, self._host.location.git_dir)
         there = self.projects()
@@ -100,7 +105,8 @@ class Visit(Session):
         return None if self.scope is None else Location(git_dir, git_dir)
 
     def project(self) -> Project:
-        if project := self.registered():
+        # Afresh, since a write may have changed its policy.
+        if project := self._find():
             return project
         if self._prefix is None and self._local and self._host.location:
             here = Session(self.home)
