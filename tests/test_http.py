@@ -242,6 +242,10 @@ def test_backup_by_pages_loads_into_another_store_and_a_load_that_was_cut_off_le
         True,
         False,
     ]
+    assert [made["path"] in each.get("/v1/tasks/shop-1/bundle").text for each in (source, target)] == [
+        True,
+        False,
+    ]
     assert [len(each.get("/v1/workspaces").json()) for each in (source, target)] == [1, 0]
 
 

@@ -79,6 +79,7 @@ def test_workspace_loop(served, call):
     assert call("workspace_down", id="shop-1")["error"]["code"] == "unsaved_work"
     assert call("transition", id="shop-1", to="review")["status"] == "review"
     assert call("workspace_down", id="shop-1", force=True)["kept"] and not Path(made["path"]).exists()
+    assert call("workspace_up", new="a\0b")["error"]["code"] == "invalid"
     assert call("workspace_up")["error"]["code"] == "nothing_ready"
 
 

@@ -329,5 +329,5 @@ def test_bundle_has_all_that_starting_takes(ctx):
 def test_prime_stays_short_however_much_is_held(ctx):
     for _ in range(30):
         c.claim(ctx, c.add(ctx, "登录 " * 100).id)
-    # Tokenizers spend a token on about four characters of such text; the manual has a measured count.
+    # Tokenizers spend a token on about four characters of such text; test_mcp.py counts with a real one.
     assert "shop-1" in (text := c.prime(ctx)) and len(text) < 2000

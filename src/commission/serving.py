@@ -52,6 +52,7 @@ def serve(
         app,
         log_level="warning",
         access_log=False,
+        proxy_headers=bool(names),
         server_header=False,
         ws="none",
         timeout_graceful_shutdown=2,

@@ -68,8 +68,8 @@ def whole() -> Any:
         from commission.cli import daemon, data, fleet, project, serving, settings, workspaces
 
         root = _root(completion=True)
-        root.add_typer(workspaces.app, name="workspace", rich_help_panel="Workspaces")
-        root.add_typer(workspaces.app, name="ws", help="Short for workspace.", rich_help_panel="Workspaces")
+        root.add_typer(workspaces.app, name="workspace", rich_help_panel=options.START)
+        root.add_typer(workspaces.app, name="ws", hidden=True)
         root.add_typer(fleet.app)
         for module in _GRAPH:
             root.add_typer(_commands_in(module))

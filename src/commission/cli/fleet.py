@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from commission import durations
 from commission.cli import fleet_view, terminal
-from commission.cli.options import COMMAND, JsonFlag, option, session, show
+from commission.cli.options import COMMAND, START, JsonFlag, option, session, show
 from commission.core import limits
 from commission.core.model import SECOND
 from commission.orchestrator.fleet import launching, steps
@@ -22,7 +22,7 @@ _BOUNDS = "Bounds"
 _STEPS = TypeAdapter(Step)
 
 
-@app.command(rich_help_panel="Workspaces")
+@app.command(rich_help_panel=START)
 def fleet(
     agents: Annotated[int, option(metavar="N", help="How many agents to keep busy.")] = 4,
     agent: Annotated[

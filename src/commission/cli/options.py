@@ -14,6 +14,9 @@ from commission.orchestrator.session import Session
 _Value = TypeVar("_Value")
 _Arguments = ParamSpec("_Arguments")
 
+# The panel of --help that comes first.
+START = "Start here"
+
 SESSION: ContextVar[Session] = ContextVar("session")
 # What stood after `--`, for the commands that run one.
 COMMAND: ContextVar[list[str]] = ContextVar("command")

@@ -7,6 +7,7 @@ import typer
 
 from commission.cli import terminal
 from commission.cli.options import (
+    START,
     IdOrText,
     IfVersion,
     JsonFlag,
@@ -30,7 +31,7 @@ app = typer.Typer()
 _PANEL = "Asking a person"
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command(rich_help_panel=START)
 def inbox(as_json: JsonFlag = False) -> None:
     """List what waits for a person."""
     show(attention.inbox(session()), as_json, items)

@@ -66,7 +66,7 @@ def setup(
     remove: Annotated[bool, typer.Option("--remove", help="Take out what was put in.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Merge commission's hooks into an agent's settings."""
+    """Merge commission's hooks and MCP server into an agent's settings."""
     result = integration.set_up(session(), agent, project=project, remove=remove)
     if not result.changed:
         terminal.say("Nothing changed: it is like that already.")

@@ -6,7 +6,7 @@ import typer
 
 from commission import caller
 from commission.cli import render, terminal
-from commission.cli.options import JsonFlag, option, session, show
+from commission.cli.options import START, JsonFlag, option, session, show
 from commission.cli.terminal import OUT
 from commission.orchestrator import tokens
 from commission.orchestrator.tokens import Issued, Kind, Scope, Token
@@ -18,7 +18,7 @@ token_app = typer.Typer(help="Tokens for the HTTP API, and for MCP over HTTP.", 
 app.add_typer(token_app, name="token", rich_help_panel=_PANEL)
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command(rich_help_panel=START)
 def serve(
     port: Annotated[
         int | None,

@@ -7,6 +7,7 @@ import typer
 from commission import core
 from commission.cli import fields, render, terminal
 from commission.cli.options import (
+    START,
     Helper,
     JsonFlag,
     Key,
@@ -40,7 +41,7 @@ Under = Annotated[str | None, option(metavar="ID", help="Below this task, at any
 Mine = Annotated[bool, option("--mine", help="Only what you may take.")]
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command(rich_help_panel=START)
 def add(
     title: Annotated[str, typer.Argument(metavar="TITLE", help="What is to be done.")],
     priority: fields.Priority = None,

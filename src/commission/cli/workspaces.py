@@ -28,7 +28,7 @@ from commission.orchestrator.prompts import Program
 from commission.orchestrator.request import Request
 from commission.refusal import Code, Refusal, command
 
-app = typer.Typer(help="Prepared git worktrees, one for each task.", no_args_is_help=True)
+app = typer.Typer(help="Prepared git worktrees, one for each task. `ws` for short.", no_args_is_help=True)
 
 Next = Annotated[bool, typer.Option("--next", help="Take the best ready task.")]
 New = Annotated[str | None, typer.Option(metavar="TITLE", help="File a task and take it.")]

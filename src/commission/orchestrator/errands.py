@@ -6,6 +6,7 @@ import subprocess
 import sys
 from typing import Any
 
+from commission.core import limits
 from commission.orchestrator.session import SESSION_VARIABLE, Session
 from commission.refusal import Code, Refusal
 
@@ -31,6 +32,8 @@ def down(session: Session, task: str, *, force: bool = False) -> dict[str, Any]:
 
 def _run(session: Session, action: str, *words: str) -> dict[str, Any]:
     actor = session.actor
+    for word in words:
+        limits.text("an argument", word, limits.LINE)
     done = subprocess.run(
         [sys.executable, "-P", "-m", "commission", "workspace", action, "--json", *words],
         cwd=session.folder,

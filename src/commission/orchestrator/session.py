@@ -67,7 +67,10 @@ class Session:
     def state(self) -> "State":
         from commission.workspace.state import State
 
-        return State(self.home, lambda: [project.git_dir for project in core.all_projects(self)])
+        return State(
+            self.home,
+            lambda: [each.git_dir for each in core.all_projects(self) if self.repository_here(each)],
+        )
 
     @cached_property
     def folder(self) -> str:
