@@ -12,7 +12,7 @@ from commission.core.beads.exporting import export_beads
 from commission.core.beads.importing import import_beads
 from commission.core.edits import edit
 from commission.core.search import search
-from commission.refusal import Code
+from commission.refusal import Code, Refusal
 from graph import Caller, contents, ready, refused
 
 THEN, LATER = "2025-03-01T10:00:00+01:00", "2025-04-01T00:00:00Z"
@@ -77,11 +77,12 @@ def test_everything_survives(ctx):
     [
         b"\xef\xbb\xbf" + FULL,
         FULL.replace(b"\n", b"\r\n"),
+        FULL.replace(b"\n", b"\r"),
         b"\n" + FULL.replace(b"\n", b"\n \n"),
         FULL.decode().encode("utf-16"),
         FULL.replace(b'"closed"', b'"Closed"').replace(b"T00:00:00Z", b" 00:00:00z").rstrip(),
     ],
-    ids=["BOM", "CRLF", "blank lines", "UTF-16", "spellings"],
+    ids=["BOM", "CRLF", "CR", "blank lines", "UTF-16", "spellings"],
 )
 def test_file_as_people_save_it_gives_the_same_graph(ctx, saved):
     clean = Caller.fresh()
@@ -254,3 +255,47 @@ def test_command_shows_notes_and_the_tasks_get_workspaces(shop):
     assert shop.json("import", "beads", "../full.jsonl")["imported"] == 4
     assert "note: line 1 (a): the unknown field 'mood'" in shop.run("import", "beads", "../odd.jsonl").stdout
     assert shop.up("bd-1.1")["branch"] == "task/bd-1.1"
+
+
+def test_priority_that_is_left_out_is_zero_only_in_a_file_that_never_writes_zero(ctx):
+    bare = {"id": "bare", "title": "Bare"}
+    import_beads(ctx, file(issue("a"), bare, issue("null", priority=None)))
+    import_beads(ctx, file(issue("b", priority=0), bare | {"id": "other"}))
+    assert [graph_of(ctx)[each]["priority"] for each in ("bare", "null", "other")] == [0, 2, 2]
+
+
+JSON = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.sampled_from(["", "a", "closed", THEN, "\0", "\ud800"]),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(
+            st.sampled_from(
+                ["text", "type", "depends_on_id", "created_at", "created_by", "commission", "beads"]
+            ),
+            inner,
+        )
+    ),
+    max_leaves=6,
+)
+FIELDS = sorted(
+    {name for line in FULL.splitlines() for name in json.loads(line)}
+    | {"metadata", "defer_until", "_type", "external_ref", "deleted_by", "created_by"}
+)
+
+
+@settings(max_examples=400)
+@given(st.dictionaries(st.sampled_from(FIELDS), JSON, max_size=3))
+def test_any_values_are_imported_and_exported_or_refused(fields):
+    ctx = Caller.fresh()
+    try:
+        import_beads(ctx, file(issue("a"), issue("b") | fields))
+    except Refusal:
+        assert graph_of(ctx) == {}
+    else:
+        assert import_beads(Caller.fresh(), "".join(export_beads(ctx)).encode()).imported == len(
+            graph_of(ctx)
+        )

@@ -468,3 +468,8 @@ def test_derived_key_does_not_hand_back_a_claim_that_has_lapsed(ctx):
     assert c.once(ctx, Retry(), c.claim_next, 60) == first
     ctx.wait(61)
     assert c.once(ctx, Retry(), c.claim_next, 60).claim.id != first.claim.id
+
+
+def test_words_in_a_plan_may_have_other_letter_case(ctx):
+    c.apply(ctx, read_plan(b'[{"title": "A", "type": "Bug"}]'))
+    assert c.show(ctx, "shop-1").type is c.TaskType.BUG

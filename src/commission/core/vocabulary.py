@@ -1,9 +1,16 @@
 """The words that the graph is described in. The schema's CHECK lists hold the same ones."""
 
 from enum import StrEnum
+from typing import Self
 
 
-class Status(StrEnum):
+class _Word(StrEnum):
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        return next((word for word in cls if word == str(value).strip().lower()), None)
+
+
+class Status(_Word):
     OPEN = "open"
     IN_PROGRESS = "in_progress"
     REVIEW = "review"
@@ -15,7 +22,7 @@ class Status(StrEnum):
         return self in ("done", "cancelled")
 
 
-class TaskType(StrEnum):
+class TaskType(_Word):
     TASK = "task"
     BUG = "bug"
     FEATURE = "feature"
@@ -24,7 +31,7 @@ class TaskType(StrEnum):
     DECISION = "decision"
 
 
-class LinkType(StrEnum):
+class LinkType(_Word):
     """Read from the task to its target. Only `blocks` holds a task back: it waits on the target."""
 
     BLOCKS = "blocks"
@@ -34,7 +41,7 @@ class LinkType(StrEnum):
     SUPERSEDES = "supersedes"
 
 
-class Resolution(StrEnum):
+class Resolution(_Word):
     """How a task was closed. The first two go with `done`, the others with `cancelled`."""
 
     COMPLETED = "completed"
@@ -44,19 +51,19 @@ class Resolution(StrEnum):
     DUPLICATE = "duplicate"
 
 
-class Stage(StrEnum):
+class Stage(_Word):
     BUILT = "built"
     MERGED = "merged"
     LIVE = "live"
 
 
-class UrlKind(StrEnum):
+class UrlKind(_Word):
     PULL_REQUEST = "pull-request"
     DOCUMENT = "document"
     OTHER = "other"
 
 
-class FieldType(StrEnum):
+class FieldType(_Word):
     TEXT = "text"
     NUMBER = "number"
     BOOLEAN = "boolean"
@@ -64,7 +71,7 @@ class FieldType(StrEnum):
     CHOICES = "choices"
 
 
-class Order(StrEnum):
+class Order(_Word):
     """Which ready task comes first. `unblocks` is `priority`, with the most waited-on first within each."""
 
     PRIORITY = "priority"
@@ -72,7 +79,7 @@ class Order(StrEnum):
     UNBLOCKS = "unblocks"
 
 
-class EventType(StrEnum):
+class EventType(_Word):
     CREATED = "created"
     EDITED = "edited"
     CLAIMED = "claimed"

@@ -185,8 +185,9 @@ class _Reader:
         if type(given) is int and 0 <= given <= 4:
             return given
         if given is None:
-            self._note("assumed", f"it has no priority, and gets {self._usual_priority}")
-            return self._usual_priority
+            assumed = 2 if "priority" in raw else self._usual_priority
+            self._note("assumed", f"it has no priority, and gets {assumed}")
+            return assumed
         if (text := str(given).strip().upper().removeprefix("P")) in ("0", "1", "2", "3", "4"):
             return int(text)
         self._problem(f"its priority is {given!a:.40}, and not 0 to 4")

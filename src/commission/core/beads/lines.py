@@ -1,5 +1,6 @@
 """The file: one JSON object a line."""
 
+import io
 import json
 import re
 from dataclasses import dataclass, field
@@ -37,7 +38,7 @@ def read(raw: bytes, findings: Findings) -> Lines:
     lines, decode = Lines(), json.JSONDecoder().decode
     any_suspect = _SUSPECT.search(text) is not None
     # Not `splitlines`: a text may hold other characters that end a line.
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
         try:
             entry = decode(line)
         except (ValueError, RecursionError) as error:
@@ -67,7 +68,7 @@ def _unreadable(line: str, error: Exception) -> str:
     if line.startswith(("<<<<<<<", "=======", ">>>>>>>", "|||||||")):
         return "it is a marker of a merge conflict"
     if isinstance(error, json.JSONDecodeError):
-        return f"it is not JSON: {error.msg} at column {error.colno}"
+        return f"it is not JSON: {error.msg} at column {error.pos + 1}"
     return "it is nested too deeply" if isinstance(error, RecursionError) else f"it is not JSON: {error}"
 
 
