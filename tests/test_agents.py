@@ -166,6 +166,7 @@ def test_live_agents_lapsed_lease_is_renewed_before_up_picks_a_task(served):
 def test_stop_ends_the_agent_and_logs_follows_it_to_the_end(served):
     workspace = served.detach("echo started; " + STAY)
     with served.start("workspace", "logs", "shop-1", "-f") as logs:
+        assert logs.stdout.readline().endswith("agent starts\n")
         assert logs.stdout.readline() == "started\n"
         served.refused("held", "workspace", "stop", "shop-1", env={"COMMISSION_ACTOR": "other"})
         assert served.json("workspace", "stop", "shop-1")["agent"] is None

@@ -155,7 +155,7 @@ def hook(shop, settings, event, **given):
 
 
 def test_claude_gets_warm_workspaces_and_a_primer_through_its_hooks(served):
-    (path,) = served.json("setup", "claude")["files"]
+    path, _ = served.json("setup", "claude")["files"]
     settings = json.loads(Path(path).read_text())
     assert hook(served, settings, "SessionStart") == ""
     served.add("A real task")
