@@ -1,6 +1,7 @@
 """Durations as people type and read them."""
 
 import re
+import time
 
 from commission.refusal import Code, Refusal, command
 
@@ -29,3 +30,8 @@ def spell(seconds: float) -> str:
         if size > 1 and seconds >= 2 * size:
             return f"{seconds / size:.0f}{unit}"
     return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"
+
+
+def left(until: float | None) -> str:
+    """Of a lease that ends so many seconds after 1970, or never."""
+    return "no expiry" if until is None else f"{spell(max(1.0, until - time.time()))} left"

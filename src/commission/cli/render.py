@@ -1,7 +1,7 @@
 """Tasks, as people read them."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 
 from commission import durations
 from commission.cli import terminal
@@ -28,10 +28,7 @@ def standing(task: Task) -> tuple[str, str]:
 def holder(claim: Claim | None) -> str:
     if claim is None:
         return ""
-    if claim.expires_at is None:
-        return f"{claim.actor}, no expiry"
-    left = max(1.0, (claim.expires_at - datetime.now(UTC)).total_seconds())
-    return f"{claim.actor}, {durations.spell(left)} left"
+    return f"{claim.actor}, {durations.left(claim.expires_at.timestamp() if claim.expires_at else None)}"
 
 
 def aside(task: Task) -> str:

@@ -10,11 +10,12 @@ from starlette.responses import Response
 
 from commission import documents
 from commission.api.dispatch import Dispatcher
+from commission.core import limits
 from commission.core.receipts import Retry
 from commission.http import replies
 from commission.http.routes import Route
 from commission.orchestrator.hosting import Ticket, Visit
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Refusal
 
 
 def endpoint(route: Route, dispatcher: Dispatcher) -> Callable[[Request], Awaitable[Response]]:
@@ -88,4 +89,4 @@ def _joined(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
 
 
 def _invalid(message: str) -> Refusal:
-    return Refusal(Code.INVALID, message, hint=command("serve", "--help"))
+    return limits.invalid(message, "serve", "--help")

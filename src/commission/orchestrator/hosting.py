@@ -66,8 +66,10 @@ class Visit(Session):
             home, Actor(token.actor, token.kind is Kind.HUMAN, session, ticket.claim, ticket.model)
         )
         self.token, self.store, self.folder, self.workspace_here = token, store, host.folder, None
-        self._host, self._local = host, token.store == MAIN
+        self._local = token.store == MAIN
         self._prefix = ticket.project or next(iter(token.projects), None)
+        # The repository that the server runs in, if the request names no project of its own.
+        self._here = host.location if self._local and self._prefix is None else None
         self._found: Project | None = None
         if token.projects:
             self.reach = [project.key for project in self.projects()]
@@ -81,8 +83,8 @@ class Visit(Session):
         return self._found
 
     def _find(self) -> Project | None:
-        if self._prefix is None and self._local and self._host.location:
-            return core.find_project(self, self._host.location.git_dir)
+        if self._here:
+            return core.find_project(self, self._here.git_dir)
         there = self.projects()
         if self._prefix is None:
             return there[0] if len(there) == 1 else None
@@ -95,7 +97,7 @@ class Visit(Session):
     def scope(self) -> int | None:
         if project := self.registered():
             return project.key
-        everywhere = self._prefix is None and not (self._local and self._host.location) and self.projects()
+        everywhere = self._prefix is None and not self._here and self.projects()
         return None if everywhere else NO_PROJECT
 
     @cached_property
@@ -108,7 +110,7 @@ class Visit(Session):
         # Afresh, since a write may have changed its policy.
         if project := self._find():
             return project
-        if self._prefix is None and self._local and self._host.location:
+        if self._here:
             here = Session(self.home)
             here.store, here.folder = self.store, self.folder
             return here.project()

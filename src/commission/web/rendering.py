@@ -59,12 +59,6 @@ def _ago(moment: datetime) -> str:
     return next((f"{seconds // size:.0f}{unit} ago" for unit, size in _UNITS if seconds >= size), "just now")
 
 
-def _left(moment: datetime | None) -> str:
-    if moment is None:
-        return "no expiry"
-    return f"{durations.spell(max(1.0, (moment - datetime.now(UTC)).total_seconds()))} left"
-
-
 _TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
@@ -82,5 +76,5 @@ _TEMPLATES.filters |= {
     "diff_lines": _diff_lines,
     "state": state,
     "ago": _ago,
-    "left": _left,
+    "left": lambda moment: durations.left(moment and moment.timestamp()),
 }
