@@ -284,3 +284,14 @@ def test_schemathesis_finds_no_fault_and_no_answer_outside_the_document(served, 
     command = [BIN / "schemathesis", "run", f"{server.url}/openapi.json", *options]
     done = subprocess.run(command, cwd=served.out, env=served.machine.env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr
+
+
+def test_token_does_not_pass_to_a_project_that_takes_over_its_prefix(served, server):
+    served.add()
+    client = server.client("me", "--project", "shop")
+    served.run("init", "--prefix", "store")
+    blog = served.machine.repository("blog")
+    blog.run("init", "--prefix", "shop")
+    task = blog.add("Hidden")
+    assert client.get("/v1/tasks").json()["tasks"] == []
+    assert code(client.get(f"/v1/tasks/{task}")) == (404, "not_found")

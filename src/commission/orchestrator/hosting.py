@@ -75,8 +75,9 @@ class Visit(Session):
             self.reach = [project.key for project in self.projects()]
 
     def projects(self) -> list[Project]:
-        allowed = self.token.projects
-        return [each for each in core.all_projects(self) if not allowed or each.prefix in allowed]
+        allowed, keys = self.token.projects, self.token.keys
+        named = (each for each in core.all_projects(self) if not allowed or each.prefix in allowed)
+        return [each for each in named if not keys or each.key in keys]
 
     def registered(self) -> Project | None:
         self._found = self._found or self._find()

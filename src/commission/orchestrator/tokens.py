@@ -49,6 +49,8 @@ class Token:
     projects: list[str]
     scopes: list[Scope]
     created_at: datetime
+    # In the main store, the keys of those projects. A prefix can be given up, and taken by another.
+    keys: list[int]
 
     def require(self, scope: Scope) -> None:
         if scope not in self.scopes:
@@ -79,7 +81,11 @@ def create(
         raise _wrong(f"{store[:80]!r} is no name for a store: use up to 64 of a-z, 0-9, - and _")
     if projects and Scope.ADMIN in scopes:
         raise _wrong("the scope admin concerns a whole store, so it cannot go with --project")
-    known = {project.prefix for project in core.all_projects(session)} if projects and store == MAIN else None
+    known = (
+        {project.prefix: project.key for project in core.all_projects(session)}
+        if projects and store == MAIN
+        else None
+    )
     for prefix in projects:
         require_prefix(prefix)
         if known is not None and prefix not in known:
@@ -87,8 +93,11 @@ def create(
                 f"no project has the prefix {prefix}. There are: {', '.join(sorted(known)) or 'none'}"
             )
     name = limits.filled("the actor", actor, limits.NAME)
+    keys = [known[prefix] for prefix in projects] if known else []
     granted = [each for each in Scope if each in (scopes or (Scope.READ, Scope.WRITE))]
-    token = Token(secrets.token_hex(4), name, kind, store, list(projects), granted, moment(session.now()))
+    token = Token(
+        secrets.token_hex(4), name, kind, store, list(projects), granted, moment(session.now()), keys
+    )
     secret = _new_secret()
     with _lock(session.home):
         _save(session.home, _load(session.home) | {_digest(secret): token})
@@ -126,7 +135,7 @@ class Keyring:
         """A secret that stands for the caller until the server stops."""
         actor, secret = session.actor, _new_secret()
         token = Token(
-            "link", actor.name, Kind.AGENT, MAIN, [], [Scope.READ, Scope.WRITE], moment(session.now())
+            "link", actor.name, Kind.AGENT, MAIN, [], [Scope.READ, Scope.WRITE], moment(session.now()), []
         )
         self._lent[_digest(secret)] = replace(token, kind=Kind.HUMAN) if actor.human else token
         return secret
@@ -176,6 +185,7 @@ def _load(home: Home) -> dict[str, Token]:
                 each["projects"],
                 list(map(Scope, each["scopes"])),
                 datetime.fromisoformat(each["created_at"]),
+                each["keys"],
             )
             for digest, each in content["tokens"].items()
         }
