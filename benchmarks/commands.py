@@ -14,7 +14,7 @@ _CALLS = {
 }
 _FILL = """
 from commission import core
-from commission.orchestrator.session import Session
+from commission.orchestrator.context.session import Session
 session = Session()
 with session.store.write():
     for n in range(1, 1001):

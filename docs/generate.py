@@ -12,15 +12,18 @@ from pathlib import Path
 import typer
 from pydantic import BaseModel
 
-from commission import durations
+from commission.api import paged_backups
 from commission.cli import app
-from commission.core import limits, plans
-from commission.core.beads import lines
-from commission.http import guard, replies
-from commission.orchestrator import staging
-from commission.orchestrator.fleet.orders import MOST_AGENTS
+from commission.core.editing import plans
+from commission.core.model import validation
+from commission.core.transfer.beads import jsonl
+from commission.http import auth, replies
+from commission.orchestrator.fleet.options import MOST_AGENTS
 from commission.refusal import Code
-from commission.workspace import config, envfiles, logfile, runner
+from commission.text import durations
+from commission.workspace import runner
+from commission.workspace.config import envfiles, schema
+from commission.workspace.output import logfile
 
 DOCS = Path(__file__).parent
 _EVERYWHERE = ("--json", "--help", "--idempotency-key", "--if-version")
@@ -81,7 +84,7 @@ def commands() -> str:
 
 def _keys(section: type[BaseModel], path: str) -> Iterator[tuple[str, ...]]:
     for name, field in section.model_fields.items():
-        if field.annotation in (config.WorkspaceConfig, config.Env):
+        if field.annotation in (schema.WorkspaceConfig, schema.Env):
             yield from _keys(field.annotation, f"{path}{name}.")
         else:
             plain = isinstance(field.default, str | int | float | list) and field.default != []
@@ -99,25 +102,28 @@ def _limits() -> list[tuple[str, ...]]:
     return [
         (
             "Each of the four texts; a comment, question, answer or reason; metadata as JSON",
-            characters(limits.TEXT),
+            characters(validation.TEXT),
         ),
         (
             "A URL, criterion, piece of evidence, work detail, custom text, hold's reason or search",
-            characters(limits.LINE),
+            characters(validation.LINE),
         ),
-        ("A title, glob or choice", characters(limits.TITLE)),
-        ("A page's title", characters(limits.URL_TITLE)),
-        ("An actor, model, label, option, ref or idempotency key", characters(limits.NAME)),
-        ("Labels, criteria or globs of a task; choices; options", f"{limits.ITEMS} each"),
-        ("Pages of a task; custom fields of a project", f"{limits.URLS}; {limits.FIELDS}"),
-        ("Nesting of metadata; of a Beads issue", f"{limits.NESTING}; {lines.DEEPEST}"),
-        ("Links in one write; other tasks that change with one", f"{limits.LINKS}; {limits.OTHERS}"),
-        ("A plan", f"{plans.MOST_TASKS:,} new tasks, {1 + limits.OTHERS} edits, {size(plans.MOST_BYTES)}"),
-        ("A Beads file", size(lines.MOST_BYTES)),
-        ("An HTTP body; a load by pages", f"{size(guard.LARGEST_BODY)}; {size(staging.MOST_BYTES)}"),
+        ("A title, glob or choice", characters(validation.TITLE)),
+        ("A page's title", characters(validation.URL_TITLE)),
+        ("An actor, model, label, option, ref or idempotency key", characters(validation.NAME)),
+        ("Labels, criteria or globs of a task; choices; options", f"{validation.ITEMS} each"),
+        ("Pages of a task; custom fields of a project", f"{validation.URLS}; {validation.FIELDS}"),
+        ("Nesting of metadata; of a Beads issue", f"{validation.NESTING}; {jsonl.DEEPEST}"),
+        ("Links in one write; other tasks that change with one", f"{validation.LINKS}; {validation.OTHERS}"),
+        (
+            "A plan",
+            f"{plans.MOST_TASKS:,} new tasks, {1 + validation.OTHERS} edits, {size(plans.MOST_BYTES)}",
+        ),
+        ("A Beads file", size(jsonl.MOST_BYTES)),
+        ("An HTTP body; a load by pages", f"{size(auth.LARGEST_BODY)}; {size(paged_backups.MOST_BYTES)}"),
         ("A duration", durations.spell(durations.LONGEST)),
-        ("`.commission.json`; an env file", f"{size(config.LIMIT)}; {size(envfiles.LIMIT)}"),
-        ("Ports of a workspace; spares of a project", f"{config.MOST_PORTS}; {config.MOST_SPARES}"),
+        ("`.commission.json`; an env file", f"{size(schema.LIMIT)}; {size(envfiles.LIMIT)}"),
+        ("Ports of a workspace; spares of a project", f"{schema.MOST_PORTS}; {schema.MOST_SPARES}"),
         ("Agents of a fleet", str(MOST_AGENTS)),
         ("One git command", durations.spell(runner.TIMEOUT)),
         ("A log", f"{size(logfile.LIMIT)}, and one older file"),
@@ -128,7 +134,7 @@ def pages() -> dict[Path, str]:
     codes = [(f"`{code}`", str(replies.STATUSES.get(code, 422)), _meaning(Code, code.name)) for code in Code]
     blocks = {
         "commands": commands(),
-        "config": _table("Key | Default | Meaning", _keys(config.Config, "")),
+        "config": _table("Key | Default | Meaning", _keys(schema.Config, "")),
         "codes": _table("Code | HTTP | Cause", codes),
         "limits": _table("What | Limit", _limits()),
     }

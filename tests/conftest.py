@@ -3,14 +3,14 @@ import signal
 import pytest
 from hypothesis import settings
 
-from graph import Caller
 from support import Machine, Server
+from support.graph import Caller
 
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("quick")
 # A suite that was started in the background ignores Ctrl-C, and so would every command that it starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-START_DAEMON = "from commission import home, lifeline; lifeline.start(home.current())"
+START_DAEMON = "from commission import home; from commission.host import daemon_control; daemon_control.start(home.current())"
 
 
 @pytest.fixture

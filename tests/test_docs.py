@@ -7,8 +7,8 @@ import pytest
 
 import commission
 from commission.cli import app
-from commission.workspace import recipes
-from commission.workspace.config import Config
+from commission.workspace.config import recipes
+from commission.workspace.config.schema import Config
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]

@@ -10,17 +10,19 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 import commission as c
-from commission import durations
-from commission.cli import terminal
-from commission.core import limits, plans
+from commission.cli.output import terminal
+from commission.core.editing import plans
+from commission.core.model import validation
 from commission.http import endpoints
 from commission.mcp import hints
 from commission.refusal import Refusal, command
-from commission.workspace import branches, config, envfiles, secrets
-from commission.workspace import settings as merging
-from commission.workspace.masking import MaskedStream, Masker
-from commission.workspace.records import Phase, Repository, Workspace
-from graph import Caller
+from commission.text import durations
+from commission.workspace.config import agent_settings as merging
+from commission.workspace.config import envfiles, schema, secrets
+from commission.workspace.git import branches
+from commission.workspace.output.masking import MaskedStream, Masker
+from commission.workspace.state.records import Phase, Repository, Workspace
+from support.graph import Caller
 
 fuzzed = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "60")))
 ODD = [
@@ -75,7 +77,7 @@ ENV = made_of(*"A=#'\"\\$}", "${A}", "${B", "export ", "B=", "A=1\n", "\r\n")
 
 @fuzzed
 @example("\ufeff", "a")
-@given(ENV.filter(limits.is_text), made_of(*"a'\"\\$#=", "${A}").filter(limits.is_text))
+@given(ENV.filter(validation.is_text), made_of(*"a'\"\\$#=", "${A}").filter(validation.is_text))
 def test_setting_a_variable_changes_no_other(text, value):
     with suppress(Refusal):
         before = envfiles.variables(text, PATH)
@@ -100,7 +102,7 @@ def test_config(tmp_path_factory, content):
     ):
         (folder / ".commission.json").write_text(json.dumps(whole))
         try:
-            loaded = config.load(Repository(f"{folder}/.git", str(folder)))
+            loaded = schema.load(Repository(f"{folder}/.git", str(folder)))
         except Refusal as refusal:
             assert refusal.code == "bad_config"
         else:
@@ -229,7 +231,7 @@ def test_text_cannot_steer_a_terminal(text):
     st.sampled_from([0, 20_000]),
 )
 def test_no_secret_in_an_env_file_survives_the_masker(tmp_path_factory, value, noise, read, padding):
-    assume(limits.is_text(value) and len(value.strip()) >= 8 and "*" not in value)
+    assume(validation.is_text(value) and len(value.strip()) >= 8 and "*" not in value)
     path, parts = tmp_path_factory.getbasetemp() / "secrets.env", []
     with suppress(Refusal):
         path.write_bytes(envfiles.with_values("", {"API_KEY": value}, path).encode())

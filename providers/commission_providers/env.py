@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from commission.phrases import counted
-from commission.workspace import envfiles, environment, envwriter
-from commission.workspace.config import EnvFile
+from commission.text.wording import counted
+from commission.workspace import envwriter
+from commission.workspace.config import envfiles, environment
+from commission.workspace.config.schema import EnvFile
 from commission.workspace.contract import Provider, Result, hookimpl
 from commission.workspace.job import Job
 

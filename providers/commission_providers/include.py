@@ -4,10 +4,11 @@ import hashlib
 import os
 from pathlib import Path
 
-from commission.phrases import counted
-from commission.workspace import excludes, files
+from commission.text.wording import counted
+from commission.workspace import excludes
 from commission.workspace.contract import Provider, Result, Stale, hookimpl
 from commission.workspace.job import Job
+from commission.workspace.state import files
 from commission_providers.include_search import FILE, matching
 
 

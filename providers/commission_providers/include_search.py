@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
 
-from commission.workspace import files
 from commission.workspace.job import Job
+from commission.workspace.state import files
 
 FILE = ".worktreeinclude"
 

@@ -1,8 +1,8 @@
 """One port for each name in the config."""
 
-from commission.workspace import ports
 from commission.workspace.contract import Provider, Result, hookimpl
 from commission.workspace.job import Job
+from commission.workspace.state import ports
 
 
 @hookimpl

@@ -2,11 +2,11 @@
 
 import os
 
-from commission.workspace import lookups
 from commission.workspace.contract import Provider, Result, Stale, hookimpl
-from commission.workspace.git import Git
+from commission.workspace.git import lookups
+from commission.workspace.git.command import Git
+from commission.workspace.git.unsaved_work import SUBMODULE_START
 from commission.workspace.job import Job
-from commission.workspace.survey import SUBMODULE_START
 
 
 @hookimpl

@@ -8,10 +8,11 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from commission.workspace import bases, branches, files, lookups, survey, trash
 from commission.workspace.contract import Provider, Result, Stale, hookimpl
+from commission.workspace.git import bases, branches, lookups, unsaved_work
 from commission.workspace.job import Job
-from commission.workspace.records import Phase
+from commission.workspace.state import files, trash
+from commission.workspace.state.records import Phase
 
 # Long enough for most trees, short enough that Ctrl-C feels immediate.
 _PATIENCE = 1.0
@@ -103,7 +104,7 @@ def _create(job: Job) -> None:
         job.main_git.run(
             "worktree", "add", "--quiet", "--no-checkout", "--detach", workspace.path, workspace.commit
         )
-    job.update(born_ns=survey.stamp(workspace))
+    job.update(born_ns=unsaved_work.stamp(workspace))
     job.state.mirror(job.workspace)
     job.remember("shape", _shape(job))
     if job.config.sparse is not None:

@@ -4,22 +4,23 @@ import sys
 from typing import TYPE_CHECKING
 
 from commission import home
-from commission.daemon import startup
+from commission.daemon import main
 
 if TYPE_CHECKING:
     from commission.daemon.worker import Program
 
 
 def load() -> "Program":
-    from commission.cli import app, rehearsal
-    from commission.daemon.freshness import Freshness
+    from commission.cli import app, warmup
+    from commission.daemon.code_version import Freshness
     from commission.daemon.worker import Program
-    from commission.workspace import lookups, registry
+    from commission.workspace import plugins
+    from commission.workspace.git import lookups
 
     lookups.use_libgit2()
-    rehearsal.preload()
-    return Program(app.main, rehearsal.rehearse, Freshness(registry.installed().modules))
+    warmup.preload()
+    return Program(app.main, warmup.rehearse, Freshness(plugins.installed().modules))
 
 
 if __name__ == "__main__":
-    startup.run(home.current(), load, stay="--stay" in sys.argv)
+    main.run(home.current(), load, stay="--stay" in sys.argv)

@@ -3,14 +3,15 @@
 import os
 import sys
 
-from commission import home, link
+from commission import home
+from commission.host import daemon_socket
 
 
 def main() -> None:
     argv = sys.argv[1:]
     # Text from the config and env files has to reach commands intact, whatever the locale.
     if sys.getfilesystemencoding() != "utf-8":
-        from commission.lifeline import python
+        from commission.host.daemon_control import python
 
         os.execv(sys.executable, [*python("commission"), *argv])
     # A closed stream's number would go to the next file opened, and our output with it.
@@ -18,20 +19,22 @@ def main() -> None:
         os.set_inheritable(spare, True)
     os.close(spare)
 
-    outcome = link.forward(home.current(), argv) if link.allowed() else link.UNREACHABLE
-    if outcome == link.DIED:
+    outcome = (
+        daemon_socket.forward(home.current(), argv) if daemon_socket.allowed() else daemon_socket.UNREACHABLE
+    )
+    if outcome == daemon_socket.DIED:
         os.write(2, b"commission: the worker died during this command, which may have taken effect\n")
         os._exit(1)
     if outcome >= 0:
         # Nothing was written here, so skip the interpreter's shutdown.
         os._exit(outcome)
 
-    from commission import caller
     from commission.cli import app
+    from commission.host import client_process
 
-    caller.interrupt_on(link.SIGNALS)
-    if outcome == link.OUTDATED:
-        from commission import lifeline
+    client_process.interrupt_on(daemon_socket.SIGNALS)
+    if outcome == daemon_socket.OUTDATED:
+        from commission.host import daemon_control
 
-        lifeline.replace_outdated(home.current())
+        daemon_control.replace_outdated(home.current())
     os._exit(app.main(argv))

@@ -4,49 +4,13 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from commission.core import (
-    add,
-    claim,
-    claim_next,
-    heartbeat,
-    list_tasks,
-    next_task,
-    page,
-    ready,
-    release,
-    show,
-    transition,
-)
-from commission.core.approvals import Verdict, approve, reject
-from commission.core.attachments import Comment, Evidence, Url
-from commission.core.attention import Item, inbox
-from commission.core.backups import Restored, backup, restore
-from commission.core.beads.exporting import export_beads
-from commission.core.beads.importing import Imported, import_beads
-from commission.core.boards import Board, Standup, board, standup
-from commission.core.briefings import Bundle, prime
-from commission.core.completion import Unmet
-from commission.core.delivery import report_delivery
-from commission.core.details import Detail, detail
-from commission.core.drift import Divergence, divergences
-from commission.core.edits import add_link, attach, check, edit, note, remove_link
-from commission.core.explanations import Why, why
-from commission.core.fields import Field, define_field, list_fields, retire_field
-from commission.core.gates import Gate, list_gates, remove_gate, set_gate
-from commission.core.holds import hold, resume
-from commission.core.lists import Page
-from commission.core.log import Changes, Event, changes, log
-from commission.core.markdown import export
-from commission.core.model import Change, Claim, Criterion, Delivery, Hold, Link, Task
-from commission.core.overlaps import batches
-from commission.core.plans import Applied, Plan, PlannedTask, apply
-from commission.core.policy import Policy, policy, set_policy
-from commission.core.questions import Question, answer, ask
-from commission.core.receipts import Retry, once
-from commission.core.reports import Epic, Finding, Stats, Tally, epics, lint, stats
-from commission.core.search import search
-from commission.core.shapes import Closing, Edit, Fields, Move, OtherEdit, Where, Work
-from commission.core.vocabulary import (
+from commission.core.editing.create import add
+from commission.core.editing.edits import add_link, attach, check, edit, note, remove_link
+from commission.core.editing.plans import Applied, Plan, PlannedTask, apply
+from commission.core.graph.attachments import Comment, Evidence, Url
+from commission.core.history.idempotency import Retry, once
+from commission.core.history.log import Changes, Event, changes, log
+from commission.core.model.enums import (
     EventType,
     FieldType,
     LinkType,
@@ -57,9 +21,36 @@ from commission.core.vocabulary import (
     TaskType,
     UrlKind,
 )
+from commission.core.model.inputs import Closing, Edit, Fields, Move, OtherEdit, Where, Work
+from commission.core.model.records import Change, Claim, Criterion, Delivery, Hold, Link, Task
+from commission.core.query.lists import Page, list_tasks, next_task, page, ready
+from commission.core.query.overlaps import batches
+from commission.core.query.reads import show
+from commission.core.query.search import search
+from commission.core.settings.custom_fields import Field, define_field, list_fields, retire_field
+from commission.core.settings.gates import Gate, list_gates, remove_gate, set_gate
+from commission.core.settings.policy import Policy, policy, set_policy
+from commission.core.transfer.backups import Restored, backup, restore
+from commission.core.transfer.beads.exporter import export_beads
+from commission.core.transfer.beads.importer import Imported, import_beads
+from commission.core.views.agent_context import Bundle, prime
+from commission.core.views.board_markdown import export
+from commission.core.views.boards import Board, Standup, board, standup
+from commission.core.views.details import Detail, detail
+from commission.core.views.divergences import Divergence, divergences
+from commission.core.views.explanations import Why, why
+from commission.core.views.inbox import Item, inbox
+from commission.core.views.reports import Epic, Finding, Stats, Tally, epics, lint, stats
+from commission.core.workflow.approvals import Verdict, approve, reject
+from commission.core.workflow.claims import claim, claim_next, heartbeat, release
+from commission.core.workflow.completion import Unmet
+from commission.core.workflow.delivery import report_delivery
+from commission.core.workflow.holds import hold, resume
+from commission.core.workflow.questions import Question, answer, ask
+from commission.core.workflow.transitions import transition
 from commission.home import Home
-from commission.orchestrator.bundles import bundle
-from commission.orchestrator.session import Session
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.inspect.bundles import bundle
 from commission.refusal import Code, Refusal
 
 __all__ = [

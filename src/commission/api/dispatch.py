@@ -6,7 +6,7 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import TypeVar
 
-from commission.orchestrator.hosting import Host, Ticket, Visit
+from commission.api.tenancy import Host, Ticket, Visit
 
 _Result = TypeVar("_Result")
 

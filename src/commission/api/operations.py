@@ -8,11 +8,12 @@ from typing import Annotated, Any, NotRequired, Required, cast, get_args, get_ty
 from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from commission import documents
-from commission.core import Change, Task, receipts
-from commission.core.receipts import Retry
-from commission.orchestrator.session import Session
+from commission.core.history import idempotency
+from commission.core.history.idempotency import Retry
+from commission.core.model.records import Change, Task
+from commission.orchestrator.context.session import Session
 from commission.refusal import Code, Refusal, command
+from commission.text import json_input
 
 LARGEST_PAGE = 1000
 
@@ -75,7 +76,7 @@ class Operation:
         try:
             arguments = self._reader.validate_python(given)
         except ValidationError as error:
-            first, *more = documents.problems(error)
+            first, *more = json_input.problems(error)
             known = (
                 [f"the arguments are: {', '.join(self.arguments) or 'none'}"]
                 if "unknown key" in first
@@ -87,7 +88,7 @@ class Operation:
         if "limit" in self.arguments:
             arguments.setdefault("limit", self._page)
         result = (
-            receipts.once(session, retry, self.call, **arguments)
+            idempotency.once(session, retry, self.call, **arguments)
             if retry
             else self.call(session, **arguments)
         )

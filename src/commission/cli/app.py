@@ -12,17 +12,19 @@ from typing import Annotated, Any
 
 import typer
 
-from commission import caller
-from commission.cli import options, terminal, usage
-from commission.cli.progress import Progress
-from commission.orchestrator.session import Session
+from commission.cli import usage
+from commission.cli.options import common
+from commission.cli.output import terminal
+from commission.cli.output.progress import Progress
+from commission.host import client_process
+from commission.orchestrator.context.session import Session
 from commission.refusal import Code, Refusal, command, disk_full, is_disk_full
 
 DONE, FAULT, REFUSED = 0, 1, 2
 
 _CLEAR_UP_THEMSELVES = ("workspace", "ws", "doctor", "daemon", "init", "trust", "fleet-step", "shell", "mcp")
 # The modules of the commands on the task graph, the most used first.
-_GRAPH = ("tasks", "moves", "edits", "people", "overviews")
+_GRAPH = ("tasks", "status", "edits", "inbox", "reports")
 
 _whole: Any = None
 
@@ -35,12 +37,12 @@ def main(argv: list[str], session: Session | None = None) -> int:
     as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
     try:
         with closing(session or Session(reporter=Progress())) as serving:
-            options.SESSION.set(serving)
-            options.COMMAND.set(agent)
+            common.SESSION.set(serving)
+            common.COMMAND.set(agent)
             return _dispatch(words, as_json)
     except (Exception, KeyboardInterrupt) as error:  # noqa: BLE001 (the last resort)
-        if caller.interrupted_by() or isinstance(error, KeyboardInterrupt):
-            return 128 + (caller.interrupted_by() or signal.SIGINT)
+        if client_process.interrupted_by() or isinstance(error, KeyboardInterrupt):
+            return 128 + (client_process.interrupted_by() or signal.SIGINT)
         if isinstance(error, Refusal):
             return _refuse(error, as_json)
         if is_disk_full(error):
@@ -65,18 +67,18 @@ def whole() -> Any:
     """The whole tree of commands. Once it is built, every call uses it."""
     global _whole
     if _whole is None:
-        from commission.cli import daemon, data, fleet, project, serving, settings, workspaces
+        from commission.cli.commands import backup, daemon, fleet, policy, serve, setup, workspace
 
         root = _root(completion=True)
-        root.add_typer(workspaces.app, name="workspace", rich_help_panel=options.START)
-        root.add_typer(workspaces.app, name="ws", hidden=True)
+        root.add_typer(workspace.app, name="workspace", rich_help_panel=common.START)
+        root.add_typer(workspace.app, name="ws", hidden=True)
         root.add_typer(fleet.app)
         for module in _GRAPH:
             root.add_typer(_commands_in(module))
-        root.add_typer(settings.app)
-        root.add_typer(serving.app)
-        root.add_typer(data.app)
-        root.add_typer(project.app)
+        root.add_typer(policy.app)
+        root.add_typer(serve.app)
+        root.add_typer(backup.app)
+        root.add_typer(setup.app)
         root.add_typer(daemon.app, name="daemon", rich_help_panel="Set-up")
         _whole = usage.built(root)
     return _whole
@@ -93,7 +95,7 @@ def _refuse(refusal: Refusal, as_json: bool) -> int:
 def _dispatch(words: list[str], as_json: bool) -> int:
     # These two find the user's shell among the process's parents.
     if words[:1] in (["--install-completion"], ["--show-completion"]):
-        caller.require_own_process()
+        client_process.require_own_process()
     tree = _whole or _only(words[0] if words else "") or whole()
     try:
         if "_COMMISSION_COMPLETE" in os.environ:
@@ -138,7 +140,7 @@ def _only(name: str) -> Any:
 
 
 def _commands_in(module: str) -> typer.Typer:
-    commands: typer.Typer = import_module(f"commission.cli.{module}").app
+    commands: typer.Typer = import_module(f"commission.cli.commands.{module}").app
     return commands
 
 
@@ -171,4 +173,4 @@ def _commission(
     Start with: commission workspace up --new "Fix the login bug"
     """
     if ctx.invoked_subcommand not in _CLEAR_UP_THEMSELVES:
-        options.session().clear_up_if_need_be()
+        common.session().clear_up_if_need_be()

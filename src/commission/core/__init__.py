@@ -4,7 +4,23 @@ These are the parts that nearly every command needs. The rest is imported by its
 that runs without the daemon loads only what it uses; `commission.library` has it all in one place.
 """
 
-from commission.core.claims import (
+from commission.core.editing.create import add, add_scratch
+from commission.core.graph.links import finished_blockers
+from commission.core.model.enums import Status, TaskType
+from commission.core.model.records import Actor, Change, Claim, Context, Project, Standing, Task
+from commission.core.query.lists import list_tasks, next_task, page, ready
+from commission.core.query.permissions import require_human
+from commission.core.query.projects import (
+    all_projects,
+    find_project,
+    get_project,
+    move_project,
+    register_project,
+    set_prefix,
+)
+from commission.core.query.reads import show
+from commission.core.workflow.authorization import authorize, held, is_holder
+from commission.core.workflow.claims import (
     DEFAULT_LEASE,
     claim,
     claim_next,
@@ -14,23 +30,7 @@ from commission.core.claims import (
     renew,
     standings,
 )
-from commission.core.holders import authorize, held, is_holder
-from commission.core.links import finished_blockers
-from commission.core.lists import list_tasks, next_task, page, ready
-from commission.core.model import Actor, Change, Claim, Context, Project, Standing, Task
-from commission.core.projects import (
-    all_projects,
-    find_project,
-    get_project,
-    move_project,
-    register_project,
-    set_prefix,
-)
-from commission.core.reads import show
-from commission.core.rules import require_human
-from commission.core.tasks import add, add_scratch
-from commission.core.transitions import transition
-from commission.core.vocabulary import Status, TaskType
+from commission.core.workflow.transitions import transition
 
 __all__ = [
     "DEFAULT_LEASE", "Actor", "Change", "Claim", "Context", "Project", "Standing", "Status", "Task", "TaskType",

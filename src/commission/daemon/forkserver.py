@@ -9,10 +9,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
-from commission import lifeline
 from commission.daemon import worker
 from commission.daemon.worker import Program
 from commission.home import Home
+from commission.host import daemon_control
 
 _WAITING = 2
 # Forking while a short call runs would slow it down, so a replacement waits for its end, or this long.
@@ -23,7 +23,7 @@ _MOST_IDLE_DEATHS = 20
 
 def serve(home: Home, load: Callable[[], Program]) -> NoReturn:
     """Runs until the supervisor's lifeline breaks."""
-    supervisor = lifeline.hold(home)
+    supervisor = daemon_control.hold(home)
     if supervisor is None:
         os._exit(0)
     gc.disable()
@@ -32,7 +32,7 @@ def serve(home: Home, load: Callable[[], Program]) -> NoReturn:
     # Collecting would write to every object's page, and so copy it in each child.
     gc.freeze()
 
-    listener = socket.socket(fileno=lifeline.COMMANDS_FD)
+    listener = socket.socket(fileno=daemon_control.COMMANDS_FD)
     listener.setblocking(False)
     alive, alive_writer = os.pipe()
     taken, taken_writer = os.pipe()
@@ -78,4 +78,4 @@ def serve(home: Home, load: Callable[[], Program]) -> NoReturn:
                 os._exit(1)
             # The supervisor reads the time of the last call from here.
             with suppress(OSError):
-                os.utime(lifeline.pid_file(home))
+                os.utime(daemon_control.pid_file(home))

@@ -15,15 +15,16 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 
-from commission import lifeline, system
-from commission.daemon.chores import Chore
-from commission.daemon.watching import Watcher
+from commission.daemon.background_jobs import Chore
+from commission.daemon.file_watcher import Watcher
 from commission.home import Home
-from commission.orchestrator import agents, daemons, pool, teardown, upkeep
-from commission.orchestrator.session import Session
+from commission.host import daemon_control, system
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.lifecycle import cleanup, pool
+from commission.orchestrator.supervision import daemon, leases, teardown
 from commission.refusal import Refusal
-from commission.workspace import bases, statuses
-from commission.workspace.records import Phase
+from commission.workspace.git import bases, status_cache
+from commission.workspace.state.records import Phase
 
 IDLE_LIMIT = 30 * 60.0
 
@@ -40,8 +41,8 @@ class Supervisor:
         self._home = home
         self._fork_server = fork_server
         self._stay = stay
-        self._session = Session(home, upkeep.SELF)
-        self._notices = socket.socket(fileno=lifeline.NOTICES_FD)
+        self._session = Session(home, cleanup.SELF)
+        self._notices = socket.socket(fileno=daemon_control.NOTICES_FD)
         self._notices.setblocking(False)
         self._wakeups, self._waker = os.pipe()
         self._refills: dict[str, Chore] = {}
@@ -55,7 +56,8 @@ class Supervisor:
         self._heartbeat = threading.Event()
         self._busy_at = time.time()
         self._watcher = Watcher(
-            statuses.cache_folder(home, (os.getpid(), system.birthmark(os.getpid()) or "")), self._base_moved
+            status_cache.cache_folder(home, (os.getpid(), system.birthmark(os.getpid()) or "")),
+            self._base_moved,
         )
 
     def run(self) -> bool:
@@ -78,7 +80,7 @@ class Supervisor:
     def _tick(self) -> float:
         session = self._session
         records = session.state.all().values()
-        for workspace in agents.needing_care(session):
+        for workspace in leases.needing_care(session):
             if workspace.id not in self._settling:
                 self._settling[workspace.id] = self._helpers.submit(self._settle, workspace.id)
         self._settling = {name: work for name, work in self._settling.items() if not work.done()}
@@ -110,7 +112,7 @@ class Supervisor:
             if (chore := self._refills.get(spare.repository.git_dir)) and not chore.channel:
                 del self._refills[spare.repository.git_dir]
         left = [each for each in session.state.all().values() if teardown.abandoned(session, each)]
-        work = {each.id: each.repository.git_dir for each in (*expired, *left, *upkeep.finished(session))}
+        work = {each.id: each.repository.git_dir for each in (*expired, *left, *cleanup.finished(session))}
         # What could not be cleared away is tried less and less often, until something changes.
         if work.keys() - self._untidy:
             self._tidy_gap, self._next_tidy = _LOOK_EVERY, 0.0
@@ -123,12 +125,12 @@ class Supervisor:
 
     def _wait(self, seconds: float) -> None:
         running = {chore.channel.fileno(): chore for chore in self._chores() if chore.channel}
-        ready = select.select([lifeline.NOTICES_FD, self._wakeups, *running], [], [], seconds)[0]
+        ready = select.select([daemon_control.NOTICES_FD, self._wakeups, *running], [], [], seconds)[0]
         for channel in running.keys() & ready:
             running[channel].finish()
         if self._wakeups in ready:
             os.read(self._wakeups, 4096)
-        if lifeline.NOTICES_FD in ready:
+        if daemon_control.NOTICES_FD in ready:
             self._heartbeat.set()
             while notice := self._next_notice():
                 with _surviving():
@@ -146,14 +148,14 @@ class Supervisor:
     def _heed(self, notice: tuple[object, ...]) -> None:
         self._busy_at = time.time()
         match notice:
-            case (daemons.REFILL, str(git_dir), str(root), dict(environ), int(umask), bool(now)):
+            case (daemon.REFILL, str(git_dir), str(root), dict(environ), int(umask), bool(now)):
                 for chores, verb in ((self._refills, "refill"), (self._tidies, "tidy")):
                     chore = chores.setdefault(git_dir, Chore(["workspace", verb], root, {}))
                     chore.environ = environ | {b"COMMISSION_DB": os.fsencode(self._home.db)}
                     chore.umask = umask
                 if now:
                     self._refills[git_dir].request()
-            case (statuses.LISTED,):
+            case (status_cache.LISTED,):
                 self._watcher.listed()
 
     def _base_moved(self, git_dir: str) -> None:
@@ -164,20 +166,20 @@ class Supervisor:
             os.write(self._waker, b"!")
 
     def _renew_leases(self) -> None:
-        session = Session(self._home, upkeep.SELF)
+        session = Session(self._home, cleanup.SELF)
         while True:
             pause = _IDLE_TICK
             if os.path.exists(self._home.db):
                 with _surviving():
-                    agents.renew_leases(session)
-                    leases = [agent.lease for _, agent in agents.attended(session).values() if agent.lease]
-                    pause = max(0.02, min([pause, *(lease / 12 for lease in leases)]))
+                    leases.renew_leases(session)
+                    lengths = [agent.lease for _, agent in leases.attended(session).values() if agent.lease]
+                    pause = max(0.02, min([pause, *(lease / 12 for lease in lengths)]))
             self._heartbeat.wait(pause)
             self._heartbeat.clear()
 
     def _settle(self, workspace_id: str) -> None:
-        with _surviving(), closing(Session(self._home, upkeep.SELF)) as session:
-            agents.care_for(session, workspace_id)
+        with _surviving(), closing(Session(self._home, cleanup.SELF)) as session:
+            leases.care_for(session, workspace_id)
 
     def _chores(self) -> list[Chore]:
         return [*self._tidies.values(), *self._refills.values()]
@@ -185,13 +187,13 @@ class Supervisor:
     def _identity(self) -> object:
         """Changes when the store or our own folder is deleted or replaced."""
         try:
-            return [os.stat(path).st_ino for path in (self._home.db, lifeline.fifo(self._home))]
+            return [os.stat(path).st_ino for path in (self._home.db, daemon_control.fifo(self._home))]
         except OSError:
             return object()
 
     def _idle(self) -> bool:
         with suppress(OSError):
-            self._busy_at = max(self._busy_at, os.stat(lifeline.pid_file(self._home)).st_mtime)
+            self._busy_at = max(self._busy_at, os.stat(daemon_control.pid_file(self._home)).st_mtime)
         return time.time() - self._busy_at > IDLE_LIMIT
 
 

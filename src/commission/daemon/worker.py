@@ -14,9 +14,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from commission import caller, lifeline, link, system
-from commission.daemon.freshness import Freshness
+from commission.daemon.code_version import Freshness
 from commission.home import Home
+from commission.host import client_process, daemon_control, daemon_socket, system
 
 
 @dataclass(frozen=True)
@@ -73,14 +73,14 @@ def _serve(home: Home, program: Program, connection: socket.socket) -> int:
     same_code = program.freshness.same_code()
     request, streams = _receive(connection)
     # Only the first item keeps its meaning from one version to the next.
-    if request[0] != link.installation():
+    if request[0] != daemon_socket.installation():
         return _outdated(home, streams)
     _, client, argv, folder, environ, umask = request
     try:
         os.chdir(folder)
     except OSError:
         _close(streams)
-        return link.NEEDS_CALLER
+        return daemon_socket.NEEDS_CALLER
     if not same_code or not program.freshness.same_plugins(os.fsdecode(environ.get(b"PYTHONPATH", b""))):
         return _outdated(home, streams)
 
@@ -94,12 +94,12 @@ def _serve(home: Home, program: Program, connection: socket.socket) -> int:
     os.environb.update(environ)
     os.umask(umask)
     time.tzset()
-    caller.serve(system.peer_pid(connection.fileno()) or client)
+    client_process.serve(system.peer_pid(connection.fileno()) or client)
     _follow_client(connection)
     try:
         return program.main(argv)
-    except caller.NeedsCaller:
-        return link.NEEDS_CALLER
+    except client_process.NeedsCaller:
+        return daemon_socket.NEEDS_CALLER
     finally:
         signal.signal(signal.SIGIO, signal.SIG_IGN)
 
@@ -129,7 +129,7 @@ def _follow_client(connection: socket.socket) -> None:
         for number in numbers or [signal.SIGHUP]:
             signal.raise_signal(number)
 
-    caller.interrupt_on(link.SIGNALS)
+    client_process.interrupt_on(daemon_socket.SIGNALS)
     signal.signal(signal.SIGIO, heard)
     fcntl.fcntl(connection, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(connection, fcntl.F_SETFL, os.O_ASYNC)
@@ -138,8 +138,8 @@ def _follow_client(connection: socket.socket) -> None:
 
 def _outdated(home: Home, streams: list[int]) -> int:
     _close(streams)
-    os.close(os.open(lifeline.outdated_flag(home), os.O_CREAT | os.O_WRONLY, 0o600))
-    return link.OUTDATED
+    os.close(os.open(daemon_control.outdated_flag(home), os.O_CREAT | os.O_WRONLY, 0o600))
+    return daemon_socket.OUTDATED
 
 
 def _close(streams: list[int]) -> None:

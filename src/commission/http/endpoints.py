@@ -8,14 +8,14 @@ from urllib.parse import parse_qsl, unquote
 from starlette.requests import Request
 from starlette.responses import Response
 
-from commission import documents
 from commission.api.dispatch import Dispatcher
-from commission.core import limits
-from commission.core.receipts import Retry
+from commission.api.tenancy import Ticket, Visit
+from commission.core.history.idempotency import Retry
+from commission.core.model import validation
 from commission.http import replies
 from commission.http.routes import Route
-from commission.orchestrator.hosting import Ticket, Visit
 from commission.refusal import Refusal
+from commission.text import json_input
 
 
 def endpoint(route: Route, dispatcher: Dispatcher) -> Callable[[Request], Awaitable[Response]]:
@@ -63,7 +63,7 @@ def _query(raw: bytes, lists: set[str]) -> dict[str, Any]:
 
 def _body(raw: bytes) -> dict[str, Any]:
     try:
-        content = documents.load(raw) if raw.strip() else {}
+        content = json_input.load(raw) if raw.strip() else {}
     except ValueError as error:
         raise _invalid(f"the body is not JSON: {error}") from None
     if type(content) is not dict:
@@ -89,4 +89,4 @@ def _joined(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
 
 
 def _invalid(message: str) -> Refusal:
-    return limits.invalid(message, "serve", "--help")
+    return validation.invalid(message, "serve", "--help")

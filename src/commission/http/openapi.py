@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from commission.http import replies, stream
+from commission.http import replies, sse
 from commission.http.routes import ROUTES, Route
 from commission.refusal import Code
 
@@ -77,7 +77,7 @@ def document() -> dict[str, Any]:
         "operationId": "stream_log",
         "summary": "The log as server-sent events, with cursors as ids.",
     }
-    paths[stream.PATH] = {
+    paths[sse.PATH] = {
         "get": following | {"parameters": [_PROJECT, after, _RESUME], "responses": events | refusals}
     }
     return {

@@ -2,8 +2,8 @@
 
 from starlette.responses import Response
 
-from commission import jsontext
 from commission.refusal import Code, Refusal
+from commission.text import json_output
 
 # Any other refusal is a 422.
 STATUSES = {
@@ -19,7 +19,7 @@ STATUSES = {
 
 
 def as_json(value: object, status: int = 200) -> Response:
-    return Response(jsontext.compact(value), status, media_type="application/json")
+    return Response(json_output.compact(value), status, media_type="application/json")
 
 
 def status_of(refusal: Refusal) -> int:

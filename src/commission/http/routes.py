@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from commission import library as c
-from commission.api import calls
+from commission.api import adapters, paged_backups
 from commission.api.dispatch import Pace
 from commission.api.operations import Operation
-from commission.orchestrator import reviews, staging, views
-from commission.orchestrator.tokens import Scope
+from commission.api.tokens import Scope
+from commission.orchestrator.inspect import reviews, workspace_views
 
 QUICK, SLOW = Pace.QUICK, Pace.SLOW
 
@@ -29,14 +29,14 @@ class Route:
         self.operation = Operation(call, omit=omit)
         self.scope = Scope.ADMIN if admin else Scope.READ if self.method == "GET" else Scope.WRITE
         self.has_body = self.method not in ("GET", "DELETE")
-        self.takes_key = self.scope is Scope.WRITE or call is calls.create_project
+        self.takes_key = self.scope is Scope.WRITE or call is adapters.create_project
 
 
 # They are tried in this order, so the most used come first.
 ROUTES = (
     Route("GET /tasks/{id}", c.detail, QUICK),
     Route("GET /tasks", c.page, QUICK),
-    Route("GET /ready", calls.ready, QUICK, omit=["ready"]),
+    Route("GET /ready", adapters.ready, QUICK, omit=["ready"]),
     Route("GET /next", c.next_task, QUICK, omit=["skip", "ready", "mine"]),
     Route("POST /next", c.claim_next, omit=["ready", "mine"]),
     Route("POST /tasks", c.add, status=201),
@@ -60,11 +60,11 @@ ROUTES = (
     Route("GET /tasks/{id}/bundle", c.bundle, SLOW, omit=["last_step"]),
     Route("GET /tasks/{id}/review", reviews.review, SLOW),
     Route("GET /tasks/{id}/log", c.log, QUICK),
-    Route("POST /apply", calls.apply),
-    Route("GET /search", calls.search, SLOW),
+    Route("POST /apply", adapters.apply),
+    Route("GET /search", adapters.search, SLOW),
     Route("GET /log", c.log, QUICK, omit=["id"]),
     Route("GET /changes", c.changes, SLOW),
-    Route("GET /board", calls.board, SLOW),
+    Route("GET /board", adapters.board, SLOW),
     Route("GET /inbox", c.inbox, SLOW),
     Route("GET /standup", c.standup, SLOW),
     Route("GET /batches", c.batches, SLOW),
@@ -83,13 +83,13 @@ ROUTES = (
     Route("GET /fields", c.list_fields, QUICK),
     Route("POST /fields", c.define_field, status=201),
     Route("DELETE /fields/{key}", c.retire_field),
-    Route("GET /workspaces", views.listing, SLOW),
-    Route("GET /conflicts", views.conflicts, SLOW, omit=["of"]),
-    Route("GET /projects", calls.projects, QUICK),
-    Route("POST /projects", calls.create_project, status=201, admin=True),
-    Route("POST /backups", staging.start_backup, SLOW, status=201, admin=True),
-    Route("GET /backups/{backup}/pages/{number}", staging.backup_page, SLOW, admin=True),
-    Route("POST /loads", staging.start_load, SLOW, status=201, admin=True),
-    Route("PUT /loads/{load}/pages/{number}", staging.load_page, SLOW, admin=True),
-    Route("POST /loads/{load}/commit", staging.commit_load, admin=True),
+    Route("GET /workspaces", workspace_views.listing, SLOW),
+    Route("GET /conflicts", workspace_views.conflicts, SLOW, omit=["of"]),
+    Route("GET /projects", adapters.projects, QUICK),
+    Route("POST /projects", adapters.create_project, status=201, admin=True),
+    Route("POST /backups", paged_backups.start_backup, SLOW, status=201, admin=True),
+    Route("GET /backups/{backup}/pages/{number}", paged_backups.backup_page, SLOW, admin=True),
+    Route("POST /loads", paged_backups.start_load, SLOW, status=201, admin=True),
+    Route("PUT /loads/{load}/pages/{number}", paged_backups.load_page, SLOW, admin=True),
+    Route("POST /loads/{load}/commit", paged_backups.commit_load, admin=True),
 )

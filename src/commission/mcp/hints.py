@@ -3,7 +3,7 @@
 import shlex
 from typing import Any
 
-from commission import jsontext
+from commission.text import json_output
 
 _OF_A_TASK = ("show", "why", "bundle", "claim", "release", "workspace up", "workspace down")
 _MOVES = {"done": "done", "review": "review", "reopen": "open"}
@@ -19,7 +19,7 @@ _FOR_PEOPLE = ("approve", "reject", "answer", "resume", "hold")
 
 def as_tool_call(hint: str) -> str:
     tool, arguments = _call(shlex.split(hint)[1:] if hint.startswith("commission ") else [])
-    return f"commission_{tool} {jsontext.compact(arguments)}"
+    return f"commission_{tool} {json_output.compact(arguments)}"
 
 
 def _call(words: list[str]) -> tuple[str, dict[str, Any]]:

@@ -4,19 +4,19 @@ from collections.abc import Awaitable, Callable, Iterable
 from importlib.metadata import version
 from typing import Any
 
-from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 
-from commission import jsontext
-from commission.core import limits
-from commission.core.explanations import Why
-from commission.core.receipts import Retry
+from commission.core.history.idempotency import Retry
+from commission.core.model import validation
+from commission.core.views.explanations import Why
 from commission.mcp import hints, schemas
 from commission.mcp.tools import Effect, Tool
-from commission.orchestrator.session import Session
+from commission.orchestrator.context.session import Session
 from commission.refusal import Refusal
+from commission.text import json_output
+from mcp import types
 
 Context = ServerRequestContext[Any, Any]
 Performer = Callable[[Context, Tool, dict[str, Any]], Awaitable[Any]]
@@ -55,7 +55,7 @@ def run(session: Session, tool: Tool, arguments: dict[str, Any]) -> Any:
         return tool.operation.run(session, arguments)
     key = arguments.get(schemas.KEY)
     if not isinstance(key, str | None):
-        raise limits.invalid(f"{schemas.KEY} is not a text")
+        raise validation.invalid(f"{schemas.KEY} is not a text")
     rest = {name: value for name, value in arguments.items() if name != schemas.KEY}
     return tool.operation.run(
         session, rest, Retry(key) if tool.effect_of(arguments) is Effect.WRITES else None
@@ -83,5 +83,5 @@ def _with_tool_hints(result: object) -> object:
 
 
 def _reply(value: object, *, refused: bool = False) -> types.CallToolResult:
-    text = value if isinstance(value, str) else jsontext.compact(value)
+    text = value if isinstance(value, str) else json_output.compact(value)
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=refused)

@@ -6,29 +6,30 @@ from typing import Any
 
 from mcp.server.stdio import stdio_server
 
-from commission.core import Task
+from commission.core.model.records import Task
 from commission.mcp import server
 from commission.mcp.tools import TOOLS, Effect, Tool
-from commission.orchestrator import agents, attendance
-from commission.orchestrator.session import Session
+from commission.orchestrator.agents import mcp_leases
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.supervision import leases
 from commission.refusal import Refusal
 
 _LOOK_EVERY = 0.25
 
 
 def serve(session: Session, agent: str | None) -> None:
-    session.act_as(attendance.client(session, agent))
+    session.act_as(mcp_leases.client(session, agent))
     asyncio.run(_serve(session))
 
 
 async def _serve(session: Session) -> None:
-    held = attendance.Attendance(session)
+    held = mcp_leases.Attendance(session)
 
     async def perform(_context: server.Context, tool: Tool, arguments: dict[str, Any]) -> Any:
         session.forget_configs()
         claims = "lease" in tool.operation.arguments and tool.effect_of(arguments) is not Effect.READS
         if claims and arguments.get("lease") is None:
-            arguments = arguments | {"lease": agents.LEASE}
+            arguments = arguments | {"lease": leases.LEASE}
         if tool.effect is Effect.RUNS:
             result = await asyncio.to_thread(server.run, session, tool, arguments)
         else:

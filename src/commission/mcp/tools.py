@@ -5,13 +5,15 @@ from enum import Enum, auto
 from typing import Any, Unpack
 
 from commission import library as c
-from commission.api import calls
+from commission.api import adapters
 from commission.api.operations import Operation
-from commission.core import Context, Task, briefings
-from commission.core.lists import Page
-from commission.core.shapes import Where
-from commission.orchestrator import errands, views
-from commission.orchestrator.session import Session
+from commission.core.model.inputs import Where
+from commission.core.model.records import Context, Task
+from commission.core.query.lists import Page
+from commission.core.views import agent_context
+from commission.orchestrator.agents import mcp_workspaces
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.inspect import workspace_views
 
 PAGE = 20
 PRIMER = """\
@@ -66,7 +68,7 @@ class Tool:
 
 
 def _prime(ctx: Context) -> str:
-    return briefings.prime(ctx, PRIMER)
+    return agent_context.prime(ctx, PRIMER)
 
 
 def _next(ctx: Context, *, claim: bool = False, lease: float | None = None, **where: Unpack[Where]) -> Task:
@@ -75,16 +77,26 @@ def _next(ctx: Context, *, claim: bool = False, lease: float | None = None, **wh
 
 def _show(ctx: Context, task: str, *, cursor: str | None = None) -> dict[str, Any]:
     found = c.detail(ctx, task)
-    latest, earlier = calls.part(found.comments[::-1], PAGE, cursor)
+    latest, earlier = adapters.part(found.comments[::-1], PAGE, cursor)
     return {**vars(found), "comments": latest[::-1], "next": earlier}
 
 
 def _workspaces(session: Session, *, cursor: str | None = None) -> dict[str, Any]:
-    return dict(zip(("workspaces", "next"), calls.part(views.listing(session), PAGE, cursor), strict=True))
+    return dict(
+        zip(
+            ("workspaces", "next"), adapters.part(workspace_views.listing(session), PAGE, cursor), strict=True
+        )
+    )
 
 
 def _conflicts(session: Session, *, cursor: str | None = None) -> dict[str, Any]:
-    return dict(zip(("conflicts", "next"), calls.part(views.conflicts(session), PAGE, cursor), strict=True))
+    return dict(
+        zip(
+            ("conflicts", "next"),
+            adapters.part(workspace_views.conflicts(session), PAGE, cursor),
+            strict=True,
+        )
+    )
 
 
 def _in_brief(page: Page) -> dict[str, Any]:
@@ -129,7 +141,7 @@ TOOLS = (
         only=["ready", "status", "holder", "limit", "cursor", *_FILTERS],
         render=_in_brief,
     ),
-    Tool("search", READS, calls.search, "Find tasks by words.", render=_in_brief),
+    Tool("search", READS, adapters.search, "Find tasks by words.", render=_in_brief),
     Tool(
         "add",
         WRITES,
@@ -140,7 +152,7 @@ TOOLS = (
     Tool(
         "apply",
         WRITES,
-        calls.apply,
+        adapters.apply,
         "All or nothing. tasks: as in add, each with a ref that others may name as parent or after. edits: as in edit.",
     ),
     Tool(
@@ -164,13 +176,13 @@ TOOLS = (
     Tool(
         "workspace_up",
         RUNS,
-        errands.up,
+        mcp_workspaces.up,
         "Claim a task (id, new title, or else the next) and get its worktree.",
     ),
     Tool(
         "workspace_down",
         RUNS,
-        errands.down,
+        mcp_workspaces.down,
         "Remove a worktree. Commits stay; force sets unsaved work aside.",
     ),
     Tool("workspace_list", READS, _workspaces, "The worktrees."),

@@ -12,14 +12,16 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from commission import library as c
-from commission.api import calls
+from commission.api import adapters
 from commission.api.dispatch import Dispatcher, Pace
 from commission.api.operations import Operation
-from commission.core import log, neighbours, reads
-from commission.orchestrator import logs, reviews, views
-from commission.orchestrator.hosting import Ticket, Visit
-from commission.orchestrator.tokens import Scope
-from commission.web import layout, rendering
+from commission.api.tenancy import Ticket, Visit
+from commission.api.tokens import Scope
+from commission.core.history import log
+from commission.core.query import reads
+from commission.core.views import subgraph
+from commission.orchestrator.inspect import logs, reviews, workspace_views
+from commission.web import graph_layout, templating
 
 _Page = Callable[[Visit, dict[str, str]], dict[str, Any]]
 
@@ -40,7 +42,7 @@ def _board(visit: Visit, _asked: dict[str, str]) -> dict[str, Any]:
 def _list(visit: Visit, asked: dict[str, str]) -> dict[str, Any]:
     words, cursor = asked.get("q", "").strip(), asked.get("cursor")
     if words:
-        return {"words": words, "page": calls.search(visit, words, limit=_MOST_ROWS, cursor=cursor)}
+        return {"words": words, "page": adapters.search(visit, words, limit=_MOST_ROWS, cursor=cursor)}
     return {"words": "", "page": c.page(visit, limit=_MOST_ROWS, cursor=cursor, finished=True)}
 
 
@@ -73,17 +75,17 @@ def _task(visit: Visit, asked: dict[str, str]) -> dict[str, Any]:
 
 
 def _graph(visit: Visit, asked: dict[str, str]) -> dict[str, Any]:
-    found = neighbours.neighbourhood(visit, asked.get("task"), limit=_MOST_BOXES)
+    found = subgraph.neighbourhood(visit, asked.get("task"), limit=_MOST_BOXES)
     return {
-        "picture": layout.arrange(found.tasks),
+        "picture": graph_layout.arrange(found.tasks),
         "more": found.more,
         "around": asked.get("task"),
-        "box": layout,
+        "box": graph_layout,
     }
 
 
 def _workspaces(visit: Visit, asked: dict[str, str]) -> dict[str, Any]:
-    listed = views.listing(visit)
+    listed = workspace_views.listing(visit)
     chosen = asked.get("task") or next((each.task for each in listed), None)
     return {
         "workspaces": listed,
@@ -112,7 +114,7 @@ def routes(dispatcher: Dispatcher) -> list[BaseRoute]:
                 frame = _frame(visit, name)
                 values = frame | gather(visit, asked)
                 values["waiting"] = len(values["items"] if "items" in values else c.inbox(visit))
-                return rendering.page(f"{name}.html", **values)
+                return templating.page(f"{name}.html", **values)
 
             response = await dispatcher.run(await ticket_of(request, Scope.READ), Pace.SLOW, work)
             if "project" in asked:

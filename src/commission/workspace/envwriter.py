@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from commission.refusal import Code, Refusal, command
-from commission.workspace import envfiles, environment, excludes, files
+from commission.workspace import excludes
+from commission.workspace.config import envfiles, environment
 from commission.workspace.job import Job
+from commission.workspace.state import files
 
 
 def write(job: Job, path: str, values: Mapping[str, str]) -> bool:

@@ -11,10 +11,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from commission.refusal import Code, Refusal
-from commission.workspace import files
-from commission.workspace.git import Git
+from commission.workspace.git.command import Git
 from commission.workspace.job import Job
-from commission.workspace.records import Repository, Workspace
+from commission.workspace.state import files
+from commission.workspace.state.records import Repository, Workspace
 
 INCLUDED = "commission/config"
 

@@ -10,18 +10,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from commission import durations, system
 from commission.home import Home
+from commission.host import system
 from commission.refusal import Code, Refusal, command
-from commission.workspace import environment, files, ports, runner
-from commission.workspace.config import WorkspaceConfig
-from commission.workspace.environment import Stage
-from commission.workspace.git import Git
-from commission.workspace.logfile import Log
-from commission.workspace.masking import MaskedStream, Masker
-from commission.workspace.records import OWNER_VARIABLE, Process, Workspace
-from commission.workspace.reporter import Reporter
-from commission.workspace.state import State
+from commission.text import durations
+from commission.workspace import runner
+from commission.workspace.config import environment
+from commission.workspace.config.environment import Stage
+from commission.workspace.config.schema import WorkspaceConfig
+from commission.workspace.git.command import Git
+from commission.workspace.output.logfile import Log
+from commission.workspace.output.masking import MaskedStream, Masker
+from commission.workspace.output.reporter import Reporter
+from commission.workspace.state import files, ports
+from commission.workspace.state.records import OWNER_VARIABLE, Process, Workspace
+from commission.workspace.state.state_file import State
 
 _LAST_LINES = 20
 _LAST_BYTES = 4096

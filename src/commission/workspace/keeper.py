@@ -12,11 +12,11 @@ import os
 import select
 import time
 
-from commission import lifeline, link, system
 from commission.home import Home, current
-from commission.workspace.logfile import Log
-from commission.workspace.masking import MaskedStream, Masker
-from commission.workspace.relay import Relay
+from commission.host import daemon_control, daemon_socket, system
+from commission.workspace.output.logfile import Log
+from commission.workspace.output.masking import MaskedStream, Masker
+from commission.workspace.output.pipe import Relay
 
 # The program's path, its arguments, folder and environment.
 Command = tuple[str, list[str], str, dict[str, str]]
@@ -42,7 +42,7 @@ class Keeper:
         os.set_blocking(writer, False)
         _signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         _signal.signal(_signal.SIGCHLD, lambda *_: None)
-        for number in link.SIGNALS:
+        for number in daemon_socket.SIGNALS:
             _signal.signal(number, self._stop_soon)
 
     def watch(self, pid: int, birthmark: str) -> None:
@@ -78,7 +78,7 @@ class Keeper:
         if not self._revives or self.told_to_stop or not os.path.exists(self.home.db):
             return
         try:
-            lifeline.start(self.home)
+            daemon_control.start(self.home)
         except OSError as error:
             os.write(2, f"keeper: cannot start the daemon: {error}\n".encode())
 
@@ -134,7 +134,7 @@ class Keeper:
         if self._revives and self._line is None:
             if time.monotonic() >= self._next_revival:
                 self.revive_daemon()
-                self._line = lifeline.hold(self.home)
+                self._line = daemon_control.hold(self.home)
                 self._next_revival = time.monotonic() + _REVIVAL_GAP
             if self._line is None:
                 seconds = min(seconds or _REVIVAL_GAP, self._next_revival - time.monotonic())
@@ -202,7 +202,7 @@ def main() -> None:
         log, masker = Log(orders["log"]), Masker(orders["secrets"])
         keeper.keep(orders["run"], orders["command"], log, masker, service=orders["service"])
     keeper.revive_daemon()
-    link.notify(keeper.home)
+    daemon_socket.notify(keeper.home)
 
 
 if __name__ == "__main__":

@@ -12,9 +12,9 @@ from functools import cached_property
 
 import psutil
 
-from commission import caller, lifeline, system
-from commission.workspace import ports
-from commission.workspace.records import OWNER_VARIABLE, Process, ServiceRun, Workspace
+from commission.host import client_process, daemon_control, system
+from commission.workspace.state import ports
+from commission.workspace.state.records import OWNER_VARIABLE, Process, ServiceRun, Workspace
 
 KEEPER_MODULE = "commission.workspace.keeper"
 
@@ -161,11 +161,11 @@ def wait(processes: Iterable[Process | None], seconds: float) -> bool:
 
 def ancestry() -> set[int]:
     """This process, its caller, and all above them. Not whoever happened to start the daemon."""
-    pids = {os.getpid(), caller.pid()}
+    pids = {os.getpid(), client_process.pid()}
     for pid in list(pids):
         with suppress(psutil.Error):
             process: psutil.Process | None = psutil.Process(pid)
-            while process and _module(process.pid) != lifeline.MODULE:
+            while process and _module(process.pid) != daemon_control.MODULE:
                 pids.add(process.pid)
                 process = process.parent()
     return pids
@@ -216,7 +216,7 @@ def is_named(pid: int, name: str) -> bool:
 
 
 def is_commission(pid: int) -> bool:
-    return _module(pid) in (lifeline.MODULE, KEEPER_MODULE)
+    return _module(pid) in (daemon_control.MODULE, KEEPER_MODULE)
 
 
 def _module(pid: int) -> str:

@@ -11,12 +11,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import IO
 
-from commission import system
+from commission.host import system
 from commission.refusal import Code, Refusal
 from commission.workspace import processes
-from commission.workspace.masking import Sink
-from commission.workspace.records import Process
-from commission.workspace.relay import Relay
+from commission.workspace.output.masking import Sink
+from commission.workspace.output.pipe import Relay
+from commission.workspace.state.records import Process
 
 TIMEOUT = 600.0
 

@@ -5,17 +5,20 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from commission import core, durations
-from commission.core import Status, attempts, questions
-from commission.core.attempts import Engagement, Outcome
-from commission.orchestrator import agents
-from commission.orchestrator.fleet import picking, runs, steps
-from commission.orchestrator.fleet.orders import Orders, Result, Step, Verb
-from commission.orchestrator.fleet.outages import QUICK, Streak
+from commission import core
+from commission.core.history import attempts
+from commission.core.history.attempts import Engagement, Outcome
+from commission.core.model.enums import Status
+from commission.core.workflow import questions
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.fleet import runs, selection, steps
+from commission.orchestrator.fleet.circuit_breaker import QUICK, Streak
+from commission.orchestrator.fleet.options import Orders, Result, Step, Verb
 from commission.orchestrator.fleet.runs import Command, Phase, Run
 from commission.orchestrator.fleet.syncing import Syncing
-from commission.orchestrator.session import Session
+from commission.orchestrator.supervision import leases
 from commission.refusal import command
+from commission.text import durations
 
 _TICK = 0.02
 # A hold or a lease can end with no write, so the frontier is looked at this often even if nothing has changed.
@@ -104,10 +107,10 @@ class Fleet:
 
     def _renew(self) -> None:
         if time.time() >= self._next_renewal:
-            self._next_renewal = time.time() + agents.LEASE / 6
+            self._next_renewal = time.time() + leases.LEASE / 6
             with self.session.store.write():
                 for each in self._ours(list(self.runs)):
-                    core.renew(self.session, each.task, each.claim, agents.LEASE)
+                    core.renew(self.session, each.task, each.claim, leases.LEASE)
 
     def _ours(self, tasks: list[str]) -> list[Engagement]:
         found = attempts.engagements(self.session, tasks).values()
@@ -196,7 +199,7 @@ class Fleet:
                 if self.orders.wait and result.outcome is not Outcome.REVIEW:
                     self.summary.paused = self.summary.hint = None
                 self._tell(run.task, result.outcome, result.reason)
-            case Outcome.FAILED if self.interrupts < 2 and not (run.adopted and agents.GONE in result.reason):
+            case Outcome.FAILED if self.interrupts < 2 and not (run.adopted and leases.GONE in result.reason):
                 self._fail(run, result)
             case Outcome.FAILED:
                 run.adopted = False
@@ -313,30 +316,30 @@ class Fleet:
 
     def _look(self) -> None:
         session, orders = self.session, self.orders
-        for found in picking.orphans(session, orders):
+        for found in selection.orphans(session, orders):
             self._resume(found)
         self._avoided = {task: end for task, end in self._avoided.items() if end > time.monotonic()}
         paused = self.summary.paused and time.monotonic() < self._resume_at
         for task in (
-            picking.shippable(session, orders, {*self.runs, *self._avoided})
+            selection.shippable(session, orders, {*self.runs, *self._avoided})
             if orders.ship and not paused
             else ()
         ):
             self.runs[task.id] = Run(task.id, task.title)
             self._begin(self.runs[task.id], "ship")
         for each in (
-            picking.candidates(session, orders, {*self.runs, *self._avoided}) if self._has_room() else ()
+            selection.candidates(session, orders, {*self.runs, *self._avoided}) if self._has_room() else ()
         ):
             task = each.task
             if each.is_parent:
-                why_not = picking.close_parent(session, task)
+                why_not = selection.close_parent(session, task)
                 if core.show(session, task.id).status is not Status.OPEN:
                     self._tell(task.id, "review" if why_not else "finished", why_not or task.title)
                     self._next_look = 0.0
             elif each.lacks:
                 self.summary.left[task.id] = each.lacks
                 self._avoided[task.id] = time.monotonic() + _AVOID_FOR
-            elif (task.id in self._taken or not self._satisfied()) and picking.take(session, task):
+            elif (task.id in self._taken or not self._satisfied()) and selection.take(session, task):
                 self._taken.add(task.id)
                 self.runs[task.id] = run = Run(task.id, task.title)
                 self._rest(run, 0.0)

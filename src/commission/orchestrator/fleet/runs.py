@@ -11,11 +11,12 @@ from enum import StrEnum
 from typing import Any
 
 from commission import core
-from commission.orchestrator.fleet.orders import Step
-from commission.orchestrator.session import Session
-from commission.workspace import logfile, statuses
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.fleet.options import Step
+from commission.workspace.git import status_cache
 from commission.workspace.job import log_path
-from commission.workspace.records import Workspace
+from commission.workspace.output import logfile
+from commission.workspace.state.records import Workspace
 
 
 class Phase(StrEnum):
@@ -98,7 +99,7 @@ def last_line(session: Session, task: str) -> str:
 
 def last_activity(session: Session, workspace: Workspace) -> float:
     """Some agents print nothing until they end, so files, commits and notes count too."""
-    status, claim = statuses.fresh(workspace), core.show(session, workspace.task).claim
+    status, claim = status_cache.fresh(workspace), core.show(session, workspace.task).claim
     paths = [
         log_path(session.home, workspace.task),
         f"{workspace.admin}/index",

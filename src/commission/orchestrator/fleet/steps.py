@@ -4,31 +4,33 @@ import hashlib
 import re
 from collections.abc import Callable
 
-from commission import core, system
-from commission.core import Status, Task, attempts, obstacles, reads, transitions
-from commission.core.attempts import Outcome
-from commission.core.readiness import Obstacle
-from commission.orchestrator import agents, branchwork, finding, land, run, submit, sync, upkeep
-from commission.orchestrator.fleet.orders import Result, Step
-from commission.orchestrator.request import Handle, Request
-from commission.orchestrator.session import Session
+from commission import core
+from commission.core.history import attempts
+from commission.core.history.attempts import Outcome
+from commission.core.model.enums import Status
+from commission.core.model.records import Task
+from commission.core.query import reads
+from commission.core.query.readiness import Obstacle
+from commission.core.workflow import obstacles, transitions
+from commission.host import system
+from commission.orchestrator.agents import run
+from commission.orchestrator.context import lookup, task_branch
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.fleet.options import Result, Step
+from commission.orchestrator.lifecycle import cleanup
+from commission.orchestrator.lifecycle.request import Handle, Request
+from commission.orchestrator.shipping import land, submit, sync
+from commission.orchestrator.supervision import leases
 from commission.refusal import Code, Refusal
-from commission.workspace import (
-    arrivals,
-    bases,
-    files,
-    leftovers,
-    logfile,
-    lookups,
-    merging,
-    patches,
-    registry,
-    statuses,
-)
+from commission.workspace import plugins
+from commission.workspace.git import bases, lookups, merge_detection, patches, status_cache
 from commission.workspace.job import HookFailed, Job, log_path, quoted_tail
-from commission.workspace.records import Workspace
+from commission.workspace.merge import autocommit, integrate
+from commission.workspace.output import logfile
+from commission.workspace.state import files
+from commission.workspace.state.records import Workspace
 
-HALTED = f"{agents.STOPPED} with its fleet"
+HALTED = f"{leases.STOPPED} with its fleet"
 
 _NOT_ITS_FAULT = (
     Code.UNTRUSTED, Code.BAD_CONFIG, Code.BAD_ENV_FILE, Code.BAD_PROVIDER, Code.CANNOT_START,
@@ -52,7 +54,7 @@ def perform(session: Session, step: Step) -> Result | list[sync.Synced]:
         "ship": _ship,
     }
     session.act_as(step.orders.actor)
-    upkeep.before_command(session)
+    cleanup.before_command(session)
     if step.verb == "sync":
         return sync.sync(session)
     try:
@@ -82,8 +84,8 @@ def retake(session: Session, task_id: str, *, reopen: bool = False) -> str | Non
             task = core.show(session, task_id)
         if waits := [each.message for each in obstacles.of(session, task) if each.code in _WAITS]:
             return "; ".join(waits)
-        if not core.renew(session, task_id, ours.claim, agents.LEASE):
-            core.claim(session, task_id, agents.LEASE)
+        if not core.renew(session, task_id, ours.claim, leases.LEASE):
+            core.claim(session, task_id, leases.LEASE)
     return None
 
 
@@ -114,13 +116,13 @@ def _catch_up(session: Session, job: Job) -> None:
     merged = [each.delivery.merge_commit for each in blockers if each.delivery and each.delivery.merge_commit]
     head, base = lookups.head(git_dir, workspace.id), bases.current(git_dir, workspace.base)
     present = filter(None, (lookups.resolve(git_dir, commit) for commit in merged))
-    if head and base and not all(arrivals.contains(git_dir, head, commit) for commit in present):
+    if head and base and not all(merge_detection.contains(git_dir, head, commit) for commit in present):
         if (
             lookups.target(workspace.admin, "HEAD")
             and job.git.maybe("rebase", "--autostash", base.commit) is None
         ):
-            merging.back_to_branch(job)
-        merging.refresh(job, head, lookups.head(git_dir, workspace.id) or head)
+            integrate.back_to_branch(job)
+        integrate.refresh(job, head, lookups.head(git_dir, workspace.id) or head)
 
 
 def _collect(session: Session, step: Step) -> Result:
@@ -130,14 +132,14 @@ def _collect(session: Session, step: Step) -> Result:
         return Result(Outcome.LANDED, "its agent landed it")
     if why_not := retake(session, task.id):
         return Result(Outcome.DROPPED, why_not)
-    if ending.startswith(agents.STOPPED):
+    if ending.startswith(leases.STOPPED):
         return Result(Outcome.DROPPED, f"its agent {ending}", avoid=True)
-    if ending == system.describe_exit(0) and (work := branchwork.of(session, task)):
+    if ending == system.describe_exit(0) and (work := task_branch.of(session, task)):
         if workspace and (problem := _commit_leftovers(session, task, work)):
             return Result(Outcome.FAILED, problem)
-        work = branchwork.of(session, task)
+        work = task_branch.of(session, task)
         if work and not any(
-            arrivals.contains(work.repository.git_dir, base, work.tip) for base in work.bases
+            merge_detection.contains(work.repository.git_dir, base, work.tip) for base in work.bases
         ):
             with session.store.write():
                 core.transition(session, task.id, Status.REVIEW)
@@ -153,20 +155,20 @@ def _dismiss(session: Session, step: Step) -> tuple[str, Workspace | None]:
             workspace, ours = session.state.all().get(found.id), attempts.engagements(session, [step.task])
             if workspace and workspace.agent and step.task in ours and workspace.agent.tended:
                 stop = step.stop if workspace.agent.alive else None
-                workspace = agents.dismiss(session, workspace, ending=stop)
+                workspace = leases.dismiss(session, workspace, ending=stop)
             if workspace:
-                return workspace.ending or agents.GONE, workspace
+                return workspace.ending or leases.GONE, workspace
     # Only the agent itself, or a person, can have taken it down.
     return system.describe_exit(0), None
 
 
-def _commit_leftovers(session: Session, task: Task, work: branchwork.Work) -> str | None:
-    with session.state.lock(finding.standing(session, task.id).id):
-        job = session.job(finding.usable(session, task.id))
+def _commit_leftovers(session: Session, task: Task, work: task_branch.Work) -> str | None:
+    with session.state.lock(lookup.standing(session, task.id).id):
+        job = session.job(lookup.usable(session, task.id))
         if lookups.target(job.workspace.admin, "HEAD") not in (None, f"refs/heads/{work.branch}"):
             return f"the workspace was left on another branch than {work.branch}"
         fork = patches.fork_point(work.repository.git_dir, work.bases, work.tip) or job.workspace.commit
-        return leftovers.commit(job, fork, task.title)
+        return autocommit.commit(job, fork, task.title)
 
 
 def _failure(session: Session, step: Step, ending: str, workspace: Workspace | None) -> Result:
@@ -176,7 +178,7 @@ def _failure(session: Session, step: Step, ending: str, workspace: Workspace | N
     ours = attempts.engagements(session, [step.task]).get(step.task)
     idle = bool(workspace and ours and ours.attempt.get("state") == _state(workspace))
     agent = step.orders.program.agent
-    pattern = registry.installed().runtime(agent).outage if agent else ""
+    pattern = plugins.installed().runtime(agent).outage if agent else ""
     # One that has worked may have hit its limit on the way, but may as well be talking of its task.
     known = (
         pattern
@@ -205,7 +207,7 @@ def _ship(session: Session, step: Step) -> Result:
 
 def _state(workspace: Workspace, *, clean: bool = False) -> str:
     """Tells whether a run has done anything at all."""
-    status = None if clean else statuses.fresh(workspace)
+    status = None if clean else status_cache.fresh(workspace)
     stamps = [(path, files.signature(workspace.folder / path)) for path in (status.paths if status else ())]
     seen = repr([lookups.head(workspace.repository.git_dir, workspace.id), stamps])
     return hashlib.sha256(seen.encode()).hexdigest()[:16]

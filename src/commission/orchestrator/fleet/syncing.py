@@ -2,10 +2,10 @@
 
 import time
 
-from commission.core import Status
-from commission.orchestrator.fleet.orders import Orders, Step
+from commission.core.model.enums import Status
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.fleet.options import Orders, Step
 from commission.orchestrator.fleet.runs import Command
-from commission.orchestrator.session import Session
 
 _EVERY = 15.0
 

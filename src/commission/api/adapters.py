@@ -1,0 +1,72 @@
+"""Calls whose own signatures do not suit an untyped caller: flat arguments, and a cursor for each list."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar, Unpack
+
+from commission import core
+from commission.api import tenancy
+from commission.api.tenancy import Visit
+from commission.core.editing import plans
+from commission.core.editing.plans import Applied, Plan
+from commission.core.model import validation
+from commission.core.model.inputs import Where
+from commission.core.model.records import Context, Project
+from commission.core.query.lists import Page
+from commission.core.query.search import search as find
+from commission.core.views import boards
+from commission.core.views.boards import Board
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class ProjectView:
+    prefix: str
+    name: str
+
+
+def apply(ctx: Context, *, dry_run: bool = False, **plan: Unpack[Plan]) -> Applied:
+    """File new tasks, which name each other by `ref`, then make edits: all of it, or nothing."""
+    return plans.apply(ctx, plan, dry_run=dry_run)
+
+
+def board(ctx: Context, *, limit: int, **where: Unpack[Where]) -> Board:
+    """Each unfinished task in its one column."""
+    return boards.board(ctx, limit=limit, where=where)
+
+
+def ready(ctx: Context, *, limit: int, cursor: str | None = None, **where: Unpack[Where]) -> Page:
+    """A page of the frontier."""
+    return core.page(ctx, limit=limit, cursor=cursor, **where | {"ready": True})
+
+
+def search(ctx: Context, text: str, *, limit: int, cursor: str | None = None) -> Page:
+    """A page of the tasks that have all the words."""
+    return Page(*part(find(ctx, text, limit=_offset(cursor) + limit + 1), limit, cursor))
+
+
+def projects(visit: Visit) -> list[ProjectView]:
+    """The projects that the token reaches."""
+    return list(map(_view, visit.projects()))
+
+
+def create_project(visit: Visit, prefix: str, *, name: str | None = None) -> ProjectView:
+    """Make a project that has no repository."""
+    return _view(tenancy.create_project(visit, prefix, name=name))
+
+
+def part(items: Sequence[_Item], limit: int, cursor: str | None) -> tuple[list[_Item], str | None]:
+    """One page of a list, and the cursor of the next."""
+    end = _offset(cursor) + limit
+    return list(items[end - limit : end]), str(end) if len(items) > end else None
+
+
+def _offset(cursor: str | None) -> int:
+    if cursor is not None and not (cursor.isascii() and cursor.isdecimal() and len(cursor) < 9):
+        raise validation.invalid(f"{cursor[:80]!a} is not a cursor of this list")
+    return int(cursor or 0)
+
+
+def _view(project: Project) -> ProjectView:
+    return ProjectView(project.prefix, project.name)

@@ -1,0 +1,105 @@
+"""Files that go into the store, or come out of it."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+from commission import core
+from commission.core.model import validation
+from commission.core.model.records import Project
+from commission.core.transfer import backups
+from commission.core.transfer.beads import importer, jsonl
+from commission.core.transfer.beads.importer import Imported
+from commission.orchestrator.context.session import Session
+from commission.refusal import command, is_disk_full
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class BackedUp:
+    path: str
+    bytes: int
+    # By table.
+    rows: dict[str, int]
+
+
+def import_beads(session: Session, file: BinaryIO, *, check: bool, strict: bool) -> Imported:
+    session.repository()
+    raw, reporter = file.read(jsonl.MOST_BYTES + 1), session.reporter
+    with closing(_Checking(session.home, reporter=reporter)) as checking:
+        target = checking if check else session
+        if check:
+            checking.folder = session.folder
+        return importer.import_beads(
+            target, raw, check=check, strict=strict, step=reporter.step, tick=reporter.tick
+        )
+
+
+class _Checking(Session):
+    """It leaves no mark in the repository, although the project is registered in a write that is taken back."""
+
+    def project(self) -> Project:
+        repository = self.repository()
+        return self.registered() or core.register_project(self, repository.git_dir, repository.root, "check")
+
+
+def backup(session: Session, path: Path) -> BackedUp:
+    """The file appears whole or not at all. It replaces an earlier backup, and nothing else."""
+    target = Path(os.path.realpath(path))
+    try:
+        _require_replaceable(session, target)
+        aside = target.with_name(f".{target.name}.{os.getpid()}.part")
+        try:
+            with (
+                open(os.open(aside, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file,
+                session.reporter.step("backup", str(path)),
+            ):
+                last = ""
+                for last in _ticking(session, backups.backup(session)):
+                    file.write(last)
+                file.flush()
+                os.fsync(file.fileno())
+            aside.replace(target)
+        finally:
+            aside.unlink(missing_ok=True)
+    except OSError as error:
+        if is_disk_full(error):
+            raise
+        raise validation.invalid(f"cannot write {path}: {error.strerror}", "backup", "--help") from None
+    return BackedUp(str(target), target.stat().st_size, json.loads(last)["rows"])
+
+
+def restore(session: Session, file: BinaryIO) -> backups.Restored:
+    backups.require_empty(session)
+    with session.reporter.step("restore", file.name):
+        restored = backups.restore(session, _ticking(session, file))
+    for project in core.all_projects(session):
+        if project.git_dir and not os.path.isdir(project.git_dir):
+            adopt = command("init", "--prefix", project.prefix)
+            session.reporter.note(
+                f"{project.root} is not here. In a clone of it, `{adopt}` gives that its tasks"
+            )
+    return restored
+
+
+def _require_replaceable(session: Session, target: Path) -> None:
+    # Not even to look: closing a descriptor of one of the store's files would drop SQLite's locks on it.
+    of_the_store = str(target) in (session.home.db + suffix for suffix in ("", "-wal", "-shm"))
+    if not of_the_store and (not target.exists() or (target.is_file() and not target.stat().st_size)):
+        return
+    if not of_the_store and target.is_file():
+        with target.open("rb") as file:
+            if backups.FORMAT.encode() in file.read(100):
+                return
+    raise validation.invalid(f"{target} is there already, and is not a backup", "backup", "--help")
+
+
+def _ticking(session: Session, items: Iterable[_Item]) -> Iterator[_Item]:
+    for item in items:
+        session.reporter.tick()
+        yield item

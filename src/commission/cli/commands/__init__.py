@@ -1,0 +1,1 @@
+"""The commands. Each parses its arguments, makes one call and renders the result."""

@@ -1,0 +1,138 @@
+"""A fleet, as people watch it: a line for each event, and on a terminal a live table below those."""
+
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from commission.cli.output import terminal
+from commission.cli.output.terminal import ERR, OUT, Cell
+from commission.orchestrator.fleet import runs
+from commission.orchestrator.fleet.control import Detached, Planned
+from commission.orchestrator.fleet.engine import Fleet, Summary
+from commission.orchestrator.fleet.runs import Phase
+from commission.text import durations
+from commission.text.wording import counted, without_escapes
+
+_REDRAW_EVERY = 0.2
+_MOST_DETAIL = 4
+_COLOURS = {
+    **dict.fromkeys(("landed", "submitted", "finished"), "green"),
+    **dict.fromkeys(("review", "asked", "left", "draining", "stopping"), "yellow"),
+    **dict.fromkeys(("failed", "paused"), "red"),
+}
+_SHIPPING: dict[str | None, str] = {"land": "landing", "submit": "submitting"}
+
+
+class View:
+    def __init__(self) -> None:
+        self._live = terminal.interactive(ERR)
+        self._drawn = 0
+        self._next_drawing = 0.0
+
+    def __enter__(self) -> "View":
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._draw([])
+
+    def news(self, task: str, what: str, detail: str = "") -> None:
+        first, *rest = without_escapes(detail).split("\n")
+        head: list[Cell] = [(time.strftime("%H:%M:%S  "), "dim"), (f"{what:<10}", _COLOURS.get(what, ""))]
+        lines = [[*head, (f"{task}  " if task else "", "bold"), first]]
+        lines += [[(" " * 20 + line.strip(), "dim")] for line in rest[-_MOST_DETAIL:]]
+        self._draw([])
+        terminal.lines(ERR, lines)
+        self._next_drawing = 0.0
+
+    def refresh(self, fleet: Fleet) -> None:
+        if self._live and time.monotonic() >= self._next_drawing:
+            self._next_drawing = time.monotonic() + _REDRAW_EVERY
+            self._draw(_table(fleet))
+
+    def _draw(self, lines: Sequence[Sequence[Cell]]) -> None:
+        up = f"\r\x1b[{self._drawn}A" if self._drawn else ""
+        if up or lines:
+            terminal.write(
+                ERR, up + "".join(f"{terminal.styled(ERR, line)}\x1b[K\n" for line in lines) + "\x1b[J"
+            )
+        self._drawn = len(lines)
+
+
+def plan(planned: Sequence[Planned]) -> None:
+    rows: list[list[Cell]] = [[(each.id, "bold"), each.action, each.title] for each in planned]
+    terminal.table(["ID", "WOULD", "TITLE"], rows, "No task is ready.")
+
+
+def detached(started: Detached) -> None:
+    terminal.say(f"The fleet runs as pid {started.pid}. `commission fleet --stop` drains it. Its log:")
+    terminal.line(OUT, started.log)
+
+
+def interrupted(pids: Sequence[int]) -> None:
+    terminal.say(
+        f"Told {counted(len(pids), 'fleet')} to end." if pids else "Nothing changed: no fleet runs here."
+    )
+
+
+def summary(told: Summary) -> None:
+    groups = {
+        "landed": told.landed,
+        "submitted": told.submitted,
+        "finished": told.finished,
+        "in review": told.review,
+        "in the inbox": told.asked,
+    }
+    lines: list[list[Cell]] = [
+        [(f"{len(tasks):>4} {name:<13}", "bold"), " ".join(tasks)] for name, tasks in groups.items() if tasks
+    ]
+    lines += [
+        [(f"{'left':>9}{'':<9}", "yellow"), f"{task}: {why.splitlines()[0]}"]
+        for task, why in told.left.items()
+    ]
+    failed = f", with {counted(told.failed_attempts, 'failed attempt')}" if told.failed_attempts else ""
+    ending = "Stopped" if told.stopped else "Paused" if told.paused else "Nothing more can start. It ended"
+    lines.append([f"{ending} after {durations.spell(told.seconds)}{failed}."])
+    lines += [[(line, "red")] for line in without_escapes(told.paused or "").splitlines()]
+    if hint := told.hint or ("commission inbox" if told.review or told.asked else None):
+        lines.append([("hint: ", "cyan"), hint])
+    terminal.lines(OUT, lines)
+
+
+def _table(fleet: Fleet) -> list[list[Cell]]:
+    """No line may wrap or scroll away, or the next drawing would start in the wrong place."""
+    width, height = terminal.columns(ERR) - 1, 24
+    with suppress(OSError):
+        height = os.get_terminal_size(ERR).lines or height
+    shown = sorted(fleet.runs.values(), key=lambda run: run.phase is not Phase.WORKING)[: max(1, height - 4)]
+    ids = max((terminal.width(run.task) for run in shown), default=4)
+    rows = [(f"{'TASK':<{ids}}  {'AGENT':<8}  {'DOING':<10}  {'TIME':>5}  LAST LINE", "dim")]
+    for run in shown:
+        workspace = fleet.session.state.for_task(run.task)
+        process = workspace.agent.process if workspace and workspace.agent else None
+        said = without_escapes(runs.last_line(fleet.session, run.task)).strip().expandtabs(1) or run.title
+        minutes, seconds = divmod(int(time.time() - run.since), 60)
+        doing = _SHIPPING[fleet.orders.ship] if run.phase is Phase.SHIPPING else run.phase
+        text = f"{run.task:<{ids}}  {process.pid if process else '':<8}  {doing:<10}  {minutes:>2}:{seconds:02}  {said}"
+        rows.append((text, "" if run.phase is Phase.WORKING else "dim"))
+    told = fleet.summary
+    counts = {
+        "landed": told.landed,
+        "submitted": told.submitted,
+        "in review": told.review,
+        "asked": told.asked,
+    }
+    totals = (
+        ", ".join(f"{len(tasks)} {name}" for name, tasks in counts.items() if tasks) or "nothing finished yet"
+    )
+    state = "paused" if told.paused else "draining" if fleet.draining else "working"
+    rows.append(
+        (
+            f"{fleet.orders.agents} x {fleet.orders.program.agent or fleet.orders.program.argv[0]}, {state}: {totals}",
+            "bold",
+        )
+    )
+    lines: list[list[Cell]] = [
+        [(terminal.cut(terminal.printable(text), width), style)] for text, style in rows
+    ]
+    return [[], *lines]

@@ -1,0 +1,1 @@
+"""Filing and editing tasks, one at a time or as a plan."""

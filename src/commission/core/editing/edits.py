@@ -1,0 +1,123 @@
+"""Changing tasks that exist."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+from commission.core.graph import attachments, columns, cycles, links, versions
+from commission.core.history import events
+from commission.core.model import validation
+from commission.core.model.enums import EventType, LinkType
+from commission.core.model.inputs import Edit, NewEvidence, NewLink, OtherEdit, Work
+from commission.core.model.records import Change, Context, Task
+from commission.core.query import permissions, reads, search
+from commission.core.query.projects import get_project
+from commission.core.workflow import authorization, transitions
+from commission.db import Value
+
+_OF_A_NOTE = {"id", "comment", "work", "helper"}
+_SEARCHED = columns.CONTENT | {"labels", "remove_labels"}
+
+
+def edit(ctx: Context, task: str, *, others: Sequence[OtherEdit] = (), **changes: Unpack[Edit]) -> Change:
+    """Change a task, and with it up to 500 others: all of them, or none."""
+    validation.known(changes, Edit)
+    validation.count("other tasks", others, validation.OTHERS)
+    with ctx.store.write():
+        changed = edit_all(ctx, [OtherEdit(id=task, **changes), *others])
+        return Change(reads.show(ctx, task), bool(changed))
+
+
+def note(
+    ctx: Context, task: str, text: str, *, helper: str | None = None, work: Work | None = None
+) -> Change:
+    """Add a comment. The task's version stays, unless the holder's helper or work details change with it."""
+    changes = Edit(comment=text, work=work or {})
+    if helper is not None:
+        changes["helper"] = helper
+    return edit(ctx, task, **changes)
+
+
+def check(ctx: Context, task: str, numbers: Sequence[int], *, checked: bool = True) -> Change:
+    """Tick criteria, which are numbered from 0, or take the ticks back."""
+    return edit(ctx, task, check=list(numbers)) if checked else edit(ctx, task, uncheck=list(numbers))
+
+
+def attach(ctx: Context, task: str, evidence: Sequence[NewEvidence]) -> Change:
+    """Attach evidence, such as a test run or a commit."""
+    return edit(ctx, task, evidence=list(evidence))
+
+
+def add_link(ctx: Context, task: str, target: str, kind: LinkType = LinkType.BLOCKS) -> Change:
+    """Link a task to another. By default it then waits on that one."""
+    return edit(ctx, task, links=[NewLink(type=kind, task=target)])
+
+
+def remove_link(ctx: Context, task: str, target: str) -> Change:
+    """Remove a task's link to another, whatever its type."""
+    return edit(ctx, task, unlink=[target])
+
+
+def edit_all(ctx: Context, edits: Sequence[OtherEdit]) -> list[str]:
+    """Inside a write. Returns the tasks that changed."""
+    # Versions are those that the caller read, before any of this moved them.
+    for each in edits:
+        validation.known(each, OtherEdit)
+        if each.get("if_version") is not None:
+            versions.require(reads.show(ctx, each["id"]), each["if_version"])
+    return list(dict.fromkeys(each["id"] for each in edits if _edit(ctx, each)))
+
+
+def _edit(ctx: Context, changes: OtherEdit) -> bool:
+    task = reads.show(ctx, changes["id"])
+    authorization.require_current(ctx, task)
+    key = reads.key_of(ctx, task.id)
+    new, old = ({}, {}) if changes.keys() <= _OF_A_NOTE else _new_columns(ctx, task, key, changes)
+    done = {
+        "unlink": links.remove(ctx, task.id, changes.get("unlink", ())),
+        "links": links.add(ctx, task.id, links.wanted(changes)),
+        "remove_labels": attachments.remove_labels(ctx, key, changes.get("remove_labels", ())),
+        "labels": attachments.add_labels(ctx, key, changes.get("labels", ())),
+        "remove_urls": attachments.remove_urls(ctx, key, changes.get("remove_urls", ())),
+        "urls": attachments.add_urls(ctx, key, changes.get("urls", ())),
+        **authorization.record_work(ctx, task, changes),
+    }
+    told = {name: value for name, value in done.items() if value != []}
+    told |= _readable({**new, "parent": changes.get("parent")} if "parent" in new else new)
+    evidence = attachments.add_evidence(ctx, task.id, changes.get("evidence", ()))
+    if told or evidence:
+        versions.advance(ctx, task, revised=evidence or bool(new.keys() & columns.CONTENT), **new)
+        if "links" in told or "parent" in told:
+            cycles.require_none(ctx, [key])
+        permissions.require_not_loosened(ctx, task, reads.show(ctx, task.id))
+    if told:
+        was = _readable({**old, "parent": task.parent} if "parent" in old else old)
+        events.record(ctx, task.id, EventType.EDITED, new=told, old=was or None)
+    if "comment" in changes:
+        attachments.add_comment(ctx, task.id, changes["comment"])
+    if "comment" in changes or told.keys() & _SEARCHED:
+        search.index(ctx, [key])
+    moved = "move" in changes and transitions.transition(ctx, task.id, **changes["move"]).changed
+    return bool(told) or evidence or moved or "comment" in changes
+
+
+def _new_columns(
+    ctx: Context, task: Task, key: int, changes: OtherEdit
+) -> tuple[dict[str, Value], dict[str, Value]]:
+    """The columns that would change: their new values, and their old ones."""
+    project = get_project(ctx, task.id)
+    if (parent := changes.get("parent")) not in (None, task.parent):
+        assert parent is not None
+        if parent == task.id:
+            raise cycles.refusal([parent])
+        if not task.status.finished:
+            transitions.require_unfinished(reads.show(ctx, parent), "take a child")
+        reads.key_beside(ctx, task.id, parent)
+    wanted = columns.of(ctx, project, changes, task)
+    stored = ctx.store.row(f"SELECT {', '.join([*wanted, 'key'])} FROM tasks WHERE key = :key", key=key)
+    old = {name: value for name, value in zip(wanted, stored, strict=False) if value != wanted[name]}
+    return {name: wanted[name] for name in old}, old
+
+
+def _readable(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: json.loads(value) if name in columns.DOCUMENTS else value for name, value in values.items()}

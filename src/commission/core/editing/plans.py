@@ -1,0 +1,169 @@
+"""`apply`: a whole plan in one transaction. Its new tasks name each other by local references."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, NotRequired, TypeVar, cast
+
+from pydantic import TypeAdapter
+
+from commission.core.editing import create, edits
+from commission.core.graph import cycles, links
+from commission.core.model import validation
+from commission.core.model.inputs import Fields, NewTask, OtherEdit, Shape
+from commission.core.model.records import Context, Project
+from commission.core.query import reads, search
+from commission.refusal import Code, Refusal, command
+from commission.text import json_input
+
+MOST_TASKS = 100_000
+MOST_BYTES = 128 << 20
+
+_Entry = TypeVar("_Entry", bound=Fields)
+
+
+class PlannedTask(NewTask):
+    # A name that `parent`, `after` and `links` may use within the plan.
+    ref: NotRequired[str]
+
+
+class Plan(Shape, total=False):
+    tasks: list[PlannedTask]
+    edits: list[OtherEdit]
+
+
+@dataclass(frozen=True)
+class Filed:
+    id: str
+    ref: str | None
+    title: str
+
+
+@dataclass(frozen=True)
+class Applied:
+    created: list[Filed]
+    edited: list[str]
+    dry_run: bool
+
+
+class _Rehearsed(Exception):
+    """Takes a dry run's transaction back."""
+
+
+def read_plan(raw: bytes) -> Plan:
+    """A plan from a JSON file. A bare array is a list of new tasks."""
+    if len(raw) > MOST_BYTES:
+        raise _bad(f"the plan is larger than {MOST_BYTES >> 20} MiB")
+    try:
+        content = json_input.load(raw)
+        return _plans().validate_python({"tasks": content} if isinstance(content, list) else content)
+    except ValueError as error:
+        first, *more = json_input.problems(error)
+        raise _bad(f"cannot use the plan as JSON: {first}", more) from None
+
+
+def apply(ctx: Context, plan: Plan, *, dry_run: bool = False) -> Applied:
+    """File the plan's tasks, then make its edits: all of it, or nothing. A dry run checks just as much."""
+    validation.known(plan, Plan)
+    planned, changes = plan.get("tasks", []), plan.get("edits", [])
+    validation.count("new tasks", planned, MOST_TASKS)
+    validation.count("edits", changes, 1 + validation.OTHERS)
+    with suppress(_Rehearsed), ctx.store.write():
+        places = _references(ctx, planned, changes)
+        filed = _file(ctx, planned, places)
+        ids = {ref: filed[place].id for ref, place in places.items()}
+        edited = edits.edit_all(ctx, [_resolved(change, ids) for change in changes])
+        if dry_run:
+            raise _Rehearsed
+    return Applied(filed, edited, dry_run)
+
+
+def _references(ctx: Context, planned: list[PlannedTask], changes: list[OtherEdit]) -> dict[str, int]:
+    """Where in the plan each reference points. Every other name must be a task from before the plan."""
+    places = {entry["ref"]: place for place, entry in enumerate(planned) if "ref" in entry}
+    for ref, uses in Counter(entry["ref"] for entry in planned if "ref" in entry).items():
+        validation.filled("a ref", ref, validation.NAME)
+        if uses > 1 or reads.find_key(ctx, ref):
+            raise _bad(f"the ref {ref!r} names more than one task")
+    entries: list[Fields] = [*planned, *changes]
+    named = [link["task"] for entry in entries for link in links.wanted(entry)]
+    named += [parent for entry in entries if (parent := entry.get("parent")) is not None]
+    for name in {*named, *(change["id"] for change in changes)} - places.keys():
+        if not reads.find_key(ctx, name):
+            message = f"the plan names {name[:200]!r}, which is neither one of its refs nor a task"
+            raise Refusal(Code.NOT_FOUND, message, hint=command("list", "--all"))
+    return places
+
+
+def _file(ctx: Context, planned: list[PlannedTask], places: Mapping[str, int]) -> list[Filed]:
+    names = [entry.get("ref") or f"tasks.{place}" for place, entry in enumerate(planned)]
+    parents = {place: places.get(entry.get("parent") or "") for place, entry in enumerate(planned)}
+    try:
+        sorter = TopologicalSorter({place: () if at is None else (at,) for place, at in parents.items()})
+        parents_first = list(sorter.static_order())
+    except CycleError as error:
+        raise cycles.refusal([names[place] for place in error.args[1][:-1]]) from None
+    outside = cache(lambda parent: create.project_for(ctx, parent))
+    projects: dict[int, Project] = {}
+    for place in parents_first:
+        above = parents[place]
+        projects[place] = outside(planned[place].get("parent")) if above is None else projects[above]
+    new_ids = [create.new_id(ctx, projects[place]) for place in range(len(planned))]
+    ids = {ref: new_ids[place] for ref, place in places.items()}
+    entries = [_resolved(entry, ids) for entry in planned]
+
+    # A microsecond apart, so that their ages keep the plan's order.
+    start = ctx.now() - len(planned)
+    keys = {}
+    for place in parents_first:
+        with _about(names[place]):
+            validation.known(entries[place], PlannedTask)
+            keys[create.insert(ctx, new_ids[place], projects[place], entries[place], at=start + place)] = (
+                place
+            )
+    for place, entry in enumerate(entries):
+        with _about(names[place]):
+            links.add(ctx, new_ids[place], links.wanted(entry))
+    if loop := cycles.find(ctx, keys):
+        raise cycles.refusal([names[keys[key]] if key in keys else reads.id_of(ctx, key) for key in loop])
+    search.index(ctx, keys)
+    return [
+        Filed(task, entry.get("ref"), entry["title"]) for task, entry in zip(new_ids, planned, strict=True)
+    ]
+
+
+def _resolved(entry: _Entry, ids: Mapping[str, str]) -> _Entry:
+    resolved: dict[str, Any] = dict(entry)
+    for name in resolved.keys() & {"id", "parent"}:
+        resolved[name] = ids.get(resolved[name], resolved[name])
+    if "after" in entry:
+        resolved["after"] = [ids.get(name, name) for name in entry["after"]]
+    if "links" in entry:
+        resolved["links"] = [{**link, "task": ids.get(link["task"], link["task"])} for link in entry["links"]]
+    if move := resolved.get("move"):
+        successors = move.keys() & {"replaced_by", "duplicate_of"}
+        resolved["move"] = move | {name: ids.get(move[name], move[name]) for name in successors}
+    return cast(_Entry, resolved)
+
+
+@contextmanager
+def _about(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        hint = refusal.hint if refusal.code is Code.NOT_FOUND else command("apply", "--help")
+        raise Refusal(
+            refusal.code, f"{name}: {refusal.message}", missing=refusal.missing, hint=hint
+        ) from None
+
+
+@cache
+def _plans() -> TypeAdapter[Plan]:
+    return TypeAdapter(Plan)
+
+
+def _bad(message: str, more: list[str] | None = None) -> Refusal:
+    return Refusal(Code.INVALID, message, missing=more or (), hint=command("apply", "--help"))

@@ -1,0 +1,1 @@
+"""Writes to single rows. Each is part of a transaction that its caller has opened."""

@@ -1,0 +1,1 @@
+"""The types of the task graph, and the checks of single values."""

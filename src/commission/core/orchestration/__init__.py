@@ -1,0 +1,1 @@
+"""The operations that only the orchestrator calls, for workspaces, merges and fleets."""

@@ -1,0 +1,65 @@
+"""Full-text search, and the upkeep of its index: the one thing that is stored although it is derived."""
+
+import json
+import re
+from collections.abc import Collection
+
+from commission.core.model import validation
+from commission.core.model.records import Context, Task
+from commission.core.query import reads
+from commission.db import lookup_table
+
+# Chinese, Japanese and Thai put no space between words, so each of their letters is indexed as one.
+_UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]"
+_SPELL = "iif(length({0}) = octet_length({0}), {0}, lookup(:spaced, {0}))"
+_INDEX = f"""WITH texts AS MATERIALIZED (
+        SELECT t.key, title, concat_ws(char(10), description, acceptance, notes, design,
+            (SELECT group_concat(value ->> 'text', char(10)) FROM json_each(criteria)),
+            (SELECT group_concat(label, ' ') FROM labels WHERE task = t.key),
+            (SELECT group_concat(text, char(10)) FROM comments WHERE task = t.key),
+            (SELECT group_concat(concat_ws(' ', text, answer), char(10)) FROM questions WHERE task = t.key)
+        ) AS body
+        FROM json_each(:keys) j CROSS JOIN tasks t ON t.key = j.value
+    )
+    INSERT OR REPLACE INTO search (rowid, title, body)
+    SELECT key, {_SPELL.format("title")}, {_SPELL.format("body")} FROM texts"""
+
+
+class _Spaced(dict[str, str]):
+    def __missing__(self, text: str) -> str:
+        return re.sub(_UNSPACED, r" \g<0> ", text)
+
+
+def index(ctx: Context, keys: Collection[int]) -> None:
+    """Bring the index up to date for these tasks, inside the write that changed their text."""
+    ctx.store.change(_INDEX, keys=json.dumps(sorted(keys)), spaced=lookup_table(_Spaced()))
+
+
+def search(ctx: Context, text: str, *, limit: int = 20) -> list[Task]:
+    """Tasks that have all the words: first those with them in the title, and in each group the newest first.
+
+    Words in double quotes must stand together, and one that ends in * matches the start of a word.
+    Ranking by relevance would have to visit every match, and so would slow down as the store grows.
+    """
+    if limit < 0:
+        raise validation.invalid("the limit cannot be negative")
+    query = _query(text := validation.filled("the search", text, validation.LINE))
+    scope, rows = reads.in_scope(ctx), min(limit, 1 << 62) or -1
+    matching = f"""SELECT t.id FROM search CROSS JOIN tasks t ON t.key = search.rowid
+        WHERE search MATCH :query AND {scope} ORDER BY search.rowid DESC LIMIT :rows"""
+    with ctx.store.read():
+        found = dict(ctx.store.rows(f"SELECT id, 1 FROM tasks t WHERE id = :id AND {scope}", id=text))
+        for each in (f"title: ({query})", query) if query else ():
+            if not limit or len(found) < limit:
+                found |= {task: 1 for (task,) in ctx.store.rows(matching, query=each, rows=rows)}
+        return reads.show_all(ctx, list(found)[: limit or None])
+
+
+def _query(text: str) -> str:
+    """FTS5's syntax, with every word quoted so that none of it is read as an operator."""
+    terms = []
+    for phrase, word in re.findall(r'"([^"]*)"|([^\s"]+)', text):
+        if any(map(str.isalnum, phrase or word)):
+            spelled = phrase or word if text.isascii() else _Spaced()[phrase or word]
+            terms.append(f'"{spelled}"' + ("*" if word.endswith("*") else ""))
+    return " ".join(terms)

@@ -1,0 +1,1 @@
+"""What each project defines: its registration, gates, custom fields and policy."""

@@ -1,0 +1,1 @@
+"""Whole stores and projects, in and out: backups and Beads files."""

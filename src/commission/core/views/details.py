@@ -1,0 +1,52 @@
+"""One task with all that hangs on it."""
+
+from dataclasses import dataclass
+
+from commission.core.graph import attachments
+from commission.core.graph.attachments import Comment, Evidence, Url
+from commission.core.model import validation
+from commission.core.model.enums import LinkType
+from commission.core.model.records import Context, Link, Task
+from commission.core.query import reads
+from commission.core.workflow import approvals, questions
+from commission.core.workflow.approvals import Verdict
+from commission.core.workflow.questions import Question
+
+
+@dataclass(frozen=True)
+class Detail(Task):
+    # The first 100 of each. A list with `parent` or `after` has them all.
+    children: list[str]
+    linked_from: list[Link]
+    urls: list[Url]
+    evidence: list[Evidence]
+    # The latest approval or rejection.
+    verdict: Verdict | None
+    questions: list[Question]
+    comments: list[Comment]
+
+
+def detail(ctx: Context, task: str) -> Detail:
+    """A task with its children, the links to it, its evidence, approval, questions and comments."""
+    with ctx.store.read():
+        found, key = reads.show(ctx, task), reads.key_of(ctx, task)
+        children = ctx.store.rows(
+            f"SELECT id FROM tasks WHERE parent = :key LIMIT {validation.ITEMS}", key=key
+        )
+        linked = ctx.store.rows(
+            f"SELECT links.type, id FROM links JOIN tasks ON key = task WHERE target = :key LIMIT {validation.ITEMS}",
+            key=key,
+        )
+        # As in `reads.as_task`, and for the same reason.
+        whole = object.__new__(Detail)
+        vars(whole).update(
+            vars(found),
+            children=[child for (child,) in children],
+            linked_from=[Link(LinkType(kind), other) for kind, other in linked],
+            urls=attachments.urls_of(ctx, key),
+            evidence=attachments.evidence_of(ctx, key),
+            verdict=approvals.latest(ctx, found),
+            questions=questions.questions_of(ctx, key),
+            comments=attachments.comments_of(ctx, key),
+        )
+        return whole

@@ -1,0 +1,96 @@
+"""Divergences: where what is recorded no longer matches what one would assume."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from commission.core.model.records import Context
+from commission.core.query import readiness, reads
+from commission.core.query.projects import all_projects
+from commission.core.query.readiness import BLOCKED, LIVE_CLAIM, OBSTACLES, Obstacle
+from commission.core.workflow import approvals
+from commission.refusal import command
+
+
+@dataclass(frozen=True)
+class Divergence:
+    kind: str
+    task: str
+    title: str
+    message: str
+    hint: str
+
+
+# By kind: the tasks `t` and a message for each, and the command that helps.
+_QUERIES = {
+    "lapsed_claim": (
+        f"""'the claim of ' || c.actor || ' has lapsed' FROM tasks t JOIN claims c ON c.task = t.key
+        WHERE t.closed_at IS NULL AND NOT c.ended AND NOT {LIVE_CLAIM}""",
+        "log",
+    ),
+    "blocked_in_progress": (
+        f"""'it is being worked on although it is blocked' FROM tasks t
+        WHERE t.closed_at IS NULL AND iif({OBSTACLES[Obstacle.HELD]}, {BLOCKED}, 0)""",
+        "why",
+    ),
+    "cancelled_blocker": (
+        """'it waited on ' || dropped.id || ', which was cancelled with nothing in its place'
+        FROM tasks t JOIN links ON task = t.key AND links.type = 'blocks' JOIN tasks dropped ON dropped.key = target
+        WHERE t.closed_at IS NULL AND dropped.resolution = 'dropped'""",
+        "show",
+    ),
+    "finished_parent": (
+        """'its parent ' || above.id || ' is ' || above.status FROM tasks t JOIN tasks above ON above.key = t.parent
+        WHERE t.closed_at IS NULL AND above.closed_at IS NOT NULL""",
+        "show",
+    ),
+    "forced_done": (
+        """'it was forced to done by ' || t.closed_by || ': ' || t.close_reason FROM tasks t
+        WHERE t.resolution = 'forced'""",
+        "log",
+    ),
+    "done_while_blocked": (
+        """'it is done, and ' || blocker.id || ', which it waited on, is not' FROM tasks blocker
+        CROSS JOIN links ON target = blocker.key AND links.type = 'blocks' CROSS JOIN tasks t ON t.key = task
+        WHERE blocker.closed_at IS NULL AND t.status = 'done'""",
+        "show",
+    ),
+}
+
+
+def divergences(ctx: Context) -> list[Divergence]:
+    """Stale approvals, changed guidance, lapsed claims, forced closes, and links that no longer make sense."""
+    with ctx.store.read():
+        found = [*_stale_approvals(ctx), *_changed_guidance(ctx)]
+        for kind, (query, verb) in _QUERIES.items():
+            sql = f"SELECT t.id, t.title, {query} AND {reads.in_scope(ctx)}"
+            for task, title, message in ctx.store.rows(sql, **readiness.values(ctx)):
+                found.append(Divergence(kind, task, title, message, command(verb, task)))
+    return found
+
+
+def _stale_approvals(ctx: Context) -> Iterator[Divergence]:
+    approved = "t.key IN (SELECT task FROM approvals WHERE approved)"
+    for task in reads.select(
+        ctx, f"tasks t WHERE {approved} AND t.closed_at IS NULL AND {reads.in_scope(ctx)}"
+    ):
+        verdict = approvals.latest(ctx, task)
+        if verdict and verdict.stale and (lack := approvals.lack(verdict)):
+            yield Divergence("stale_approval", task.id, task.title, lack, command("log", task.id))
+
+
+def _changed_guidance(ctx: Context) -> Iterator[Divergence]:
+    projects = {project.key: project for project in all_projects(ctx)}
+    current = cache(lambda key: ctx.fingerprint(projects[key]))
+    for task, title, project, stored in ctx.store.rows(
+        f"""SELECT t.id, title, project, fingerprint FROM tasks t JOIN claims c ON c.task = t.key
+        WHERE t.closed_at IS NULL AND {LIVE_CLAIM} AND fingerprint IS NOT NULL AND {reads.in_scope(ctx)}""",
+        now=ctx.now(),
+    ):
+        then, now = json.loads(stored), current(project)
+        # What cannot be known never warns.
+        if now is not None and then != now:
+            files = sorted({name for name, _ in then.items() ^ now.items()})
+            message = f"{', '.join(files)} changed after it was claimed"
+            yield Divergence("changed_guidance", task, title, message, command("bundle", task))

@@ -1,0 +1,57 @@
+"""`why`: a task's place, explained."""
+
+from dataclasses import dataclass
+
+from commission.core.model.enums import Order, Status
+from commission.core.model.records import Context
+from commission.core.query import lists, permissions, readiness, reads
+from commission.core.query.projects import get_project
+from commission.core.workflow import completion, obstacles
+from commission.core.workflow.completion import Unmet
+
+
+@dataclass(frozen=True)
+class Why:
+    id: str
+    title: str
+    status: Status
+    ready: bool
+    blocked: bool
+    # What keeps it off the frontier.
+    reasons: list[Unmet]
+    # Its place on its project's frontier, from 1, and the order that puts it there.
+    position: int | None
+    order: Order
+    # Why the caller may not take it, ready or not.
+    reserved: str | None
+    # What `done` would refuse it for.
+    to_finish: list[Unmet]
+
+
+def why(ctx: Context, task: str) -> Why:
+    """Why a task is ready or not, where it stands in line, who may take it, and what finishing it needs."""
+    with ctx.store.read():
+        found = reads.show(ctx, task)
+        project, exclusion = get_project(ctx, task), permissions.exclusion(ctx, found)
+        position = None
+        if found.ready:
+            keys = lists.sort_keys(project.order)
+            (position,) = ctx.store.row(
+                f"""SELECT count(*) FROM tasks t WHERE project = :project AND closed_at IS NULL
+                    AND ({keys}) <= (SELECT {keys} FROM tasks t WHERE id = :id) AND {readiness.READY}""",
+                project=project.key,
+                id=task,
+                **readiness.values(ctx),
+            )
+        return Why(
+            id=task,
+            title=found.title,
+            status=found.status,
+            ready=found.ready,
+            blocked=found.blocked,
+            reasons=obstacles.of(ctx, found),
+            position=position,
+            order=project.order,
+            reserved=exclusion.message if exclusion else None,
+            to_finish=[] if found.status.finished else completion.unmet(ctx, found),
+        )

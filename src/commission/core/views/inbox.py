@@ -1,0 +1,76 @@
+"""The inbox: all that waits for a person."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Literal
+
+from commission.core.model.enums import Order, Status
+from commission.core.model.records import Context, Task
+from commission.core.query import lists, permissions, readiness, reads
+from commission.core.workflow import approvals, questions
+from commission.refusal import command
+
+# An approval that only the policy asks for comes up at review, or the inbox would hold the whole backlog.
+_CONCERNED = f"""SELECT key FROM tasks WHERE status = 'review'
+    UNION SELECT key FROM tasks WHERE needs_approval
+    UNION SELECT task FROM approvals WHERE approved
+    UNION SELECT task FROM questions WHERE answered_at IS NULL
+    UNION SELECT key FROM tasks t WHERE human_only AND {readiness.READY}
+    UNION SELECT key FROM (SELECT DISTINCT project FROM rules WHERE effect = 'human_only')
+        CROSS JOIN tasks t USING (project) WHERE closed_at IS NULL AND {permissions.HUMAN_ONLY} AND {readiness.READY}"""
+Kind = Literal["question", "approval", "review", "task"]
+
+
+@dataclass(frozen=True)
+class Item:
+    kind: Kind
+    task: str
+    title: str
+    status: Status
+    version: int
+    message: str
+    since: datetime
+    hint: str
+    # Of a question.
+    number: int | None = None
+    choices: list[str] = field(default_factory=list)
+
+
+def inbox(ctx: Context) -> list[Item]:
+    """Questions; work in review; approvals that will be needed; and ready tasks that only a person may take."""
+    with ctx.store.read():
+        tasks = reads.select(
+            ctx,
+            f"({_CONCERNED}) CROSS JOIN tasks t USING (key) WHERE {reads.in_scope(ctx)} AND t.closed_at IS NULL"
+            f" ORDER BY {lists.sort_keys(Order.PRIORITY)}",
+        )
+        items = [item for task in tasks for item in _items(ctx, task)]
+    return sorted(items, key=lambda item: (item.kind != "question", item.status is not Status.REVIEW))
+
+
+def _items(ctx: Context, task: Task) -> list[Item]:
+    def item(kind: Kind, message: str, *hint: str) -> Item:
+        return Item(
+            kind, task.id, task.title, task.status, task.version, message, task.updated_at, command(*hint)
+        )
+
+    items = []
+    for asked in questions.questions_of(ctx, reads.key_of(ctx, task.id)):
+        if asked.answer is None:
+            question = item(
+                "question", asked.text, "answer", task.id, "--question", str(asked.number), "TEXT"
+            )
+            items.append(replace(question, since=asked.asked_at, number=asked.number, choices=asked.choices))
+    in_review, verdict = task.status is Status.REVIEW, approvals.latest(ctx, task)
+    lack = approvals.lack(verdict) if task.needs_approval else None
+    if lack and (in_review or (verdict.approved if verdict else _asks_itself(ctx, task))):
+        items.append(item("approval", lack, "approve", task.id, "--if-version", str(task.version)))
+    elif in_review and not task.needs_approval:
+        items.append(item("review", "it is in review", "show", task.id))
+    if task.human_only and task.ready:
+        items.append(item("task", "it is ready, and only a person may take it", "claim", task.id))
+    return items
+
+
+def _asks_itself(ctx: Context, task: Task) -> bool:
+    return bool(ctx.store.row("SELECT needs_approval FROM tasks WHERE id = :id", id=task.id)[0])

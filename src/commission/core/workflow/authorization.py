@@ -1,0 +1,86 @@
+"""Who holds a claim, and who may write to a claimed task."""
+
+import json
+import os
+
+from commission.core.graph.columns import merged
+from commission.core.model import validation
+from commission.core.model.inputs import Edit, Work
+from commission.core.model.records import Context, Task
+from commission.refusal import Code, Refusal, command
+
+
+def new_claim_id(key: int) -> str:
+    # The id names its task, so that presenting it says nothing about any other.
+    return f"c{key}_{os.urandom(8).hex()}"
+
+
+def is_holder(ctx: Context, task: Task) -> bool:
+    """Whether the caller is the holder of the task's latest claim. Refuses a superseded one."""
+    key, claim, actor, session = ctx.store.row(
+        "SELECT key, c.id, actor, session FROM tasks t LEFT JOIN claims c ON c.task = t.key WHERE t.id = :id",
+        id=task.id,
+    )
+    caller = ctx.actor
+    if caller.claim and caller.claim == claim:
+        return True
+    if claim and caller.claim and caller.claim.startswith(f"c{key}_"):
+        raise Refusal(
+            Code.SUPERSEDED,
+            f"your claim on {task.id} is over: {actor} has claimed it since. Leave the task to them",
+            hint=command("show", task.id),
+        )
+    return bool(claim) and ((actor, session) == (caller.name, caller.session) or ctx.inside == task.id)
+
+
+def require_current(ctx: Context, task: Task) -> None:
+    """Anyone may add to a claimed task, except an agent whose own claim on it has been replaced."""
+    if ctx.actor.claim:
+        is_holder(ctx, task)
+
+
+def authorize(ctx: Context, task: Task) -> None:
+    """While a claim is live, only its holder or a human moves the task or its workspace."""
+    if not is_holder(ctx, task) and task.claim and not ctx.actor.human:
+        raise held(task)
+
+
+def held(task: Task) -> Refusal:
+    return Refusal(Code.HELD, f"{task.id} is {holding(task)}", hint=command("ready"))
+
+
+def holding(task: Task) -> str:
+    assert task.claim
+    ends = task.claim.expires_at
+    until = f"until {ends.astimezone():%Y-%m-%d %H:%M:%S}" if ends else "with no expiry"
+    return f"held by {task.claim.actor} {until}"
+
+
+def record_work(ctx: Context, task: Task, changes: Edit) -> dict[str, object]:
+    """Note the holder's helper and work details on the claim. Returns those that changed."""
+    if "helper" not in changes and not changes.get("work"):
+        return {}
+    if task.claim is None:
+        message = f"work details belong to a claim, and {task.id} has none"
+        raise Refusal(Code.NOT_CLAIMED, message, hint=command("claim", task.id))
+    authorize(ctx, task)
+    helper = validation.optional("the helper", changes.get("helper", task.claim.helper), validation.NAME)
+    work = merged(task.claim.work, _details(changes.get("work", {})))
+    ctx.store.change(
+        "UPDATE claims SET helper = :helper, work = :work WHERE task = (SELECT key FROM tasks WHERE id = :id)",
+        helper=helper,
+        work=json.dumps(work) if work else None,
+        id=task.id,
+    )
+    now, before = {"helper": helper, "work": work}, vars(task.claim)
+    return {name: value for name, value in now.items() if value != before[name]}
+
+
+def _details(work: Work) -> dict[str, str | None]:
+    validation.known(work, Work)
+    return {
+        name: validation.optional(
+            f"the work's {name}", None if value is None else str(value), validation.LINE
+        )
+        for name, value in work.items()
+    }

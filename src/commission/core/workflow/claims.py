@@ -1,0 +1,184 @@
+"""Claims are leases: they end by themselves unless they are renewed."""
+
+import json
+from collections.abc import Callable, Collection
+from typing import Unpack
+
+from commission.core.history import events
+from commission.core.model import validation
+from commission.core.model.enums import EventType, Status
+from commission.core.model.inputs import Where
+from commission.core.model.records import (
+    NO_PROJECT,
+    SECOND,
+    Change,
+    Claim,
+    Context,
+    Project,
+    Standing,
+    Task,
+    moment,
+)
+from commission.core.query import lists, permissions, reads
+from commission.core.query.projects import get_project
+from commission.core.query.readiness import LIVE_CLAIM, Obstacle
+from commission.core.workflow import authorization, transitions
+from commission.db import Value
+from commission.refusal import Code, Refusal, command
+from commission.text import durations
+
+DEFAULT_LEASE = 8 * 3600.0
+
+# The race for a task is decided here and nowhere else.
+_TAKE = f"""
+    INSERT INTO claims AS c (
+        task, id, actor, session, model, helper, fingerprint, lease, claimed_at, heartbeat_at, expires_at
+    ) VALUES (
+        :key, :id, :actor, :session, :model, :helper, :fingerprint, :lease, :now, :now, :now + nullif(:lease, 0)
+    ) ON CONFLICT (task) DO UPDATE SET
+        id = :id, actor = :actor, session = :session, model = :model, helper = :helper, work = NULL,
+        fingerprint = :fingerprint, lease = :lease, ended = 0,
+        claimed_at = :now, heartbeat_at = :now, expires_at = excluded.expires_at
+    WHERE NOT {LIVE_CLAIM}"""
+
+_TIMES = "SELECT updated_at, (SELECT ts FROM events ORDER BY cursor DESC LIMIT 1) FROM tasks WHERE key = :key"
+
+
+def claim(ctx: Context, task: str, lease: float | None = None, *, helper: str | None = None) -> Task:
+    """Take a task for `lease` seconds; 0 never expires. A task in review stays in review."""
+
+    def checked() -> Task:
+        found = reads.show(ctx, task)
+        authorization.require_current(ctx, found)
+        _require_claimable(ctx, found)
+        return found
+
+    return _take(ctx, get_project(ctx, task), checked, lease, helper)
+
+
+def claim_next(
+    ctx: Context, lease: float | None = None, *, helper: str | None = None, **where: Unpack[Where]
+) -> Task:
+    """Take the best ready task that the caller may take, in one step."""
+    if ctx.scope == NO_PROJECT:
+        raise lists.nothing_ready()
+    return _take(ctx, ctx.project(), lambda: lists.next_task(ctx, **where), lease, helper)
+
+
+def heartbeat(ctx: Context, task_id: str, lease: float | None = None) -> Task:
+    """Renew the caller's claim, even one that has lapsed, if nobody has taken the task since."""
+    with ctx.store.write():
+        task = reads.show(ctx, task_id)
+        holder = authorization.is_holder(ctx, task)
+        if task.claim and not holder:
+            raise authorization.held(task)
+        if not holder or not renew(ctx, task_id, standings(ctx, [task_id])[task_id].claim, lease):
+            raise Refusal(Code.NOT_CLAIMED, f"you hold no claim on {task_id}", hint=command("claim", task_id))
+        return reads.show(ctx, task_id)
+
+
+def release(ctx: Context, task_id: str) -> Change:
+    """Give a task back to the frontier. One in review loses its claim and stays in review."""
+    with ctx.store.write():
+        authorization.authorize(ctx, reads.show(ctx, task_id))
+        standing = standings(ctx, [task_id]).get(task_id)
+        changed = bool(standing and end_claim(ctx, task_id, standing.claim))
+        return Change(reads.show(ctx, task_id), changed)
+
+
+def renew(ctx: Context, task_id: str, claim_id: str, lease: float | None = None) -> bool:
+    """Extend exactly this claim, by a new lease or by its own. False if it has ended or been superseded."""
+    with ctx.store.write():
+        return bool(
+            ctx.store.change(
+                """UPDATE claims SET lease = coalesce(:lease, lease), heartbeat_at = :now,
+                    expires_at = :now + nullif(coalesce(:lease, lease), 0)
+                WHERE task = (SELECT key FROM tasks WHERE id = :task) AND id = :id AND NOT ended""",
+                lease=None if lease is None else _length(lease),
+                now=ctx.now(),
+                task=task_id,
+                id=claim_id,
+            )
+        )
+
+
+def end_claim(ctx: Context, task_id: str, claim_id: str, reason: str | None = None) -> bool:
+    """Release exactly this claim, on its holder's behalf. False if it has ended or been superseded."""
+    with ctx.store.write():
+        if not transitions.end_claim(ctx, task_id, claim_id):
+            return False
+        events.record(ctx, task_id, EventType.RELEASED, reason=reason)
+        task = reads.show(ctx, task_id)
+        if task.status is Status.IN_PROGRESS:
+            transitions.move(ctx, task, Status.OPEN)
+        return True
+
+
+def standings(ctx: Context, tasks: Collection[str], *, only_due: bool = False) -> dict[str, Standing]:
+    """The latest claim of each task that has had one. A lease is due once a third of it has passed."""
+    rows = ctx.store.rows(
+        f"""SELECT t.id, c.id, t.status, c.ended, NOT c.ended AND NOT {LIVE_CLAIM},
+            NOT c.ended AND c.lease > 0 AND :now >= c.heartbeat_at + c.lease / 3 AS due
+        FROM json_each(:tasks) CROSS JOIN tasks t ON t.id = value JOIN claims c ON c.task = t.key
+        WHERE due OR NOT :only_due""",
+        only_due=only_due,
+        tasks=json.dumps(list(tasks)),
+        now=ctx.now(),
+    )
+    return {task: Standing(claim, Status(status), *map(bool, flags)) for task, claim, status, *flags in rows}
+
+
+def _require_claimable(ctx: Context, task: Task) -> None:
+    transitions.require_unfinished(task, "be claimed")
+    if exclusion := permissions.exclusion(ctx, task):
+        raise exclusion
+    if task.ready or task.claim:
+        return
+    from commission.core.workflow import obstacles
+
+    for each in obstacles.of(ctx, task):
+        if each.code not in (Obstacle.WRONG_STATUS, Obstacle.SCRATCH):
+            message = f"{task.id} cannot be claimed: {each.message}"
+            raise Refusal(Code(each.code), message, missing=each.missing, hint=each.hint)
+
+
+def _take(
+    ctx: Context, project: Project, choose: Callable[[], Task], lease: float | None, helper: str | None
+) -> Task:
+    """The claim primitive. Every rival waits for its transaction, so all that can stays outside."""
+    seconds, model = DEFAULT_LEASE if lease is None else lease, events.model(ctx)
+    helper, length = validation.optional("the helper", helper, validation.NAME), _length(seconds)
+    fingerprint = ctx.fingerprint(project)
+    values: dict[str, Value] = {
+        "actor": events.actor(ctx),
+        "session": ctx.actor.session,
+        "model": model,
+        "helper": helper,
+        "fingerprint": None if fingerprint is None else json.dumps(fingerprint),
+        "lease": length,
+    }
+    with ctx.store.write():
+        task = choose()
+        key, now = reads.key_of(ctx, task.id), ctx.now()
+        claim_id = authorization.new_claim_id(key)
+        if not ctx.store.change(_TAKE, key=key, id=claim_id, now=now, **values):
+            raise authorization.held(task)
+        events.record(ctx, task.id, EventType.CLAIMED, lease=seconds, model=model, helper=helper)
+        if task.status is not Status.OPEN:
+            return reads.show(ctx, task.id)
+        transitions.move(ctx, task, Status.IN_PROGRESS)
+        updated, active = ctx.store.row(_TIMES, key=key)
+    # Reading the whole task again would add a fifth to the time of a claim.
+    ends = moment(now + length) if length else None
+    held = Claim(claim_id, ctx.actor.name, moment(now), ends, moment(active), model, helper, {})
+    changes = {"status": Status.IN_PROGRESS, "version": task.version + 1, "updated_at": moment(updated)}
+    vars(task).update(changes, ready=False, claim=held)
+    return task
+
+
+def _length(lease: float) -> int:
+    if not 0 <= lease <= durations.LONGEST:
+        raise validation.invalid(
+            f"a lease runs from 0 seconds to ten years, and {lease} was given", "claim", "--help"
+        )
+    return round(lease * SECOND)

@@ -1,0 +1,146 @@
+"""The only code that sets a status."""
+
+from typing import Unpack
+
+from commission.core.graph import versions
+from commission.core.history import events
+from commission.core.model import validation
+from commission.core.model.enums import EventType, Resolution, Status
+from commission.core.model.inputs import Closing
+from commission.core.model.records import Change, Context, Task
+from commission.core.query import permissions, reads
+from commission.core.workflow import authorization
+from commission.db import Value
+from commission.refusal import Code, Refusal, command
+
+_ONLY_WITH = {
+    **dict.fromkeys(("force", "commit", "pull_request", "link"), Status.DONE),
+    **dict.fromkeys(("replaced_by", "duplicate_of"), Status.CANCELLED),
+}
+_CLOSE_DETAILS = (
+    *("closed_at", "closed_by", "closed_model", "resolution", "close_reason", "close_link", "replaced_by"),
+    *("stage", "delivery_commit", "pull_request", "merge_commit", "built_at", "merged_at", "live_at"),
+)
+
+
+def transition(
+    ctx: Context, task: str, to: Status, *, if_version: int | None = None, **closing: Unpack[Closing]
+) -> Change:
+    """Move a task to a status. While a claim is live, only its holder or a person may."""
+    to = validation.word("the status", Status, to)
+    validation.known(closing, Closing)
+    with ctx.store.write():
+        found = reads.show(ctx, task)
+        versions.require(found, if_version)
+        authorization.authorize(ctx, found)
+        if found.status is to:
+            return Change(found, changed=False)
+        # Or an agent could finish reserved work by never claiming it.
+        if not found.claim and not ctx.actor.human and (exclusion := permissions.exclusion(ctx, found)):
+            raise exclusion
+        if to is Status.IN_PROGRESS and not found.claim:
+            require_unfinished(found, "be started")
+            raise Refusal(Code.NOT_CLAIMED, f"{task} starts when it is claimed", hint=command("claim", task))
+        move(ctx, found, to, closing)
+        return Change(reads.show(ctx, task))
+
+
+def move(ctx: Context, task: Task, to: Status, closing: Closing | None = None) -> None:
+    """Check a move and make it, inside a write whose caller may make it."""
+    closing = closing or {}
+    for name, value in closing.items():
+        if value and _ONLY_WITH.get(name, to) is not to:
+            raise validation.invalid(f"{name} goes only with a move to {_ONLY_WITH[name]}")
+    reason = validation.optional("the reason", closing.get("reason"))
+    replacement = closing.get("replaced_by") or closing.get("duplicate_of")
+    row: dict[str, Value] = {}
+    forced: list[str] = []
+    if to is not Status.OPEN:
+        require_unfinished(task, f"move to {to}")
+    elif task.status.finished:
+        if task.parent:
+            require_unfinished(reads.show(ctx, task.parent), "have an unfinished child")
+        row = dict.fromkeys(_CLOSE_DETAILS)
+    if to is Status.DONE:
+        row, forced = _finishing(ctx, task, closing, reason)
+    elif to is Status.CANCELLED:
+        row = _cancelling(ctx, task, closing, reason)
+    elif to is Status.OPEN:
+        end_claim(ctx, task.id)
+    if to.finished:
+        # The schema itself ends the claim and the holds of a task that closes.
+        row |= {"closed_at": ctx.now(), "closed_by": events.actor(ctx), "closed_model": events.model(ctx)}
+        row["close_reason"] = reason
+    versions.advance(ctx, task, revised=False, status=to, **row)
+    events.record(
+        ctx,
+        task.id,
+        EventType.TRANSITION,
+        old=task.status,
+        new=to,
+        reason=reason,
+        forced=forced or None,
+        replaced_by=replacement,
+        commit=row.get("delivery_commit"),
+        pull_request=row.get("pull_request"),
+        link=row.get("close_link"),
+    )
+    if replacement:
+        from commission.core.graph import links
+
+        links.redirect(ctx, task.id, replacement)
+
+
+def end_claim(ctx: Context, task: str, claim: str | None = None) -> bool:
+    """End the task's claim, or exactly the one named. Whether there was one to end."""
+    sql = """UPDATE claims SET ended = 1, helper = NULL, work = NULL
+        WHERE task = (SELECT key FROM tasks WHERE id = :task) AND id = coalesce(:claim, id) AND NOT ended"""
+    return bool(ctx.store.change(sql, task=task, claim=claim))
+
+
+def require_unfinished(task: Task, action: str) -> None:
+    if task.status.finished:
+        raise Refusal(
+            Code.WRONG_STATUS,
+            f"{task.id} is {task.status}, so it cannot {action}",
+            hint=command("reopen", task.id),
+        )
+
+
+def _finishing(
+    ctx: Context, task: Task, closing: Closing, reason: str | None
+) -> tuple[dict[str, Value], list[str]]:
+    from commission.core.workflow import completion, delivery
+
+    if closing.get("force") and not reason:
+        raise Refusal(
+            Code.INVALID,
+            f"forcing {task.id} needs a reason, which goes into the log",
+            missing=["-m WHY"],
+            hint=command("done", "--help"),
+        )
+    forced = completion.require(ctx, task, force=closing.get("force", False))
+    link = closing.get("link")
+    row = delivery.built(ctx, closing.get("commit"), closing.get("pull_request"))
+    row |= {"resolution": Resolution.FORCED if forced else Resolution.COMPLETED}
+    return row | {"close_link": validation.url(link) if link else None}, forced
+
+
+def _cancelling(ctx: Context, task: Task, closing: Closing, reason: str | None) -> dict[str, Value]:
+    replaced_by, duplicate_of = closing.get("replaced_by"), closing.get("duplicate_of")
+    if replaced_by and duplicate_of:
+        raise validation.invalid("a task is replaced or a duplicate, not both", "cancel", "--help")
+    if successor := replaced_by or duplicate_of:
+        if successor == task.id or reads.show(ctx, successor).status is Status.CANCELLED:
+            message = f"{successor} cannot stand in for {task.id}: name another task that is not cancelled"
+            raise validation.invalid(message, "list")
+        resolution = Resolution.REPLACED if replaced_by else Resolution.DUPLICATE
+        return {"resolution": resolution, "replaced_by": reads.key_beside(ctx, task.id, successor)}
+    if not reason:
+        raise Refusal(
+            Code.INVALID,
+            f"cancelling {task.id} needs a reason or a replacement",
+            missing=["-m WHY, or --replaced-by ID"],
+            hint=command("cancel", task.id, "-m", "No longer needed"),
+        )
+    return {"resolution": Resolution.DROPPED}

@@ -1,0 +1,54 @@
+"""Commands that the daemon runs for itself, in a worker, so that no hook or plugin runs in the supervisor."""
+
+import os
+import socket
+import time
+from dataclasses import dataclass
+
+from commission.home import Home
+from commission.host import daemon_socket
+
+_FIRST_BACKOFF = 5.0
+_LONGEST_BACKOFF = 900.0
+
+
+@dataclass
+class Chore:
+    """One command, run again on request, never twice at once, and with back-off when it fails."""
+
+    argv: list[str]
+    folder: str
+    environ: dict[bytes, bytes]
+    umask: int = 0o077
+    due: float | None = None
+    channel: socket.socket | None = None
+    _backoff: float = 0.0
+    _not_before: float = 0.0
+
+    def request(self, delay: float = 0.0) -> None:
+        asked = max(time.monotonic() + delay, self._not_before)
+        self.due = asked if self.due is None else min(self.due, asked)
+
+    def start_if_due(self, home: Home) -> None:
+        if self.channel or self.due is None or time.monotonic() < max(self.due, self._not_before):
+            return
+        self.due = None
+        with open(os.devnull, "r+b") as nothing:
+            streams = (nothing.fileno(), nothing.fileno(), 2)
+            try:
+                channel = daemon_socket.request(
+                    home, self.argv, self.folder, self.environ, self.umask, streams
+                )
+            except OSError:
+                self.request(_FIRST_BACKOFF)
+                return
+        self.channel = socket.socket(fileno=channel.detach())
+
+    def finish(self) -> None:
+        """Call it when the channel turns readable."""
+        assert self.channel
+        outcome, self.channel = daemon_socket.outcome(self.channel), None
+        self._backoff = 0.0 if outcome == 0 else min(_LONGEST_BACKOFF, 2 * self._backoff or _FIRST_BACKOFF)
+        self._not_before = time.monotonic() + self._backoff
+        if outcome == daemon_socket.DIED:
+            self.request()

@@ -1,0 +1,200 @@
+"""Starting and stopping the daemon. Keepers load this, so it stays light.
+
+The daemon holds the writing end of a FIFO, its lifeline. A reader learns at once when it dies, with no
+pid to go stale. Whoever starts it binds its sockets first, so calls can queue while it loads.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import os
+import select
+import sys
+
+from commission.home import Home
+from commission.host import daemon_socket, system
+from commission.host.locks import Lock
+
+MODULE = "commission.commissiond"
+# The descriptors that the daemon is started with.
+COMMANDS_FD, NOTICES_FD, LIFELINE_FD = 3, 4, 5
+
+_GRACE = 5.0
+_LONGEST_LOG = 1 << 20
+
+
+def fifo(home: Home) -> str:
+    return f"{home.run}/lifeline"
+
+
+def pid_file(home: Home) -> str:
+    return f"{home.run}/daemon.pid"
+
+
+def log_path(home: Home) -> str:
+    return home.private("logs") + "/daemon.log"
+
+
+def hold(home: Home) -> int | None:
+    """A descriptor that turns readable when the daemon dies. None if none runs."""
+    try:
+        line = os.open(fifo(home), os.O_RDONLY | os.O_NONBLOCK)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    try:
+        os.read(line, 1)
+    except BlockingIOError:
+        return line
+    os.close(line)
+    return None
+
+
+def running(home: Home) -> bool:
+    line = hold(home)
+    if line is not None:
+        os.close(line)
+    return line is not None
+
+
+def identity(home: Home) -> tuple[int | None, str]:
+    """The running daemon's pid and birthmark."""
+    if not running(home):
+        return None, ""
+    with _turn(home):
+        return _identity(home)
+
+
+def start(home: Home) -> bool:
+    """Make sure that a daemon runs. False if one was running already."""
+    if running(home):
+        return False
+    with _turn(home):
+        return not running(home) and _spawn(home)
+
+
+def stop(home: Home) -> bool:
+    """Stop the daemon. False if none ran."""
+    if not running(home):
+        return False
+    with _turn(home):
+        return _stop(home)
+
+
+def restart(home: Home) -> None:
+    with _turn(home):
+        _stop(home)
+        _spawn(home)
+
+
+def replace_outdated(home: Home) -> None:
+    """Restart the daemon that just turned a call down, unless another caller has done so meanwhile."""
+    with _turn(home):
+        try:
+            os.unlink(outdated_flag(home))
+        except FileNotFoundError:
+            return
+        _stop(home)
+        _spawn(home)
+
+
+def outdated_flag(home: Home) -> str:
+    return f"{home.run}/outdated"
+
+
+def take_over(home: Home) -> list[int]:
+    """Make this process the daemon, in place of any that runs. Pass the result to `become`."""
+    with _turn(home):
+        _stop(home)
+        files = _endpoints(home)
+        record_self(home)
+    return files
+
+
+def become(home: Home, files: list[int]) -> None:
+    high = [os.dup2(file, 100 + offset, inheritable=False) for offset, file in enumerate(files)]
+    for place, file in enumerate(high, COMMANDS_FD):
+        os.dup2(file, place)
+    os.execve(sys.executable, [*python(MODULE), "--stay"], own_environment(home))
+
+
+def python(module: str) -> list[str]:
+    # -P: the folder that the user stands in is theirs, and no place to import from.
+    # -E: as pipx starts us, so that a PYTHONPATH which is meant for the user's project does not apply.
+    return [sys.executable, f"-P{'E' * sys.flags.ignore_environment}Xutf8", "-m", module]
+
+
+def own_environment(home: Home) -> dict[str, str]:
+    """All that commission's lasting processes inherit: no claim, no agent's marker, no secret."""
+    kept = ("HOME", "PATH", "LANG", "LC_", "TMPDIR", "USER", "LOGNAME", "XDG_", "PYTHON", "LD_LIBRARY_PATH")
+    environ = {name: value for name, value in os.environ.items() if name.startswith(kept)}
+    if environ.get("PYTHONPATH"):
+        environ["PYTHONPATH"] = ":".join(map(os.path.abspath, environ["PYTHONPATH"].split(":")))
+    return environ | {"COMMISSION_DB": home.db}
+
+
+def _turn(home: Home) -> Lock:
+    return Lock(home.private("run") + "/start.lock")
+
+
+def _endpoints(home: Home) -> list[int]:
+    for name in (daemon_socket.COMMANDS, daemon_socket.NOTICES, "outdated"):
+        if os.path.lexists(f"{home.run}/{name}"):
+            os.unlink(f"{home.run}/{name}")
+    listeners = [
+        daemon_socket.open_socket(home, name, bind=True)
+        for name in (daemon_socket.COMMANDS, daemon_socket.NOTICES)
+    ]
+    for listener in listeners:
+        listener.listen(1024)
+    if not os.path.exists(fifo(home)):
+        os.mkfifo(fifo(home), 0o600)
+    return [*(listener.detach() for listener in listeners), os.open(fifo(home), os.O_RDWR)]
+
+
+def _spawn(home: Home) -> bool:
+    path = log_path(home)
+    if os.path.exists(path) and os.path.getsize(path) > _LONGEST_LOG:
+        os.replace(path, path + ".1")
+    files = _endpoints(home)
+    log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    try:
+        _record(home, system.spawn(python(MODULE), own_environment(home), [None, log, log, *files]))
+    finally:
+        for file in (log, *files):
+            os.close(file)
+    return True
+
+
+def record_self(home: Home) -> None:
+    """The daemon names itself too, in case its starter was killed before it could."""
+    _record(home, os.getpid())
+
+
+def _record(home: Home, daemon: int) -> None:
+    aside = f"{pid_file(home)}.{os.getpid()}"
+    with open(aside, "w") as file:
+        file.write(f"{daemon} {system.birthmark(daemon)}")
+    os.replace(aside, pid_file(home))
+
+
+def _identity(home: Home) -> tuple[int | None, str]:
+    try:
+        with open(pid_file(home)) as file:
+            number, mark = file.read().split()
+    except (FileNotFoundError, ValueError):
+        return None, ""
+    return int(number), mark
+
+
+def _stop(home: Home) -> bool:
+    line = hold(home)
+    if line is None:
+        return False
+    try:
+        for signal in (_signal.SIGTERM, _signal.SIGKILL):
+            daemon, mark = _identity(home)
+            if daemon and system.birthmark(daemon) == mark:
+                os.kill(daemon, signal)
+            if select.select([line], [], [], _GRACE)[0]:
+                return True
+    finally:
+        os.close(line)
+    raise TimeoutError("the daemon did not stop")

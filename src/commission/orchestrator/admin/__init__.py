@@ -1,0 +1,1 @@
+"""Setting commission up, checking it and removing it."""

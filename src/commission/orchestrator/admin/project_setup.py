@@ -1,0 +1,77 @@
+"""`init` and `trust`."""
+
+import json
+import os
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from commission import core
+from commission.orchestrator.context.session import Session
+from commission.refusal import Code, Refusal, command
+from commission.workspace.config import detect, trust
+from commission.workspace.git import repositories
+from commission.workspace.state.records import CONFIG_FILE
+
+
+@dataclass(frozen=True)
+class Initialised:
+    project: str
+    prefix: str
+    config: str
+    written: bool
+
+
+def init(session: Session, prefix: str | None = None) -> Initialised:
+    """Register the project, and write a config unless it has one."""
+    repository = session.repository()
+    path = Path(repository.root, CONFIG_FILE)
+    if repository.bare:
+        raise Refusal(
+            Code.INVALID,
+            f"a bare repository has no checkout to write to: commit {CONFIG_FILE} to its default branch",
+            hint=shlex.join(["git", "-C", repository.git_dir, "worktree", "list"]),
+        )
+    session.config(repository)
+    with session.store.write():
+        if prefix is not None:
+            _adopt(session, prefix)
+        project = session.project() if prefix is None else core.set_prefix(session, prefix)
+        fresh = not path.exists()
+        if fresh:
+            named = {"project": project.name} | ({} if prefix is None else {"prefix": prefix})
+            path.write_text(
+                json.dumps({**named, "workspace": detect.workspace_section(repository)}, indent=2) + "\n"
+            )
+            session.forget_configs()
+    return Initialised(project.name, project.prefix, str(path), fresh)
+
+
+def _adopt(session: Session, prefix: str) -> None:
+    """The project with that prefix becomes this repository's, if its own is gone, as after a restore elsewhere."""
+    repository = session.repository()
+    for project in () if session.registered() else core.all_projects(session):
+        if project.prefix == prefix and not os.path.isdir(project.git_dir):
+            core.move_project(session, project, repository.git_dir, repository.root)
+            repositories.mark_place(repository.git_dir)
+            session.reporter.note(
+                f"the tasks of {project.root}, which is not here, now belong to this repository"
+            )
+
+
+def untrusted(session: Session) -> list[str]:
+    repository = session.repository()
+    return trust.untrusted(session.home, repository, trust.commands(session.config(repository)))
+
+
+def require_person(session: Session) -> None:
+    core.require_human(session, "trust a config", command("trust"))
+
+
+def grant(session: Session) -> list[str]:
+    """Trust the commands that the config had when this session first read it."""
+    require_person(session)
+    repository = session.repository()
+    lines = trust.commands(session.config(repository))
+    trust.grant(session.home, repository, lines)
+    return lines

@@ -1,0 +1,83 @@
+"""`uninstall`: take away all that commission has put on this machine, except the store and what is kept."""
+
+import os
+from dataclasses import dataclass
+
+from commission import core
+from commission.host import daemon_control
+from commission.orchestrator.agents import agent_hooks
+from commission.orchestrator.context.session import Session, repository_of
+from commission.orchestrator.lifecycle import down, pool
+from commission.orchestrator.supervision import fleet_registry, teardown
+from commission.refusal import Code, Refusal, command
+from commission.text.wording import listed
+from commission.workspace import excludes, plugins
+from commission.workspace.git import unsaved_work
+from commission.workspace.provision import kept
+from commission.workspace.state import trash
+from commission.workspace.state.records import Phase, Workspace
+
+
+@dataclass(frozen=True)
+class Plan:
+    dry_run: bool
+    removed: list[str]
+    stays: list[str]
+
+
+def uninstall(session: Session, *, dry_run: bool = False) -> Plan:
+    if not dry_run:
+        core.require_human(session, "uninstall commission", command("uninstall", "--dry-run"))
+    records = list(session.state.all().values())
+    workspaces = [each for each in records if each.task]
+    if fleets := fleet_registry.living(session.home):
+        message = f"a fleet runs, as pid {fleets[0].pid}"
+        raise Refusal(Code.AGENT_RUNNING, message, hint=command("fleet", "--stop"))
+    _require_saved(session, workspaces)
+    removed = [f"the daemon, pid {pid}" for pid in daemon_control.identity(session.home)[:1] if pid]
+    removed += [f"the workspace of {each.task}: {each.path}" for each in workspaces]
+    removed += [f"a spare: {each.path}" for each in records if not each.task]
+    removed += [f"commission's hooks in {path}" for path in agent_hooks.installed(session)]
+    if not dry_run:
+        agent_hooks.remove_all(session)
+        _remove(session, workspaces)
+    stays = [f"the store: {session.home.db}", "every branch that has commits of its own"]
+    stays += [
+        f"kept work of {each.workspace.task}: {each.folder(session.home)}"
+        for each in kept.every(session.home)
+    ]
+    return Plan(dry_run, removed, stays)
+
+
+def _require_saved(session: Session, workspaces: list[Workspace]) -> None:
+    obstacles = {}
+    for each in workspaces:
+        if each.phase is not Phase.READY or (each.agent and each.agent.alive):
+            obstacles[each.task] = "something is at work in it"
+        elif unsaved := unsaved_work.take(
+            session.job(each).git, each, plugins.installed().disposables
+        ).unsaved:
+            obstacles[each.task] = listed(unsaved, 1)
+    if obstacles:
+        raise Refusal(
+            Code.UNSAVED_WORK,
+            "some workspaces hold work that is not saved. Commit it, or have it set aside",
+            missing=[f"{task}: {reason}" for task, reason in obstacles.items()],
+            hint=command("workspace", "down", next(iter(obstacles)), "--force"),
+        )
+
+
+def _remove(session: Session, workspaces: list[Workspace]) -> None:
+    for each in workspaces:
+        down.down(session, each.task)
+    daemon_control.stop(session.home)
+    bins = {trash.beside(each.path) for each in (*workspaces, *session.state.all().values())}
+    for project in core.all_projects(session):
+        # A refill that was under way ends with the daemon; its lock tells when.
+        with pool.lock(session, project):
+            teardown.recover(session)
+            for spare in pool.spares(session):
+                pool.drop(session, spare.id)
+        if os.path.isdir(project.git_dir):
+            excludes.withdraw(repository_of(project))
+    trash.empty(*bins, patience=600)

@@ -1,0 +1,1 @@
+"""Launching coding agents, and serving those that call commission themselves."""

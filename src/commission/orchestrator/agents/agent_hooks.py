@@ -1,0 +1,158 @@
+"""`setup`: our hooks in an agent's settings, and what those hooks do."""
+
+import json
+import os
+import shlex
+import shutil
+import sysconfig
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from commission import core
+from commission.core.query import reads
+from commission.core.views import agent_context
+from commission.host.locks import Lock
+from commission.orchestrator.agents import run
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.inspect import bundles, workspace_views
+from commission.orchestrator.lifecycle import down
+from commission.orchestrator.lifecycle.request import Request
+from commission.refusal import Code, Refusal, command
+from commission.text import json_input
+from commission.workspace import plugins
+from commission.workspace.config import agent_settings
+from commission.workspace.contract import Installation
+from commission.workspace.state import files
+
+# What a conversation takes from a hook.
+_LONGEST_GREETING = 9_000
+
+
+@dataclass(frozen=True)
+class SetUp:
+    agent: str
+    files: list[str]
+    changed: bool
+
+
+def set_up(session: Session, agent: str, *, project: bool = False, remove: bool = False) -> SetUp:
+    """Merge our hooks and MCP server into an agent's settings, the user's or the project's, or take them out."""
+    runtime = plugins.installed().runtime(agent)
+    if runtime.settings is None:
+        raise Refusal(Code.NOT_FOUND, f"{agent} has nothing to set up", hint=command("setup", "--help"))
+    primer = Path(session.home.private(), "primer.md")
+    # A project's settings go to other machines, where this installation's path means nothing.
+    ours = (
+        "commission"
+        if project or shutil.which("commission")
+        else f"{sysconfig.get_path('scripts')}/commission"
+    )
+    where = Installation(
+        project=session.repository().root if project else None,
+        hook=lambda event: shlex.join([ours, "hook", agent, event]),
+        mcp=[ours, "mcp", "--agent", agent],
+        primer=str(primer),
+    )
+    wanted = runtime.settings(where)
+    with Lock(f"{session.home.private('run')}/setups.lock"):
+        added = _added(session)
+        # All are read before any is written, so that a refusal changes nothing.
+        plans = [
+            agent_settings.plan(path, added.get(path), content, remove=remove)
+            for path, content in wanted.items()
+        ]
+        added |= {plan.path: plan.added for plan in plans if not remove}
+        _remember(session, added)
+        changed = [agent_settings.carry_out(plan) for plan in plans]
+        if remove:
+            _remember(session, {path: each for path, each in added.items() if path not in wanted})
+        else:
+            files.publish(primer, agent_context.PRIMER.encode())
+    return SetUp(agent, list(wanted), any(changed))
+
+
+def installed(session: Session) -> list[str]:
+    """The settings files that hold something of ours."""
+    return list(_added(session))
+
+
+def remove_all(session: Session) -> None:
+    for plan in [
+        agent_settings.plan(path, added, {}, remove=True) for path, added in _added(session).items()
+    ]:
+        agent_settings.carry_out(plan)
+    _remember(session, {})
+
+
+def on_event(session: Session, agent: str, event: str, raw: bytes) -> str:
+    """What a hook prints, given what the agent sent it."""
+    runtime = plugins.installed().runtime(agent)
+    try:
+        given = dict(json_input.load(raw)) if raw.strip() else {}
+    except (ValueError, TypeError) as error:
+        raise _bad_call(f"its input is not a JSON object: {error}") from None
+    folder = given.get("worktree_path" if event == "worktree-remove" else "cwd")
+    if isinstance(folder, str) and os.path.isabs(folder):
+        session.folder = os.path.realpath(folder)
+    if not plugins.installed().runtime_in(os.environ):
+        # Hooks are not given an agent's markers, and must not pass for its user.
+        pid = run.ancestor_running(runtime.program)
+        session.act_as(core.Actor(agent, session=f"{agent}:{pid}"))
+    match event:
+        case "start":
+            text = _greeting(session)
+            return text and runtime.greeting(text)
+        case "worktree-create" if isinstance(name := given.get("name"), str):
+            return run.up_for_caller(session, _request(session, name), runtime).path
+        case "worktree-remove":
+            # The agent cannot be told no, so unsaved work is set aside instead.
+            if session.inside and isinstance(folder, str):
+                down.down(session, session.inside, force=True)
+            return ""
+    raise _bad_call(f"there is no event {event!r} with that input")
+
+
+def _greeting(session: Session) -> str:
+    """Nothing, in a repository where commission is not in use."""
+    if not os.path.exists(session.home.db) or not session.registered():
+        return ""
+    text, task = agent_context.prime(session), session.inside
+    # An agent that we launched has its task in its prompt.
+    if task and "COMMISSION_PROMPT" not in os.environ and not core.show(session, task).scratch:
+        text += f"\nYou are in the workspace of {task}.\n\n{bundles.bundle(session, task).text}"
+    return text[:_LONGEST_GREETING]
+
+
+def _request(session: Session, name: str) -> Request:
+    """A task's id names that task. Any other name gets a scratch task, the same one each time."""
+    project = session.project()
+    if reads.show_all(session, [name]) and core.get_project(session, name) == project:
+        return Request(name)
+    title = f"Work on {name}"
+    standing = [
+        each.task
+        for each in session.state.all().values()
+        if each.task and workspace_views.in_scope(session, each)
+    ]
+    same = [task.id for task in reads.show_all(session, standing) if task.scratch and task.title == title]
+    return Request(same[0]) if same else Request(new=title, scratch=True)
+
+
+def _added(session: Session) -> dict[str, Any]:
+    try:
+        added: dict[str, Any] = json.loads(Path(session.home.path("setups.json")).read_bytes())
+    except FileNotFoundError:
+        return {}
+    return added
+
+
+def _remember(session: Session, added: dict[str, Any]) -> None:
+    path = Path(session.home.path("setups.json"))
+    files.publish(path, json.dumps(added).encode()) if added else path.unlink(missing_ok=True)
+
+
+def _bad_call(reason: str) -> Refusal:
+    return Refusal(
+        Code.USAGE, f"this is for an agent's hooks to call, and {reason}", hint=command("setup", "--help")
+    )

@@ -1,0 +1,69 @@
+"""An agent in a multiplexer's window, for a person to attach to."""
+
+import os
+import shlex
+import shutil
+import time
+from dataclasses import dataclass, replace
+
+from commission.host import daemon_control
+from commission.orchestrator.agents import run
+from commission.orchestrator.agents.prompts import Program
+from commission.orchestrator.context import lookup
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.inspect import workspace_views
+from commission.orchestrator.lifecycle import up
+from commission.orchestrator.lifecycle.request import Request
+from commission.refusal import Code, Refusal, command
+from commission.workspace import plugins, runner
+from commission.workspace.job import Job
+
+_PATIENCE = 20.0
+
+
+@dataclass(frozen=True)
+class Window(workspace_views.View):
+    # The command that shows it.
+    attach: str
+
+
+def open_window(session: Session, request: Request, program: Program, name: str) -> Window:
+    """Bring the workspace up, and have the window run `workspace run` there under the same claim."""
+    program.require()
+    multiplexer = next((each for each in plugins.installed().multiplexers if each.name == name), None)
+    if multiplexer is None or not shutil.which(name):
+        raise runner.cannot_start(name, "there is no such program")
+    with up.opened(session, replace(request, for_agent=True)) as handle:
+        job = handle.job
+        run.require_no_agent(job.workspace)
+        job.update(ending="")
+        opener, attach = multiplexer.window(job.workspace.task, _inner(session, job, program))
+        said: list[bytes] = []
+        if runner.run(opener, cwd="/", environ=os.environ, out=said.append).code != 0:
+            raise runner.cannot_start(name, b"".join(said).decode(errors="replace").strip())
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        workspace = lookup.find(session, job.workspace.task)
+        if workspace.ending or (workspace.agent and workspace.agent.process):
+            return Window(**vars(workspace_views.view(session, workspace)), attach=shlex.join(attach))
+        if time.monotonic() > deadline:
+            message = f"the agent did not start in its window. {workspace.task} is up, so try it without one"
+            raise Refusal(
+                Code.CANNOT_START, message, hint=command("workspace", "run", workspace.task, *_words(program))
+            )
+        time.sleep(0.02)
+
+
+def _inner(session: Session, job: Job, program: Program) -> list[str]:
+    # A window gets its server's environment, which may be older than ours. Secrets do not belong in arguments.
+    passed = {
+        "PATH": os.environ.get("PATH", os.defpath),
+        "COMMISSION_DB": session.home.db,
+        "COMMISSION_CLAIM": job.workspace.claim,
+    }
+    words = [*daemon_control.python("commission"), "workspace", "run", job.workspace.task, *_words(program)]
+    return ["env", *(f"{name}={value}" for name, value in passed.items()), *words]
+
+
+def _words(program: Program) -> list[str]:
+    return ["--agent", program.agent] if program.agent else ["--", *program.argv]

@@ -1,0 +1,117 @@
+"""Which program an agent is, what it is told, and what it is allowed."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.inspect import bundles
+from commission.refusal import Code, Refusal, command
+from commission.workspace import plugins, runner
+from commission.workspace.contract import Invocation, Launch
+from commission.workspace.job import Job
+from commission.workspace.state import files
+
+PLACEHOLDER = "{prompt}"
+
+_GIT = ("status", "diff", "log", "show", "add", "rm", "mv", "restore", "commit", "rebase", "merge")
+# Not `workspace exec` or `run`, which would run anything.
+_COMMISSION = (
+    *("prime", "bundle", "show", "why", "list", "ready", "search", "log", "note", "check", "evidence", "ask"),
+    *("add", "edit", "link", "review", "done", "release", "workspace diff", "workspace conflicts"),
+)
+# Linux takes 128 KiB in one argument.
+_LONGEST_PROMPT = 100_000
+
+_OPENING = """\
+You have one task, below. The current folder is a git worktree that is yours alone, on a branch for this task. \
+Work only here, and commit what you do. Do not push or switch branches.
+`commission note "text"` records progress, `commission check N` ticks a criterion once it is true, and \
+`commission add "title"` files other work that you find. `commission prime` explains more."""
+_UNATTENDED = """\
+Nobody can answer you during this run. If only a person can decide something, run `commission ask "question"` \
+and exit."""
+_FLEET_FINISHES = (
+    "commit your work and exit. It is checked and merged for you, so do not run `commission done`"
+)
+
+
+@dataclass(frozen=True)
+class Program:
+    """An agent by its name, or any command."""
+
+    agent: str | None = None
+    argv: Sequence[str] = ()
+
+    def require(self) -> None:
+        """Refuse what is sure not to start, before a task is claimed for it."""
+        if bool(self.agent) == bool(self.argv):
+            message = "name an agent with --agent, or give a command after --, but not both"
+            raise Refusal(Code.USAGE, message, hint=command("workspace", "run", "--help"))
+        name = self.argv[0] if self.agent is None else plugins.installed().runtime(self.agent).program
+        if "/" not in name and name != "commission" and not shutil.which(name):
+            raise runner.cannot_start(name or f"{self.agent}", "there is no such program")
+
+
+def invocation(
+    session: Session, job: Job, program: Program, *, headless: bool, fleet: bool = False
+) -> Invocation:
+    workspace = job.workspace
+    if program.agent is None and not fleet and PLACEHOLDER not in program.argv:
+        return Invocation(program.argv)
+    text = _prompt(session, job, headless=headless, fleet=fleet)
+    path = Path(workspace.admin, "commission-prompt.md")
+    files.publish(path, text.encode())
+    variables = {"COMMISSION_PROMPT": str(path)}
+    if len(raw := text.encode()) > _LONGEST_PROMPT:
+        text = (
+            raw[:_LONGEST_PROMPT].decode(errors="ignore")
+            + "\n\n(Cut short. `commission bundle` has the rest.)"
+        )
+    if program.agent is None:
+        return Invocation([text if word == PLACEHOLDER else word for word in program.argv], variables)
+    launch = plugins.installed().runtime(program.agent).launch
+    if launch is None:
+        raise runner.cannot_start(program.agent, "its plugin does not say how to launch it")
+    configured = session.config(workspace.repository).agents.get(program.agent)
+    git_dir = workspace.repository.git_dir
+    # Not git's config or hooks, through which a sandboxed agent could run commands outside.
+    folders = [workspace.admin, *(f"{git_dir}/{name}" for name in ("objects", "refs", "logs", "reftable"))]
+    made = launch(
+        Launch(
+            prompt=text,
+            headless=headless,
+            args=configured.args if configured else (),
+            commands=_allowed(job),
+            folders=[*filter(os.path.isdir, folders), os.path.dirname(session.home.db)],
+            scratch=workspace.admin,
+        )
+    )
+    return Invocation(made.argv, {**variables, **made.variables})
+
+
+def _prompt(session: Session, job: Job, *, headless: bool, fleet: bool) -> str:
+    checks = ", ".join(f"`{hook.label}`" for hook in job.config.hooks.verify)
+    parts = [
+        _OPENING,
+        checks and f"Your work has to pass these checks: {checks}.",
+        headless and _UNATTENDED,
+        bundles.bundle(session, job.workspace.task, last_step=_FLEET_FINISHES if fleet else "").text,
+    ]
+    # It stands in the agent's arguments, and goes to a model.
+    return job.mask("\n\n".join(part for part in parts if isinstance(part, str) and part))
+
+
+def _allowed(job: Job) -> list[str]:
+    """Agents judge each part of a compound command by itself, and their rules have no way to quote."""
+    parts = (
+        part.strip()
+        for hook in job.config.hooks.verify
+        for part in re.split(r"&&|\|\|?|[;\n]", hook.run or "")
+    )
+    checks = [part for part in parts if part and not re.search(r"[(),`]|^\*", part)]
+    ours = [*(f"git {verb}" for verb in _GIT), *(f"commission {verb}" for verb in _COMMISSION)]
+    return list(dict.fromkeys([*ours, *checks]))

@@ -1,0 +1,225 @@
+"""Agents and other commands in a workspace."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+
+from commission import core
+from commission.host import client_process, daemon_control, daemon_socket, system
+from commission.orchestrator.agents import prompts
+from commission.orchestrator.agents.prompts import Program
+from commission.orchestrator.context import lookup
+from commission.orchestrator.context.session import SESSION_VARIABLE, Session
+from commission.orchestrator.inspect import workspace_views
+from commission.orchestrator.lifecycle import up
+from commission.orchestrator.lifecycle.request import Handle, Request
+from commission.orchestrator.supervision import daemon, leases
+from commission.refusal import Code, Refusal, command
+from commission.workspace import plugins, processes
+from commission.workspace.contract import Runtime
+from commission.workspace.job import Job
+from commission.workspace.provision import launch
+from commission.workspace.state.records import Agent, Process, Workspace
+
+# The end of the line in a log after which an agent's output begins.
+LAUNCHED = " agent starts\n"
+
+_LONGEST_PULSE = 0.5
+
+
+def watch(
+    session: Session, request: Request, pid: int, *, unless_launched: bool = False
+) -> workspace_views.View:
+    """`up`, with the lease renewed for as long as a process lives that we did not start."""
+    process = Process.of(pid) if 0 < pid < 1 << 31 else None
+    if process is None:
+        raise Refusal(Code.INVALID, f"no process has the pid {pid}", hint="ps")
+    if not daemon.ensure(session):
+        session.reporter.note("with no daemon to watch the pid, the claim gets an ordinary lease")
+        return up.up(session, request)
+    with up.opened(session, replace(request, attended=True)) as handle:
+        present = handle.job.workspace.agent
+        # An agent that we launched has its heartbeats already.
+        if not (
+            present
+            and (present.process == process or (unless_launched and present.launched and present.process))
+        ):
+            agent = _make_room(session, handle, request, release=handle.took, launched=False)
+            launch.watching(session.home, process, partial(_record, session, handle.job, agent))
+        return workspace_views.view(session, handle.job.workspace)
+
+
+def up_for_caller(session: Session, request: Request, runtime: Runtime | None = None) -> workspace_views.View:
+    """`up`. If the caller is an agent whose process can be found, the lease is renewed for as long as that lives."""
+    runtime = runtime or plugins.installed().runtime_in(os.environ)
+    named = os.environ.get(runtime.pid, "") if runtime else ""
+    pid = (
+        int(named) if named.isdecimal() and len(named) < 10 else runtime and ancestor_running(runtime.program)
+    )
+    if not isinstance(pid, int) or request.lease == 0 or not daemon_socket.allowed() or not Process.of(pid):
+        return up.up(session, request)
+    return watch(session, request, pid, unless_launched=True)
+
+
+def ancestor_running(program: str) -> int | None:
+    return next(
+        (
+            pid
+            for pid in processes.ancestors(client_process.pid())
+            if program and processes.runs(pid, program)
+        ),
+        None,
+    )
+
+
+def detached(session: Session, request: Request, program: Program) -> workspace_views.View:
+    program.require()
+    if not daemon.ensure(session):
+        raise Refusal(
+            Code.NO_DAEMON,
+            "a detached agent needs the daemon, which is switched off or out of reach",
+            hint=command("workspace", "run", "--help"),
+        )
+    return _under_keeper(session, request, program, None)
+
+
+def for_fleet(
+    session: Session, request: Request, program: Program, before_launch: Callable[[Handle], None]
+) -> None:
+    """The fleet holds the claim and renews it, so this needs no daemon."""
+    program.require()
+    _under_keeper(session, request, program, before_launch)
+
+
+def _under_keeper(
+    session: Session, request: Request, program: Program, before_launch: Callable[[Handle], None] | None
+) -> workspace_views.View:
+    fleet = before_launch is not None
+    with up.opened(session, replace(request, attended=True)) as handle:
+        job = handle.job
+        agent = _make_room(session, handle, request, release=handle.took, launched=True, tended=fleet)
+        if before_launch:
+            before_launch(handle)
+        called = prompts.invocation(session, job, program, headless=True, fleet=fleet)
+        with closing(job.log()) as log:
+            log.remark(LAUNCHED.strip())
+        environ = _environment(job, agent) | dict(called.variables)
+        launch.detached(job, called.argv, environ, agent.run, partial(_record, session, job, agent))
+        return workspace_views.view(session, job.workspace)
+
+
+def foreground(
+    session: Session, request: Request, program: Program, *, output_to_stderr: bool = False
+) -> int:
+    """Run an agent on the caller's own streams, and return its exit code."""
+    client_process.require_own_process()
+    program.require()
+    with ExitStack() as preparing:
+        handle = preparing.enter_context(up.opened(session, replace(request, attended=True)))
+        job = handle.job
+        stays_with_person = session.actor.human and os.isatty(0)
+        agent = _make_room(
+            session, handle, request, release=handle.took and not stays_with_person, launched=True
+        )
+        next_pulse = 0.0
+
+        def started(process: Process | None, keeper: Process | None) -> None:
+            _record(session, job, agent, process, keeper)
+            # From here on the workspace is the agent's: unlock it, and undo it no more.
+            preparing.close()
+
+        def pulse() -> None:
+            nonlocal next_pulse
+            # The daemon does the same, if there is one.
+            if time.monotonic() >= next_pulse and not daemon_control.running(session.home):
+                leases.renew_leases(session)
+                if any(each.id == job.workspace.id for each in leases.needing_care(session)):
+                    leases.care_for(session, job.workspace.id)
+                next_pulse = time.monotonic() + min(_LONGEST_PULSE, agent.lease / 6 or _LONGEST_PULSE)
+
+        with closing(job.log()) as log:
+            called = prompts.invocation(session, job, program, headless=not os.isatty(0))
+            environ = _environment(job, agent) | dict(called.variables)
+            code, _ = launch.attached(
+                job,
+                called.argv,
+                environ,
+                cwd=job.workspace.path,
+                to_stderr=output_to_stderr,
+                started=started,
+                pulse=pulse,
+                log=log.write,
+            )
+            log.remark(f"agent {system.describe_exit(code)}")
+    with session.state.lock(job.workspace.id):
+        workspace = session.state.all().get(job.workspace.id)
+        if workspace and workspace.agent and workspace.agent.run == agent.run:
+            leases.dismiss(session, workspace, ending=system.describe_exit(code))
+    return _as_a_shell_would(code)
+
+
+def execute(
+    session: Session, task_id: str | None, argv: Sequence[str], *, output_to_stderr: bool = False
+) -> int:
+    """Run a command with the workspace's variables. It touches no claim."""
+    if not argv:
+        raise Refusal(Code.USAGE, "give the command to run after --", hint=command("workspace", "--help"))
+    if client_process.has_terminal():
+        client_process.require_own_process()
+    job = session.job(lookup.usable(session, task_id))
+    cwd = session.folder if job.workspace.contains(session.folder) else job.workspace.path
+    code, left = launch.attached(job, argv, job.variables(), cwd=cwd, to_stderr=output_to_stderr)
+    job.keep_track_of([process for pid in left if (process := Process.of(pid))])
+    return _as_a_shell_would(code)
+
+
+def require_no_agent(workspace: Workspace) -> None:
+    present = workspace.agent
+    if present and present.process and present.launched:
+        raise Refusal(
+            Code.AGENT_RUNNING,
+            f"an agent runs in {workspace.task} already, as pid {present.process.pid}",
+            hint=command("workspace", "stop", workspace.task),
+        )
+
+
+def _make_room(
+    session: Session, handle: Handle, request: Request, *, release: bool, launched: bool, tended: bool = False
+) -> Agent:
+    """Record that this command is about to start an agent, so that a crash from here on is cleared up."""
+    workspace = handle.job.workspace
+    require_no_agent(workspace)
+    if workspace.agent and workspace.agent.process:
+        leases.release_keeper(workspace.agent)
+    lease = leases.LEASE if request.lease is None else request.lease
+    agent = Agent(
+        os.urandom(4).hex(), workspace.claim, lease, release, launched, Process.of(os.getpid()), tended=tended
+    )
+    handle.job.update(agent=agent)
+    return agent
+
+
+def _record(
+    session: Session, job: Job, agent: Agent, process: Process | None, keeper: Process | None
+) -> None:
+    job.update(agent=replace(agent, process=process, keeper=keeper))
+    core.renew(session, job.workspace.task, agent.claim, agent.lease)
+    daemon_socket.notify(session.home)
+
+
+def _environment(job: Job, agent: Agent) -> dict[str, str]:
+    # No env files: an application's API key would silently become the agent's own.
+    environ = job.variables(env_files=False, run=agent.run)
+    environ.pop(SESSION_VARIABLE, None)
+    # An inherited marker stops a nested agent from starting.
+    for runtime in plugins.installed().runtimes:
+        for name in (*runtime.markers, *runtime.session, *runtime.also_sets):
+            environ.pop(name, None)
+    return environ
+
+
+def _as_a_shell_would(code: int) -> int:
+    return 128 - code if code < 0 else code

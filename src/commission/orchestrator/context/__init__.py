@@ -1,0 +1,1 @@
+"""Who calls, from where, and which workspace and branch a task has."""

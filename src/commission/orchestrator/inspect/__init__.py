@@ -1,0 +1,1 @@
+"""Read-only views that join tasks with their workspaces."""

@@ -1,0 +1,34 @@
+"""What a person looks at before they decide."""
+
+from dataclasses import dataclass
+
+from commission.core.views import details, explanations
+from commission.core.views.details import Detail
+from commission.core.views.explanations import Why
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.inspect import task_diff
+from commission.orchestrator.inspect.task_diff import Diff
+from commission.refusal import Code, Refusal
+
+
+@dataclass(frozen=True)
+class Review:
+    task: Detail
+    why: Why
+    # Names the committed changes that `diff` has; empty for none. An approval takes it as `if_patch`.
+    patch: str
+    diff: Diff | None
+    # Why there is no diff, although the task has a branch.
+    problem: str | None
+
+
+def review(session: Session, task: str) -> Review:
+    """A task with its evidence and its diff."""
+    # Version and patch are read before the diff, so that a change in between makes an approval fail.
+    found = details.detail(session, task)
+    patch, diff, problem = session.patch(found), None, None
+    try:
+        diff = task_diff.diff(session, task)
+    except Refusal as refusal:
+        problem = None if refusal.code is Code.NO_WORKSPACE else refusal.message
+    return Review(found, explanations.why(session, task), patch or "", diff, problem)

@@ -1,0 +1,41 @@
+"""`workspace diff`."""
+
+from dataclasses import dataclass
+
+from commission import core
+from commission.orchestrator.context import lookup, task_branch
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.lifecycle import start_point
+from commission.refusal import Code, Refusal, command
+from commission.workspace.git import bases, diffs, lookups, patches
+from commission.workspace.output.masking import Masker
+
+
+@dataclass(frozen=True)
+class Diff:
+    task: str
+    base: str
+    # The commit that the work started from.
+    fork: str
+    files: list[diffs.File]
+    # Masked. Bytes that are not UTF-8 are lone surrogates here.
+    patch: str
+
+
+def diff(session: Session, task_id: str | None) -> Diff:
+    """All that a task has changed, uncommitted and untracked work included."""
+    task = core.show(session, session.task_id(task_id))
+    work = task_branch.of(session, task)
+    if work is None:
+        raise lookup.no_workspace(task)
+    git_dir = work.repository.git_dir
+    workspace = lookup.usable(session, task.id) if session.state.for_task(task.id) else None
+    head = (lookups.head(git_dir, workspace.id) if workspace else None) or work.tip
+    fork = patches.fork_point(git_dir, work.bases, head)
+    if fork is None:
+        message = f"{task.id} shares no history with {bases.short(work.base)}"
+        raise Refusal(Code.BAD_REF, message, hint=command("workspace", "list"))
+    files, patch = diffs.between(work.repository, fork, head, workspace)
+    job = session.job(workspace or start_point.draft(session, core.get_project(session, task.id)))
+    masked = Masker(job.secrets()).mask(patch).decode(errors="surrogateescape")
+    return Diff(task.id, bases.short(work.base), fork, files, masked)

@@ -1,0 +1,147 @@
+"""Workspaces as callers see them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+from commission import core
+from commission.core.model.enums import Status
+from commission.core.model.records import Claim
+from commission.host import daemon_socket
+from commission.orchestrator.context import lookup
+from commission.orchestrator.context.session import Session
+from commission.workspace import processes
+from commission.workspace.config import environment
+from commission.workspace.git import bases, lookups, status_cache
+from commission.workspace.git.conflicts import Conflict, find_conflicts, has_changes
+from commission.workspace.provision import services
+from commission.workspace.provision.services import ServiceView
+from commission.workspace.state.records import Phase, Workspace
+
+# Each workspace takes three lookups or more.
+_WORTH_LIBGIT2 = 6
+
+
+@dataclass(frozen=True)
+class AgentView:
+    pid: int
+
+
+@dataclass(frozen=True)
+class View:
+    task: str
+    title: str
+    status: Status
+    claim: Claim | None
+    path: str
+    branch: str
+    base: str
+    ports: dict[str, int]
+    warm: bool
+    env_files: tuple[str, ...]
+    env_keys: tuple[str, ...]
+    agent: AgentView | None
+    services: list[ServiceView]
+
+
+@dataclass(frozen=True)
+class Listed(View):
+    # None where git cannot tell.
+    changed: int | None
+    ahead: int | None
+    behind: int | None
+    conflicts: list[Conflict]
+
+
+def view(session: Session, workspace: Workspace, tree: processes.Tree | None = None) -> View:
+    task = core.show(session, workspace.task)
+    process = workspace.agent and workspace.agent.process
+    return View(
+        task=task.id,
+        title=task.title,
+        status=task.status,
+        claim=task.claim,
+        path=workspace.path,
+        branch=workspace.branch,
+        base=bases.short(workspace.base),
+        ports=workspace.ports,
+        warm=workspace.warm,
+        env_files=workspace.env_files,
+        env_keys=workspace.env_keys,
+        agent=AgentView(process.pid) if process and process.alive else None,
+        services=services.describe(workspace, tree or processes.Tree()),
+    )
+
+
+def in_scope(session: Session, workspace: Workspace) -> bool:
+    return session.location is None or workspace.repository.git_dir == session.location.git_dir
+
+
+def listing(session: Session) -> list[Listed]:
+    """The workspaces of the caller's project, or outside a repository all of them. Oldest first."""
+    workspaces, heads, found = _surveyed(session, lambda each: in_scope(session, each))
+    clashes = _conflicts(session, workspaces, heads, found)
+    current, distance = cache(bases.current), cache(lookups.ahead_behind)
+    tree = processes.Tree()
+    rows = []
+    for workspace, head, status in zip(workspaces, heads, found, strict=True):
+        git_dir = workspace.repository.git_dir
+        base = current(git_dir, workspace.base)
+        ahead, behind = distance(git_dir, head, base.commit) if head and base else (None, None)
+        rows.append(
+            Listed(
+                **vars(view(session, workspace, tree)),
+                changed=len(status.lines) if status else None,
+                ahead=ahead,
+                behind=behind,
+                conflicts=[each for each in clashes if workspace.task in each.tasks],
+            )
+        )
+    return rows
+
+
+def conflicts(session: Session, of: Workspace | None = None) -> list[Conflict]:
+    """The conflicts among the workspaces that `listing` has, or those of one."""
+    if of and not has_changes(session.home, of):
+        return []
+    surveyed = _surveyed(
+        session, lambda each: each.repository == of.repository if of else in_scope(session, each)
+    )
+    return [each for each in _conflicts(session, *surveyed) if of is None or of.task in each.tasks]
+
+
+def _surveyed(
+    session: Session, wanted: Callable[[Workspace], bool]
+) -> tuple[list[Workspace], list[str | None], list[status_cache.Status | None]]:
+    ready = (each for each in session.state.all().values() if each.phase is Phase.READY and wanted(each))
+    workspaces = sorted(ready, key=lambda each: each.since)
+    if len(workspaces) >= _WORTH_LIBGIT2:
+        lookups.use_libgit2()
+    heads = [lookups.head(each.repository.git_dir, each.id) for each in workspaces]
+    found = status_cache.of(session.home, workspaces, heads)
+    daemon_socket.notify(session.home, (status_cache.LISTED,))
+    return workspaces, heads, found
+
+
+def _conflicts(
+    session: Session,
+    workspaces: list[Workspace],
+    heads: list[str | None],
+    found: list[status_cache.Status | None],
+) -> list[Conflict]:
+    standings = core.standings(session, [each.task for each in workspaces])
+    dropped = {task for task, each in standings.items() if each.status is Status.CANCELLED}
+    live = [None if each.task in dropped else head for each, head in zip(workspaces, heads, strict=True)]
+    return find_conflicts(session.home, workspaces, live, found)
+
+
+def variables(session: Session, task_id: str | None) -> dict[str, str | None]:
+    """Commission's own variables, and the names of the env files' with no value."""
+    workspace = lookup.find(session, task_id)
+    ours = environment.own_variables(session.home, workspace)
+    ours |= {
+        name: value
+        for name, value in environment.plugin_variables(workspace).items()
+        if name not in workspace.env_keys
+    }
+    return {**ours, **dict.fromkeys(name for name in workspace.env_keys if name not in ours)}

@@ -1,0 +1,1 @@
+"""Bringing workspaces up and down, and the pool of spares."""

@@ -1,0 +1,112 @@
+"""Clearing up and refilling: work that no caller asks for."""
+
+import os
+import time
+
+from commission import core
+from commission.core.model.records import Actor
+from commission.host import client_process, daemon_control
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.lifecycle import down, pool
+from commission.orchestrator.supervision import daemon, leases, teardown
+from commission.refusal import Refusal
+from commission.workspace import processes
+from commission.workspace.git import bases, lookups, merge_detection
+from commission.workspace.git.command import Git
+from commission.workspace.output.reporter import Reporter
+from commission.workspace.state.records import Phase, Workspace
+
+SELF = Actor("commission")
+
+# Time for whoever finished the task to take their own last steps.
+FINISHED_GRACE = 5.0
+_LOW_PRIORITY = 10
+
+
+def before_command(session: Session) -> None:
+    """Every workspace command first clears up after any that died, and sees that the daemon runs."""
+    if not os.path.exists(session.home.db):
+        return
+    # This is where a moved repository is noticed.
+    session.registered()
+    teardown.recover(session)
+    if not client_process.served() and session.state.all() and not daemon_control.running(session.home):
+        for workspace in leases.needing_care(session):
+            leases.care_for(session, workspace.id)
+        daemon.ensure(session)
+
+
+def refill(session: Session) -> None:
+    _step_back(session)
+    pool.fill(session, session.project())
+
+
+def tidy(session: Session) -> None:
+    """The daemon runs this in each repository, in the environment of the last caller there.
+
+    It also runs it in none, in an environment of its own. No hook is run in that one.
+    """
+    _step_back(session)
+
+    def may_remove(workspace: Workspace) -> bool:
+        if session.location:
+            return workspace.repository.git_dir == session.location.git_dir
+        return not workspace.task or not teardown.has_hooks(session, workspace)
+
+    teardown.recover(session, may_remove)
+    for spare in pool.expired(session):
+        pool.drop(session, spare.id)
+    for workspace in filter(may_remove, finished(session)):
+        try:
+            _sweep(session, workspace)
+        except Refusal:
+            continue  # It stays, and `workspace list` shows it.
+
+
+def finished(session: Session) -> list[Workspace]:
+    """Workspaces whose task has been finished since they came up."""
+    ready = {each.task: each for each in session.state.all().values() if each.phase is Phase.READY}
+    standings = core.standings(session, ready) if ready else {}
+    closed = {
+        task: core.show(session, task).closed_at for task, each in standings.items() if each.status.finished
+    }
+    return [
+        ready[task]
+        for task, at in closed.items()
+        if at and ready[task].since < at.timestamp() < time.time() - FINISHED_GRACE
+    ]
+
+
+def _sweep(session: Session, found: Workspace) -> None:
+    """Take it down if it is clean, its commits are in the base, and nothing runs or stands in it."""
+    lock = session.state.lock(found.id)
+    if not lock.acquire(wait=False):
+        return
+    with lock:
+        workspace = next((each for each in finished(session) if each.id == found.id), None)
+        if workspace and workspace.folder.is_dir() and _is_merged(workspace) and not _is_in_use(workspace):
+            down.take_down(session, session.job(workspace))
+
+
+def _is_merged(workspace: Workspace) -> bool:
+    git, git_dir = Git().of(workspace.repository), workspace.repository.git_dir
+    commits = {
+        lookups.head(git_dir, workspace.id),
+        lookups.resolve(git_dir, f"refs/heads/{workspace.branch}"),
+    }
+    tips = bases.tips(git_dir, workspace.base)
+    return all(
+        commit and any(merge_detection.has_changes(git, git_dir, tip, commit) for tip in tips)
+        for commit in commits
+    )
+
+
+def _is_in_use(workspace: Workspace) -> bool:
+    attended = workspace.agent and workspace.agent.alive
+    return bool(attended or processes.standing_in(workspace) or processes.of_workspace(workspace))
+
+
+def _step_back(session: Session) -> None:
+    os.nice(_LOW_PRIORITY)
+    session.reporter = Reporter()
+    session.act_as(SELF)

@@ -1,0 +1,139 @@
+"""Taking a workspace down without losing work."""
+
+import os
+import shlex
+from dataclasses import dataclass
+
+from commission import core
+from commission.host import daemon_socket
+from commission.orchestrator.context import lookup
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.supervision import teardown
+from commission.refusal import Code, Refusal, command
+from commission.text.wording import counted, first_few
+from commission.workspace import plugins, processes
+from commission.workspace.config import trust
+from commission.workspace.git import branches, unsaved_work
+from commission.workspace.git.unsaved_work import Survey
+from commission.workspace.job import Job
+from commission.workspace.provision import hooks, kept
+from commission.workspace.state.records import Phase
+
+_MOST_NAMED = 50
+
+
+@dataclass(frozen=True)
+class Removed:
+    task: str
+    # None if the task was finished, and its workspace was gone already.
+    path: str | None = None
+    branch: str | None = None
+    branch_kept: bool = False
+    # What was saved, and the folder that holds it.
+    kept: tuple[str, ...] = ()
+    kept_in: str | None = None
+
+
+def down(session: Session, task_id: str | None, *, force: bool = False) -> Removed:
+    task = core.show(session, session.task_id(task_id))
+    found = session.state.for_task(task.id)
+    core.authorize(session, task)
+    if found:
+        if processes.workspace_in(os.environ) == found.id and found.in_flux:
+            raise Refusal(
+                Code.USAGE, "a hook cannot take its own workspace down", hint=command("workspace", "list")
+            )
+        with session.state.lock(found.id):
+            # Anything may have happened while we waited for the lock.
+            task, workspace = core.show(session, task.id), session.state.all().get(found.id)
+            core.authorize(session, task)
+            if workspace and workspace.phase is Phase.READY:
+                return take_down(session, session.job(workspace), force=force)
+    # The daemon clears finished tasks' workspaces away, and may have been quicker.
+    if task.status.finished:
+        return Removed(task.id)
+    raise lookup.no_workspace(task)
+
+
+def take_down(session: Session, job: Job, *, force: bool = False, keep_claim: bool = False) -> Removed:
+    """The caller may do this, and holds the workspace's lock."""
+    workspace = job.workspace
+    commands = trust.commands(session.config(workspace.repository), only=teardown.HOOKS)
+    if not force:
+        trust.require(session.home, workspace.repository, commands)
+        if not workspace.deleted:
+            lookup.require_intact(workspace)
+    standing = core.standings(session, [workspace.task]).get(workspace.task)
+
+    found = _check(job, force)
+    ran = _pre_down(job, force, trusted=not trust.untrusted(session.home, workspace.repository, commands))
+    if processes.stop(lambda: processes.of_workspace(job.workspace)) or ran:
+        found = _check(job, force)
+    names = found.unsaved + [f"ignored: {path}" for path in found.ignored]
+    saved = None
+    if names:
+        with job.reporter.step("keep", counted(len(names), "item")):
+            saved = str(kept.keep(job, found).folder(session.home))
+
+    # From this write on, a crash is finished by the next command, not undone.
+    claim = standing.claim if standing else workspace.claim
+    job.update(phase=Phase.REMOVING, owes=("post_down",), ends_claim=not keep_claim, claim=claim, busy="")
+    teardown.finish(session, job, processes_stopped=True)
+    daemon_socket.notify(session.home)
+    stays = branches.tip(workspace.repository, workspace.branch) is not None
+    return Removed(workspace.task, workspace.path, workspace.branch, stays, tuple(names), saved)
+
+
+def after_merge(session: Session, job: Job) -> bool:
+    """Take down a workspace that was clean before its work was merged. Says whether that could be done."""
+    try:
+        try:
+            take_down(session, job)
+        except Refusal as refusal:
+            if refusal.code is not Code.UNSAVED_WORK:
+                raise
+            # Hooks have left files behind, or someone has started on something new. Either is kept.
+            kept_in = take_down(session, job, force=True).kept_in
+            job.reporter.note(f"files that appeared meanwhile are kept in {kept_in}")
+    except Refusal as refusal:
+        job.reporter.note(f"the workspace stays: {refusal.message}")
+        return False
+    return True
+
+
+def _check(job: Job, force: bool) -> Survey:
+    workspace = job.workspace
+    with job.reporter.step("check") as step:
+        found = unsaved_work.take(job.git, workspace, plugins.installed().disposables)
+        unsaved = found.unsaved
+        step.detail = "unsaved work" if unsaved else "nothing unsaved"
+        if unsaved and not force:
+            raise Refusal(
+                Code.UNSAVED_WORK,
+                f"{workspace.task} has work that is not committed, in {shlex.quote(workspace.path)}. "
+                "Commit it, or have it set aside",
+                missing=first_few(unsaved, _MOST_NAMED),
+                hint=command("workspace", "down", workspace.task, "--force"),
+            )
+    return found
+
+
+def _pre_down(job: Job, force: bool, *, trusted: bool) -> bool:
+    """Whether any hook ran."""
+    if not job.config.hooks.pre_down:
+        return False
+    if not trusted or not job.workspace.folder.is_dir():
+        job.reporter.note("the pre_down hooks were not run")
+        return False
+    job.update(busy=os.urandom(4).hex())
+    try:
+        for hook in job.config.hooks.pre_down:
+            try:
+                hooks.run(job, "pre_down", hook)
+            except Refusal as refusal:
+                if not force:
+                    raise
+                job.reporter.note(refusal.message)
+    finally:
+        job.update(busy="")
+    return True

@@ -1,0 +1,89 @@
+"""What `down` kept: listing it, bringing it back, and deleting it for good."""
+
+import os
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from commission import core
+from commission.orchestrator.context import lookup
+from commission.orchestrator.context.session import Session, repository_of
+from commission.orchestrator.inspect import workspace_views
+from commission.orchestrator.lifecycle import up
+from commission.orchestrator.lifecycle.request import Request
+from commission.refusal import Code, Refusal, command
+from commission.workspace.git.command import Git
+from commission.workspace.job import log_path
+from commission.workspace.output import logfile
+from commission.workspace.provision import kept
+from commission.workspace.provision.kept import Kept
+
+
+@dataclass(frozen=True)
+class KeptView:
+    task: str
+    name: str
+    at: datetime
+    path: str
+    files: list[str]
+    restored: bool
+
+
+def listing(session: Session) -> list[KeptView]:
+    scope = session.scope
+
+    def in_scope(each: Kept) -> bool:
+        return scope is None or core.get_project(session, each.workspace.task).key == scope
+
+    known = kept.every(session.home)
+    # A task is unknown if the store was deleted or put back to an earlier copy.
+    return [_view(session, each) for each in known if not _exists(session, each) or in_scope(each)]
+
+
+def restore(session: Session, task_id: str | None, name: str | None = None) -> workspace_views.View:
+    """Bring a workspace back as it was at `down`: by default the latest that has not been restored."""
+    task = core.show(session, session.task_id(task_id))
+    choices = [each for each in _of(session, task) if name in (None, each.name)]
+    if not choices:
+        which = "" if name is None else f" under the name {name}"
+        raise Refusal(
+            Code.NOT_FOUND, f"nothing is kept of {task.id}{which}", hint=command("ws", "list", "--kept")
+        )
+    waiting = [each for each in choices if not each.restored(session.home)]
+    chosen = (waiting or choices)[-1]
+    view = up.up(session, Request(task.id, restore=chosen, even_unclaimed=True))
+    chosen.mark_restored(session.home)
+    for other in waiting[:-1]:
+        session.reporter.note(f"an earlier {other.name} is kept too; --from chooses it")
+    return view
+
+
+def purge(session: Session, task_id: str | None) -> list[KeptView]:
+    """Delete all that is kept of a task, and its logs unless it has a workspace. Its branch stays."""
+    task = core.show(session, session.task_id(task_id))
+    core.authorize(session, task)
+    repository = repository_of(core.get_project(session, task.id))
+    purged = []
+    for each in _of(session, task):
+        purged.append(_view(session, each))
+        kept.discard(session.home, each)
+        if os.path.isdir(repository.git_dir):
+            Git().of(repository).run("update-ref", "-d", each.ref)
+    if not session.state.for_task(task.id):
+        logfile.remove_all(log_path(session.home, task.id))
+    return purged
+
+
+def _of(session: Session, task: core.Task) -> list[Kept]:
+    slug = lookup.slug(task)
+    return [each for each in kept.every(session.home) if each.workspace.slug == slug]
+
+
+def _exists(session: Session, each: Kept) -> bool:
+    return each.workspace.task in core.standings(session, [each.workspace.task])
+
+
+def _view(session: Session, each: Kept) -> KeptView:
+    home = session.home
+    at = datetime.fromtimestamp(each.at, UTC)
+    files = each.listed(home, "paths")
+    return KeptView(each.workspace.task, each.name, at, str(each.folder(home)), files, each.restored(home))

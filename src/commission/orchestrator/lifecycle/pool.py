@@ -1,0 +1,186 @@
+"""Spares: worktrees that are checked out and set up before any task asks for one."""
+
+import os
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from commission.core.model.records import Project
+from commission.host.locks import Lock
+from commission.orchestrator.context.session import Session, repository_of
+from commission.orchestrator.lifecycle import start_point
+from commission.orchestrator.supervision import daemon, fleet_registry, teardown
+from commission.workspace.config.schema import MOST_SPARES
+from commission.workspace.contract import Provider
+from commission.workspace.job import Job, log_path
+from commission.workspace.output import logfile
+from commission.workspace.provision import chain
+from commission.workspace.state import files
+from commission.workspace.state.records import Phase, Workspace
+
+LIFETIME = 24 * 3600.0
+
+# git trusts an index entry only if the index was written in a later second than the file.
+_RACY = 1.0
+# Below this many bytes of index, the distrust costs less than the wait.
+_WORTH_REFRESHING = 50_000
+
+
+@dataclass(frozen=True)
+class Pool:
+    project: str
+    spares: list[str]
+
+
+def adopt(
+    session: Session, records: dict[str, Workspace], draft: Workspace, stack: ExitStack
+) -> Workspace | None:
+    """Lock a spare and make it the draft's. The caller holds the state file's lock."""
+    for spare in sorted(_fitting(records.values(), draft), key=lambda each: each.commit != draft.commit):
+        held = session.state.lock(spare.id)
+        if spare.phase is Phase.SPARE and held.acquire(wait=False):
+            stack.enter_context(held)
+            done = ("id", "path", "steps", "ports", "secret_files", "born_ns", "strays")
+            return replace(draft, warm=True, **{name: getattr(spare, name) for name in done})
+    return None
+
+
+def await_refresh(session: Session, draft: Workspace) -> None:
+    """A spare that is being brought up to date will be ready sooner than a new worktree."""
+
+    def worth_waiting() -> bool:
+        phases = {each.phase for each in _fitting(session.state.all().values(), draft)}
+        return Phase.REFRESHING in phases and Phase.SPARE not in phases
+
+    if worth_waiting():
+        with session.reporter.step("wait", "a spare is being brought up to date"):
+            while worth_waiting():
+                time.sleep(0.005)
+                session.reporter.tick()
+                teardown.recover(session)
+
+
+def inherit_log(job: Job) -> None:
+    path = log_path(job.home, job.workspace.id)
+    if os.path.exists(path):
+        with closing(job.log()) as log:
+            for chunk in logfile.read(path):
+                log.write(chunk)
+        logfile.remove(path)
+
+
+def warm(session: Session) -> Pool:
+    project = session.project()
+    full = fill(session, project)
+    daemon.announce(session, repository_of(project), refill_now=False)
+    return full
+
+
+def fill(session: Session, project: Project) -> Pool:
+    """Bring the project's spares up to date, and their number to the configured one or its fleets' agents'."""
+    repository = repository_of(project)
+    config = session.trusted_config(repository)
+    with lock(session, project):
+        teardown.recover(session)
+        draft = start_point.draft(session, project)
+        fleets = sum(each.agents for each in fleet_registry.living(session.home, repository.git_dir))
+        size = config.workspace.pool and min(MOST_SPARES, max(config.workspace.pool, fleets))
+        keeping = [each.id for each in _fitting(session.state.all().values(), draft)][:size]
+        for spare in spares(session):
+            if spare.repository == repository and spare.id not in keeping:
+                drop(session, spare.id)
+        if size:
+            steps = [step for step in chain.plan(session.job(draft)) if step.ahead]
+            for spare_id in keeping:
+                _refresh(session, spare_id, draft, steps)
+            while len(_fitting(session.state.all().values(), draft)) < size:
+                _build(session, start_point.draft(session, project), steps)
+        for spare in _fitting(session.state.all().values(), draft):
+            _settle_index(session, spare)
+        return Pool(project.name, [each.path for each in _fitting(session.state.all().values(), draft)])
+
+
+def lock(session: Session, project: Project) -> Lock:
+    return session.state.lock(f"pool-{project.key}")
+
+
+def spares(session: Session) -> list[Workspace]:
+    return [each for each in session.state.all().values() if each.phase is Phase.SPARE]
+
+
+def expired(session: Session) -> list[Workspace]:
+    return [each for each in spares(session) if time.time() - each.since > LIFETIME]
+
+
+def drop(session: Session, spare_id: str) -> None:
+    with ExitStack() as stack:
+        if job := _borrow(session, spare_id, Phase.REMOVING, stack):
+            teardown.finish(session, job)
+
+
+def _fitting(records: Iterable[Workspace], draft: Workspace) -> list[Workspace]:
+    return [
+        each
+        for each in records
+        if each.phase in (Phase.SPARE, Phase.REFRESHING)
+        and each.repository == draft.repository
+        and os.path.dirname(each.path) == os.path.dirname(draft.path)
+    ]
+
+
+def _borrow(session: Session, spare_id: str, phase: Phase, stack: ExitStack) -> Job | None:
+    """Take a spare out of the pool, unless an `up` was quicker."""
+    with session.state.edit() as records:
+        spare, held = records.get(spare_id), session.state.lock(spare_id)
+        if spare is None or spare.phase is not Phase.SPARE or not held.acquire(wait=False):
+            return None
+        stack.enter_context(held)
+        records[spare_id] = replace(spare, phase=phase)
+        return session.job(records[spare_id])
+
+
+def _return(job: Job, stack: ExitStack) -> None:
+    # Unlock first, or an `up` that sees the spare could find it locked and pass it by.
+    with job.state.edit() as records:
+        records[job.workspace.id] = replace(records[job.workspace.id], phase=Phase.SPARE)
+        stack.close()
+
+
+def _refresh(session: Session, spare_id: str, draft: Workspace, steps: list[Provider]) -> None:
+    with ExitStack() as stack:
+        if job := _borrow(session, spare_id, Phase.REFRESHING, stack):
+            job.update(base=draft.base, commit=draft.commit)
+            _prepare(session, job, steps, stack)
+
+
+def _build(session: Session, draft: Workspace, steps: list[Provider]) -> None:
+    with ExitStack() as stack:
+        stack.enter_context(session.state.lock(draft.id))
+        with session.state.edit() as records:
+            records[draft.id] = draft
+        _prepare(session, session.job(draft), steps, stack)
+
+
+def _prepare(session: Session, job: Job, steps: list[Provider], stack: ExitStack) -> None:
+    try:
+        chain.prepare(job, steps)
+    except BaseException:
+        teardown.finish(session, job)
+        raise
+    _return(job, stack)
+
+
+def _settle_index(session: Session, spare: Workspace) -> None:
+    """Write the index again once the checkout is a second old, or each `git status` reads every file."""
+    index = Path(spare.admin, "index")
+    before = files.signature(index)
+    if not before or before[1] < _WORTH_REFRESHING or session.job(spare).recall("index") == before:
+        return
+    time.sleep(min(_RACY, max(0.0, before[2] // 10**9 + _RACY + 0.02 - time.time())))
+    with ExitStack() as stack:
+        if job := _borrow(session, spare.id, Phase.REFRESHING, stack):
+            job.git.attempt("update-index", "-q", "--refresh", "--force-write-index")
+            job.remember("index", files.signature(index))
+            _return(job, stack)

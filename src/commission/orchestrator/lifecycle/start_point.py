@@ -1,0 +1,114 @@
+"""What a task's workspace starts from: a base, or a branch that exists."""
+
+import os
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from commission import core
+from commission.core.model.records import Project, Task
+from commission.core.query import reads
+from commission.orchestrator.context import lookup, task_branch
+from commission.orchestrator.context.session import Session, repository_of
+from commission.orchestrator.lifecycle.request import Request
+from commission.refusal import Code, Refusal, command
+from commission.workspace.git import bases, branches, lookups, merge_detection
+from commission.workspace.git.branches import Branch
+from commission.workspace.git.command import Git
+from commission.workspace.provision.kept import Kept
+from commission.workspace.state import records
+from commission.workspace.state.records import Phase, Workspace
+
+
+def draft(session: Session, project: Project, base: str | None = None) -> Workspace:
+    """The record of a workspace that could be made now, at the given base or the default one."""
+    repository = repository_of(project)
+    if not os.path.isdir(repository.git_dir):
+        raise lookup.repository_gone(repository)
+    config = session.config(repository).workspace
+    if base is None:
+        start = bases.default(repository, config.base)
+    else:
+        # `HEAD` means the caller's, which may be in another worktree.
+        here = session.location and session.location.git_dir == repository.git_dir and not repository.bare
+        start = bases.named(Git(session.folder) if here else Git().of(repository), base)
+    parent = session.home.path("worktrees", project.prefix)
+    if config.root is not None:
+        parent = os.path.realpath(Path(repository.root, os.path.expanduser(config.root)))
+    name = records.new_id()
+    return Workspace(
+        id=name,
+        path=f"{os.path.realpath(parent)}/{name}",
+        repository=repository,
+        project=project.prefix,
+        phase=Phase.BUILDING,
+        base=start.name,
+        commit=start.commit,
+        since=time.time(),
+        in_home=config.root is None,
+    )
+
+
+def choose(session: Session, request: Request, task: Task | None, draft: Workspace) -> Workspace:
+    """The draft, moved to the branch that the workspace is to take over, if there is one."""
+    if request.branch is not None:
+        return _on_branch(draft, branches.find(session.job(draft).main_git, draft.repository, request.branch))
+    if request.restore:
+        return _as_it_was(session, draft, request.restore)
+    if task is None:
+        return draft
+    left = branches.left_by(draft.repository, lookup.slug(task))
+    if left and request.base is None:
+        return _on_branch(draft, left)
+    if left:
+        session.reporter.note(f"earlier work on {task.id} stays on the branch {left.name}")
+    elif request.base is None and (missing := missing_work(session, task)):
+        raise Refusal(
+            Code.BASE_LACKS_BLOCKERS,
+            f"{task.id} builds on work that {bases.short(draft.base)} lacks. Merge that, or start from it",
+            missing=[f"{blocker} on {branch}" for blocker, branch in missing.items()],
+            hint=command("workspace", "up", task.id, "--base", next(iter(missing.values()))),
+        )
+    return draft
+
+
+def _as_it_was(session: Session, draft: Workspace, kept: Kept) -> Workspace:
+    old = kept.workspace
+    # Submodules and virtualenvs name the path, and the worktree's id.
+    place = os.path.dirname(old.path if os.path.isdir(os.path.dirname(old.path)) else draft.path)
+    draft = replace(draft, id=old.id, path=f"{place}/{old.id}", in_home=old.in_home)
+    if os.path.lexists(draft.path) or os.path.lexists(draft.admin):
+        raise Refusal(
+            Code.DAMAGED, f"something stands at {draft.path} or {draft.admin}", hint=command("doctor")
+        )
+    tip = branches.tip(draft.repository, old.branch)
+    if tip and (tip == kept.tip or not kept.unsaved):
+        return _on_branch(draft, Branch(old.branch, tip, old.made_branch, old.base))
+    start = kept.tip or kept.head
+    if not kept.unsaved or not start or not lookups.resolve(draft.repository.git_dir, start):
+        return draft
+    if tip:
+        session.reporter.note(f"{old.branch} has moved since, so the work comes back on a branch of its own")
+    return _on_branch(draft, Branch("" if tip else old.branch, start, True, old.base))
+
+
+def _on_branch(workspace: Workspace, branch: Branch) -> Workspace:
+    return replace(
+        workspace,
+        branch=branch.name,
+        commit=branch.commit,
+        made_branch=branch.made,
+        follows=branch.follows,
+        base=branch.base or workspace.base,
+    )
+
+
+def missing_work(session: Session, task: Task) -> dict[str, str]:
+    """The task's done blockers whose commits the default base lacks, with their branches."""
+    missing, base = {}, None
+    for blocker in reads.show_all(session, core.finished_blockers(session, task.id)):
+        if work := task_branch.of(session, blocker):
+            base = base or bases.default(work.repository, session.config(work.repository).workspace.base)
+            if not merge_detection.has_changes(work.git, work.repository.git_dir, base.commit, work.tip):
+                missing[blocker.id] = work.branch
+    return missing

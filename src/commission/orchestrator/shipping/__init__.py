@@ -1,0 +1,1 @@
+"""Getting a task's work into its base: `land`, `submit` and `sync`."""

@@ -1,0 +1,121 @@
+"""What `land` and `submit` share: a clean workspace that nothing else is using, and its `verify` hooks."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from commission import core
+from commission.core.model.records import Task
+from commission.orchestrator.context import lookup, task_branch
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.lifecycle import up
+from commission.orchestrator.lifecycle.request import Request
+from commission.refusal import Code, Refusal, command
+from commission.text.wording import first_few
+from commission.workspace import plugins, processes
+from commission.workspace.git import lookups, status_cache, unsaved_work
+from commission.workspace.job import Job
+from commission.workspace.provision import hooks
+
+_MOST_NAMED = 50
+_LONGEST_EVIDENCE = 500
+
+
+@contextmanager
+def opened(session: Session, task: Task) -> Iterator[Job]:
+    """The task's workspace, locked. One that was taken down comes up again from the branch that it left."""
+    core.authorize(session, task)
+    found = session.state.for_task(task.id)
+    if found is None and task_branch.of(session, task):
+        up.up(session, Request(task.id, even_unclaimed=True))
+    found = lookup.standing(session, task.id)
+    if processes.workspace_in(os.environ) == found.id and found.in_flux:
+        raise Refusal(Code.USAGE, "a hook cannot ship its own workspace", hint=command("workspace", "list"))
+    session.trusted_config(found.repository)
+    with session.state.lock(found.id):
+        # Anything may have happened while we waited for the lock.
+        job = session.job(lookup.standing(session, task.id))
+        lookup.require_intact(job.workspace)
+        core.authorize(session, core.show(session, task.id))
+        _require_no_agent(job)
+        job.pulse = lambda: _keep_claim(session, task.id)
+        yield job
+
+
+def run_id() -> str:
+    """For a record's `busy`, which lets the next command clear up if this one dies while hooks run."""
+    return os.urandom(4).hex()
+
+
+def clean_tip(job: Job) -> str:
+    """The commit of the branch, which has to be checked out with nothing left unsaved."""
+    workspace = job.workspace
+    path = shlex.quote(workspace.path)
+    with job.reporter.step("check", "nothing unsaved") as step:
+        if unsaved := unsaved_work.take(job.git, workspace, plugins.installed().disposables).unsaved:
+            step.detail = "unsaved work"
+            message = f"{workspace.task} has work that is not committed, in {path}. Commit it first"
+            raise Refusal(
+                Code.UNSAVED_WORK,
+                message,
+                missing=first_few(unsaved, _MOST_NAMED),
+                hint=f"git -C {path} status",
+            )
+    tip = lookups.head(workspace.repository.git_dir, workspace.id)
+    if not tip or lookups.target(workspace.admin, "HEAD") != f"refs/heads/{workspace.branch}":
+        raise Refusal(
+            Code.BAD_REF,
+            f"the workspace of {workspace.task} is not on its branch, {workspace.branch}. Bring the work there",
+            hint=f"git -C {path} branch",
+        )
+    return tip
+
+
+def verify(job: Job, commit: str) -> None:
+    """Run the hooks on the commit that is checked out. They have to leave it as it is."""
+    if not job.config.hooks.verify:
+        return
+    hooks.run_all(job, "verify")
+    workspace = job.workspace
+    status = status_cache.fresh(workspace)
+    changed = [f"changed: {line[3:]}" for line in (status.lines if status else ()) if line[0] != "?"]
+    if changed or lookups.head(workspace.repository.git_dir, workspace.id) != commit:
+        raise Refusal(
+            Code.UNSAVED_WORK,
+            f"{workspace.task} changed while its verify hooks ran, so what passed is not what was committed."
+            " Commit the change or take it back, and try again",
+            missing=first_few(changed, _MOST_NAMED),
+            hint=shlex.join(["git", "-C", workspace.path, "status"]),
+        )
+
+
+def verified_by(job: Job) -> str:
+    """The hooks, in words that can be stored. Empty if there are none."""
+    labels = "; ".join(hook.label for hook in job.config.hooks.verify)
+    return labels and job.mask(labels)[:_LONGEST_EVIDENCE]
+
+
+def no_commits(job: Job) -> Refusal:
+    task = job.workspace.task
+    message = (
+        f"{task} has no commits of its own. Commit its work, or if it needed none, finish it with `done`"
+    )
+    return Refusal(Code.NO_COMMITS, message, hint=command("workspace", "diff", task))
+
+
+def _require_no_agent(job: Job) -> None:
+    agent = job.workspace.agent
+    running = agent.process if agent and agent.launched and agent.process and agent.process.alive else None
+    if running and running.pid not in processes.ancestry():
+        raise Refusal(
+            Code.AGENT_RUNNING,
+            f"an agent is still at work on {job.workspace.task}, as pid {running.pid}",
+            hint=command("workspace", "stop", job.workspace.task),
+        )
+
+
+def _keep_claim(session: Session, task: str) -> None:
+    standing = core.standings(session, [task], only_due=True).get(task)
+    if standing and not standing.lapsed:
+        core.renew(session, task, standing.claim)

@@ -1,0 +1,95 @@
+"""`submit`: verify a branch, hand it to the `submit` hooks, and put its task in review."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from commission import core
+from commission.core.model import validation
+from commission.core.model.enums import Status
+from commission.core.model.records import Task
+from commission.core.orchestration import merges
+from commission.core.workflow import transitions
+from commission.orchestrator.context.session import Session, repository_of
+from commission.orchestrator.shipping import checks
+from commission.orchestrator.supervision import finish_landing
+from commission.refusal import Code, Refusal, command
+from commission.workspace.git import bases, merge_detection
+from commission.workspace.job import Job
+from commission.workspace.provision import hooks
+from commission.workspace.state import files
+from commission.workspace.state.records import Repository
+
+_URL = re.compile(r"https?://[^\s<>\"'\x00-\x1f]*[^\s<>\"'.,;:)\x00-\x1f]")
+
+
+@dataclass(frozen=True)
+class Submitted:
+    task: str
+    status: Status
+    branch: str
+    commit: str
+    # None if no hook has ever printed one.
+    url: str | None
+
+
+def submit(session: Session, task_id: str | None) -> Submitted:
+    task = core.show(session, session.task_id(task_id))
+    if task.status is Status.CANCELLED:
+        transitions.require_unfinished(task, "be submitted")
+    require_hook(session, repository_of(core.get_project(session, task.id)))
+    with checks.opened(session, task) as job:
+        workspace = job.workspace
+        git_dir, tip = workspace.repository.git_dir, checks.clean_tip(job)
+        if any(merge_detection.contains(git_dir, base, tip) for base in bases.tips(git_dir, workspace.base)):
+            raise checks.no_commits(job)
+        url = merges.pull_request(session, task.id)
+        job.update(busy=checks.run_id())
+        try:
+            checks.verify(job, tip)
+            core.authorize(session, core.show(session, task.id))
+            variables = _variables(job, task, url)
+            for hook in job.config.hooks.submit:
+                url = _url_in(hooks.run(job, "submit", hook, variables)) or url
+        finally:
+            job.update(busy="")
+        merges.record_submitted(session, task.id, finish_landing.evidence(tip, checks.verified_by(job)), url)
+        return Submitted(task.id, core.show(session, task.id).status, workspace.branch, tip, url)
+
+
+def require_hook(session: Session, repository: Repository) -> None:
+    if not session.config(repository).workspace.hooks.submit:
+        raise Refusal(
+            Code.BAD_CONFIG,
+            "there is no submit hook to say where work goes. Name a recipe, or a command of your own",
+            missing=['"workspace": {"hooks": {"submit": [{"recipe": "github-pr"}]}}, or gitlab-mr, or push'],
+            hint=command("init"),
+        )
+
+
+def _variables(job: Job, task: Task, url: str | None) -> dict[str, str]:
+    workspace = job.workspace
+    remote, branch = bases.on_remote(workspace.repository, workspace.base, job.config.base)
+    criteria = "\n".join(f"- [{'x' if each.checked else ' '}] {each.text}" for each in task.criteria)
+    parts = (task.description.strip(), task.acceptance.strip(), criteria, f"Task: {task.id}")
+    body = Path(workspace.admin, "commission-body.md")
+    # This leaves the machine, so no known secret goes with it.
+    files.publish(body, job.mask("\n\n".join(filter(None, parts)) + "\n").encode())
+    return {
+        "COMMISSION_TITLE": job.mask(" ".join(task.title.split())),
+        "COMMISSION_BODY": str(body),
+        "COMMISSION_BASE": branch,
+        "COMMISSION_REMOTE": remote,
+        "COMMISSION_PULL_REQUEST": url or "",
+    }
+
+
+def _url_in(output: str) -> str | None:
+    """The last one. What `git push` says of the remote, or invites one to create, is not a pull request."""
+    lines = (line for line in output.splitlines() if not line.startswith(("remote:", "To ")))
+    for url in reversed([url for line in lines for url in _URL.findall(line)]):
+        try:
+            return validation.url(url)
+        except Refusal:
+            continue
+    return None

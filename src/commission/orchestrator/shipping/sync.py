@@ -1,0 +1,108 @@
+"""`sync`: fetch, and finish the tasks whose branches have been merged elsewhere."""
+
+from dataclasses import dataclass, replace
+
+from commission import core
+from commission.core.model.enums import Status
+from commission.core.model.records import Task
+from commission.core.orchestration import merges
+from commission.core.query import reads
+from commission.host import client_process
+from commission.orchestrator.context import lookup, task_branch
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.context.task_branch import Work
+from commission.orchestrator.lifecycle import down
+from commission.orchestrator.shipping import checks
+from commission.orchestrator.supervision import finish_landing
+from commission.refusal import Code, Refusal, command
+from commission.workspace.git import bases, branches, lookups, merge_detection
+from commission.workspace.git.command import Git
+from commission.workspace.state.records import Phase, Repository
+
+
+@dataclass(frozen=True)
+class Synced:
+    """A task whose work the base has."""
+
+    task: str
+    status: Status
+    commit: str
+    # Whether it has no workspace any more.
+    removed: bool
+    # Why it could not be finished, or its workspace stays.
+    problem: str | None = None
+    hint: str | None = None
+
+
+def sync(session: Session) -> list[Synced]:
+    on_terminal = client_process.has_terminal()
+    if on_terminal:
+        client_process.require_own_process()
+    repository = session.repository()
+    _fetch(session, repository, _candidates(session, repository), on_terminal)
+    found = (_sync(session, task, work) for task, work in _candidates(session, repository))
+    return [each for each in found if each]
+
+
+def _candidates(session: Session, repository: Repository) -> list[tuple[Task, Work]]:
+    records = session.state.all().values()
+    standing = [each.task for each in records if each.repository == repository and each.phase is Phase.READY]
+    left = [branch.task for branch in branches.all_left(repository).values()]
+    tasks = reads.show_all(session, dict.fromkeys([*standing, *left]))
+    live = (task for task in tasks if task.status is not Status.CANCELLED and not task.scratch)
+    return [(task, work) for task in live if (work := task_branch.of(session, task))]
+
+
+def _fetch(
+    session: Session, repository: Repository, found: list[tuple[Task, Work]], on_terminal: bool
+) -> None:
+    git = replace(Git().of(repository), pulse=session.reporter.tick, terminal=on_terminal, hooks=True)
+    configured = session.config(repository).workspace.base
+    names = {work.base for _, work in found} or {bases.default(repository, configured).name}
+    wanted = {bases.on_remote(repository, name, configured)[0] for name in names}
+    for remote in sorted(wanted.intersection(git.text("remote").splitlines())):
+        with session.reporter.step("fetch", remote):
+            git.run("fetch", "--quiet", "--no-write-fetch-head", "--no-recurse-submodules", "--", remote)
+
+
+def _sync(session: Session, task: Task, work: Work) -> Synced | None:
+    git_dir = work.repository.git_dir
+    own = merges.submitted(session, task.id, work.tip)
+    configured = session.config(work.repository).workspace.base
+    remote, name = bases.on_remote(work.repository, work.base, configured)
+    # A base need not follow its remote, and one that was another task's branch may be gone.
+    refs = dict.fromkeys([f"refs/remotes/{remote}/{name}", work.base, f"refs/heads/{name}"])
+    for ref in refs:
+        base = lookups.resolve(git_dir, ref)
+        if base and (
+            commit := merge_detection.arrival(work.git, git_dir, base, work.branch, work.tip, own=own)
+        ):
+            try:
+                removed = _finish(session, task, work, ref, commit)
+            except Refusal as refusal:
+                status, gone = core.show(session, task.id).status, not session.state.for_task(task.id)
+                return Synced(task.id, status, commit, gone, refusal.message, refusal.hint)
+            return Synced(task.id, Status.DONE, commit, removed)
+    return None
+
+
+def _finish(session: Session, task: Task, work: Work, ref: str, commit: str) -> bool:
+    def record() -> None:
+        with session.store.write():
+            core.authorize(session, core.show(session, task.id))
+            if branches.tip(work.repository, work.branch) != work.tip:
+                message = f"{task.id} has had a commit just now"
+                raise Refusal(Code.UNSAVED_WORK, message, hint=command("workspace", "diff", task.id))
+            merges.record_merged(session, task.id, finish_landing.evidence(commit, ""), work.tip, commit)
+
+    slug = lookup.slug(task)
+    if not session.state.for_task(task.id) and (left := branches.left_by(work.repository, slug)):
+        record()
+        branches.drop_left(work.git, work.repository, slug, left)
+        return True
+    with checks.opened(session, task) as job:
+        record()
+        job.pulse = None
+        job.update(base=ref)
+        down.take_down(session, job)
+        return True

@@ -1,0 +1,1 @@
+"""Leases that are tied to processes, teardown, and recovery after a crash."""

@@ -1,0 +1,108 @@
+"""The daemon, as commands see it."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from commission.host import client_process, daemon_control, daemon_socket
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.supervision import leases
+from commission.refusal import Code, Refusal, command
+from commission.workspace.config.schema import WorkspaceConfig
+from commission.workspace.job import Job
+from commission.workspace.provision import services
+from commission.workspace.state.records import OWNER_VARIABLE, Phase, Repository, Workspace
+
+# A notice to the daemon: keep a pool full, in this environment.
+REFILL = "refill"
+
+
+@dataclass(frozen=True)
+class Report:
+    running: bool
+    pid: int | None
+    db: str
+    log: str
+
+
+def ensure(session: Session, notice: tuple[object, ...] = ()) -> bool:
+    """Start the daemon if need be and pass it a notice. False where there can be none."""
+    if not daemon_socket.allowed():
+        return False
+    try:
+        _require_store(session)
+        daemon_control.start(session.home)
+    except OSError:
+        return False  # A sandbox, or a file system without sockets.
+    return daemon_socket.notify(session.home, notice)
+
+
+def announce(session: Session, repository: Repository, *, refill_now: bool = True) -> None:
+    """Have the daemon keep the repository's pool full. It holds our environment for that, in memory only."""
+    personal = (OWNER_VARIABLE.encode(), b"COMMISSION_CLAIM", b"COMMISSION_TASK")
+    environ = {name: value for name, value in os.environb.items() if name not in personal}
+    ensure(
+        session, (REFILL, repository.git_dir, repository.root, environ, daemon_socket.own_umask(), refill_now)
+    )
+
+
+def status(session: Session) -> Report:
+    pid, _ = daemon_control.identity(session.home)
+    return Report(pid is not None, pid, session.home.db, session.home.path("logs", "daemon.log"))
+
+
+def start(session: Session, *, restart: bool = False) -> bool:
+    """Whether that changed anything. Agents run on through a restart."""
+    if not daemon_socket.allowed():
+        raise Refusal(
+            Code.NO_DAEMON,
+            "COMMISSION_NO_DAEMON is set",
+            hint="env -u COMMISSION_NO_DAEMON commission daemon start",
+        )
+    _require_store(session)
+    if restart:
+        daemon_control.restart(session.home)
+    return daemon_control.start(session.home) or restart
+
+
+def become(session: Session, announce: Callable[[Report], object]) -> None:
+    """Turn the caller's process into the daemon. It takes over from any that runs, and never leaves idle."""
+    client_process.require_own_process()
+    _require_store(session)
+    session.close()
+    files = daemon_control.take_over(session.home)
+    announce(status(session))
+    daemon_control.become(session.home, files)
+
+
+def stop(session: Session, *, force: bool = False) -> bool:
+    """Whether a daemon ran. Agents would lose their leases, so they stop it, or are stopped first."""
+    records = session.state.all().values() if os.path.exists(session.home.db) else ()
+    living = [each for each in records if each.phase is Phase.READY and _has_something_running(each)]
+    if living and not force and daemon_control.running(session.home):
+        raise Refusal(
+            Code.AGENT_RUNNING,
+            "agents or services are running. Forcing the daemon to stop ends them; their workspaces stay",
+            missing=[each.task for each in living],
+            hint=command("daemon", "stop", "--force"),
+        )
+    for each in living if force else ():
+        with session.state.lock(each.id):
+            if workspace := session.state.all().get(each.id):
+                workspace = leases.dismiss(session, workspace, ending=f"{leases.STOPPED} with the daemon")
+                # No config is needed for this, and a broken one must not get in the way.
+                job = Job(workspace, WorkspaceConfig.model_construct(), session.state, {}, session.reporter)
+                for name in workspace.services:
+                    services.stop(job, name)
+    return daemon_control.stop(session.home)
+
+
+def _has_something_running(workspace: Workspace) -> bool:
+    return bool(workspace.agent and workspace.agent.alive) or any(
+        run.running for run in workspace.services.values()
+    )
+
+
+def _require_store(session: Session) -> None:
+    """Refuse a store that the daemon could not open, and make one that is not there."""
+    session.store.rows("SELECT 1")

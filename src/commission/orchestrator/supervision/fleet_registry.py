@@ -1,0 +1,51 @@
+"""The fleets that run on this machine: one small file each, which counts only while its process lives."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from commission.home import Home
+from commission.workspace.state import files
+from commission.workspace.state.records import Process
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    git_dir: str
+    agents: int
+    pid: int
+    birthmark: str
+
+    @property
+    def process(self) -> Process:
+        return Process(self.pid, self.birthmark)
+
+
+@contextmanager
+def enlisted(home: Home, fleet: str, git_dir: str, agents: int) -> Iterator[None]:
+    process = Process.of(os.getpid())
+    assert process
+    path = Path(home.private("run", "fleets"), f"{fleet}.json")
+    files.publish(
+        path, json.dumps(asdict(Entry(fleet, git_dir, agents, process.pid, process.birthmark))).encode()
+    )
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def living(home: Home, git_dir: str | None = None) -> list[Entry]:
+    found = []
+    for path in Path(home.run, "fleets").glob("*.json"):
+        with suppress(FileNotFoundError):
+            entry = Entry(**json.loads(path.read_bytes()))
+            if not entry.process.alive:
+                path.unlink()
+            elif git_dir in (None, entry.git_dir):
+                found.append(entry)
+    return found

@@ -1,0 +1,1 @@
+"""Parsing and wording of text. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""What users configure: `.commission.json`, env files and agents' settings."""

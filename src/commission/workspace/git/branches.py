@@ -1,0 +1,151 @@
+"""Naming, finding and retiring the branch of a task."""
+
+import itertools
+import json
+import re
+import shlex
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from commission.refusal import Code, Refusal
+from commission.workspace.config import placeholders
+from commission.workspace.git import bases, lookups, merge_detection
+from commission.workspace.git.command import Git
+from commission.workspace.state import files
+from commission.workspace.state.records import Repository, Workspace
+
+_NOT_IN_A_REF = re.compile(
+    r"[\x00-\x20\x7f~^:?*\[\\]|\.(?=\.|/|$)|@(?=\{|$)|(?<![^/])\.|\.(?=lock(/|$))|^-|(?<=^HEAD)$"
+)
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A branch that a workspace will take over, or make at this commit."""
+
+    name: str
+    commit: str
+    made: bool
+    base: str = ""
+    follows: str = ""
+    # Of one that a workspace left behind.
+    task: str = ""
+
+
+def free_name(git: Git, workspace: Workspace, template: str) -> str:
+    """The template's name for the task's branch, or the nearest that is a valid ref and nobody else's."""
+    filled = placeholders.fill(template, placeholders.values(workspace))
+    shortened = "/".join(part[:200] for part in filled.split("/") if part) or workspace.slug
+    parts = _NOT_IN_A_REF.sub("_", shortened).split("/")
+    folders = ("/".join(parts[:end]) for end in range(1, len(parts)))
+    # A branch `a` leaves no room for `a/b`.
+    clash = any(tip(workspace.repository, folder) for folder in folders)
+    stem = ("-" if clash else "/").join(parts)
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(name for name in names if not git.run("for-each-ref", "--count=1", f"refs/heads/{name}"))
+
+
+def tip(repository: Repository, name: str) -> str | None:
+    return lookups.resolve(repository.git_dir, f"refs/heads/{name}")
+
+
+def find(git: Git, repository: Repository, ref: str) -> Branch:
+    """The branch that `--branch` means: a local one, a remote's, or one that has to be fetched."""
+    wanted = ref.removeprefix("refs/heads/").removeprefix("refs/remotes/").removeprefix("refs/")
+    if not wanted or _NOT_IN_A_REF.search(wanted):
+        raise _no_branch(git, ref, "it is not a branch name")
+    if commit := tip(repository, wanted):
+        return Branch(wanted, commit, made=False)
+    remotes = sorted(git.text("remote").splitlines(), key=lambda remote: remote != "origin")
+    if named := next((remote for remote in remotes if wanted.startswith(f"{remote}/")), None):
+        remotes, wanted = [named], wanted.removeprefix(f"{named}/")
+        if commit := tip(repository, wanted):
+            return Branch(wanted, commit, made=False)
+    for remote in remotes:
+        if branch := _of_remote(repository, remote, wanted):
+            return branch
+    if not remotes:
+        raise _no_branch(git, ref, "it is not here, and there is no remote to ask")
+    # FETCH_HEAD is shared with whoever else fetches, so name a ref of our own.
+    fetched = f"refs/commission/fetched/{wanted}"
+    code, _, err = git.attempt(
+        "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", remotes[0], f"+{wanted}:{fetched}"
+    )
+    commit = lookups.resolve(repository.git_dir, fetched)
+    if code != 0 or not commit:
+        raise _no_branch(git, ref, f"fetching it failed: {git.mask(err.decode(errors='replace').strip())}")
+    git.run("update-ref", "-d", fetched)
+    return _of_remote(repository, remotes[0], wanted) or Branch(wanted, commit, made=True)
+
+
+def left_by(repository: Repository, slug: str) -> Branch | None:
+    """The branch that the task's last workspace left behind, if it is still there."""
+    try:
+        note = Branch(**json.loads(_note(repository, slug).read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return None
+    commit = tip(repository, note.name)
+    return replace(note, commit=commit) if commit else None
+
+
+def all_left(repository: Repository) -> dict[str, Branch]:
+    """By slug."""
+    slugs = sorted(path.name for path in repository.own("branches").glob("*"))
+    return {slug: branch for slug in slugs if (branch := left_by(repository, slug))}
+
+
+def drop_left(git: Git, repository: Repository, slug: str, branch: Branch) -> None:
+    """For a branch whose changes the base has."""
+    if not branch.made or _delete(git, repository, branch.name):
+        _note(repository, slug).unlink(missing_ok=True)
+
+
+def retire(git: Git, workspace: Workspace) -> None:
+    """Delete the branch if we made it and nothing on it would be lost; else note it for the next `up`."""
+    repository = workspace.repository
+    commit = tip(repository, workspace.branch)
+    note = _note(repository, workspace.slug)
+    disposable = commit and workspace.made_branch and _is_safe_elsewhere(git, workspace, commit)
+    if disposable and _delete(git, repository, workspace.branch):
+        note.unlink(missing_ok=True)
+        return
+    if commit and workspace.ready_ns:
+        note.parent.mkdir(exist_ok=True)
+        left = Branch(workspace.branch, commit, workspace.made_branch, workspace.base, task=workspace.task)
+        files.publish(note, json.dumps(asdict(left)).encode())
+
+
+def _delete(git: Git, repository: Repository, name: str) -> bool:
+    with repository.lock():
+        # git declines if someone has checked the branch out since.
+        return git.maybe("branch", "--quiet", "-D", "--", name) is not None
+
+
+def _is_safe_elsewhere(git: Git, workspace: Workspace, commit: str) -> bool:
+    git_dir = workspace.repository.git_dir
+    # An `up` that failed takes back the branch that it had just made.
+    if (
+        not workspace.ready_ns
+        and commit == workspace.commit
+        and not left_by(workspace.repository, workspace.slug)
+    ):
+        return True
+    return any(
+        merge_detection.has_changes(git, git_dir, base, commit)
+        for base in bases.tips(git_dir, workspace.base)
+    )
+
+
+def _of_remote(repository: Repository, remote: str, name: str) -> Branch | None:
+    ref = f"refs/remotes/{remote}/{name}"
+    commit = lookups.resolve(repository.git_dir, ref)
+    return Branch(name, commit, made=True, follows=ref) if commit else None
+
+
+def _note(repository: Repository, slug: str) -> Path:
+    return repository.own("branches") / slug
+
+
+def _no_branch(git: Git, ref: str, reason: str) -> Refusal:
+    hint = shlex.join(["git", "-C", git.folder, "branch", "--all"])
+    return Refusal(Code.BAD_REF, f"cannot use the branch {ref!r}: {reason}", hint=hint)

@@ -1,0 +1,216 @@
+"""Which workspaces will conflict, with each other or with their base. Only pairs that could are merged."""
+
+import hashlib
+import itertools
+import json
+import os
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from commission.home import Home
+from commission.refusal import Refusal
+from commission.workspace.git import bases, lookups, merge_tree, patches
+from commission.workspace.git.command import Git
+from commission.workspace.git.status_cache import Status
+from commission.workspace.git.status_cache import of as statuses_of
+from commission.workspace.state import files
+from commission.workspace.state.records import Repository, Workspace
+
+
+@dataclass(frozen=True)
+class Conflict:
+    # Two tasks, or one and its `base`.
+    tasks: list[str]
+    files: list[str]
+    base: str | None = None
+
+    def other_than(self, task: str) -> str:
+        return self.base or next(each for each in self.tasks if each != task)
+
+
+@dataclass(frozen=True, eq=False)
+class _Side:
+    """What a workspace, or a base, has changed since a fork."""
+
+    fork: str
+    head: str
+    workspace: Workspace | None = None
+    status: Status | None = None
+
+    @property
+    def lines(self) -> list[str]:
+        return self.status.lines if self.status else []
+
+    @property
+    def key(self) -> str:
+        return f"{self.head}+{self.status.token}" if self.status and self.lines else self.head
+
+
+def find_conflicts(
+    home: Home,
+    workspaces: Sequence[Workspace],
+    heads: Sequence[str | None],
+    statuses: Sequence[Status | None],
+) -> list[Conflict]:
+    """It changes no index, ref or file of a repository."""
+    sides: defaultdict[Repository, list[_Side]] = defaultdict(list)
+    tips = cache(bases.tips)
+    for workspace, head, status in zip(workspaces, heads, statuses, strict=True):
+        git_dir = workspace.repository.git_dir
+        if head and (fork := patches.fork_point(git_dir, tips(git_dir, workspace.base), head)):
+            sides[workspace.repository].append(_Side(fork, head, workspace, status))
+    return [conflict for repository, each in sides.items() for conflict in _within(home, repository, each)]
+
+
+def has_changes(home: Home, workspace: Workspace) -> bool:
+    """Without any, it has no conflicts, and no other workspace need be looked at."""
+    git_dir = workspace.repository.git_dir
+    head = lookups.head(git_dir, workspace.id)
+    if head and patches.fork_point(git_dir, bases.tips(git_dir, workspace.base), head) != head:
+        return True
+    return any(status and status.lines for status in statuses_of(home, [workspace], [head]))
+
+
+def _within(home: Home, repository: Repository, sides: list[_Side]) -> Iterator[Conflict]:
+    current, memo = cache(bases.current), _Memo(home, repository)
+    # Each workspace's base, as far as it has moved since that workspace forked from it.
+    moved = {
+        side: _Side(side.fork, base.commit)
+        for side in sides
+        if side.workspace and (base := current(repository.git_dir, side.workspace.base))
+    }
+    changes = _changes(repository, memo, [*sides, *moved.values()])
+    pairs = [(side, base) for side, base in moved.items() if _meeting([changes[side], changes[base]])]
+    pairs += [(sides[one], sides[other]) for one, other in _meeting([changes[side] for side in sides])]
+    verdicts = _verdicts(repository, memo, pairs)
+    memo.save()
+
+    with_base: dict[_Side, list[str]] = {}
+    for (one, other), found in zip(pairs, verdicts, strict=True):
+        assert one.workspace
+        if found is None:
+            continue
+        if other.workspace is None:
+            with_base[one] = found
+            yield Conflict([one.workspace.task], found, bases.short(one.workspace.base))
+            continue
+        # The one that forked later brings commits of the base along, and a conflict with those is the base's.
+        inherited = {
+            path
+            for older, later in ((one, other), (other, one))
+            if one.fork != other.fork
+            for path in set(with_base.get(older, ())).difference(line[1:] for line in changes[later])
+        }
+        if not found or set(found) - inherited:
+            yield Conflict(
+                [one.workspace.task, other.workspace.task], [f for f in found if f not in inherited]
+            )
+
+
+def _changes(repository: Repository, memo: "_Memo", sides: Sequence[_Side]) -> dict[_Side, list[str]]:
+    """Each side's paths, after a letter: A if added, D if deleted, else M. A rename is the first two."""
+    spans = {f"{side.head} {side.fork}" for side in sides if side.head != side.fork}
+    if unknown := sorted(span for span in spans if not memo.has(span)):
+        options = ("--stdin", "--always", "-r", "-z", "--name-status", "--no-renames")
+        listing = Git().of(repository).run("diff-tree", *options, feed="\n".join([*unknown, ""]).encode())
+        words = iter(os.fsdecode(listing).split("\0")[:-1])
+        pending = iter(unknown)
+        for word in words:
+            if len(word) > 1:
+                lines: list[str] = []
+                memo.used[next(pending)] = lines
+            else:
+                lines.append(word + next(words))
+    letters = {"?": "A", "A": "A", "D": "D"}
+    return {
+        side: memo.used.get(f"{side.head} {side.fork}", [])
+        + [letters.get(line[:2].strip()[-1], "M") + line[3:].rstrip("/") for line in side.lines]
+        for side in sides
+    }
+
+
+def _meeting(changes: Sequence[Iterable[str]]) -> list[tuple[int, int]]:
+    """The pairs that share a path. So do a file and a folder of one name, and a new file and a renamed folder."""
+    touching: defaultdict[str, set[int]] = defaultdict(set)
+    adding: defaultdict[str, set[int]] = defaultdict(set)
+    deleting: defaultdict[str, set[int]] = defaultdict(set)
+    for place, lines in enumerate(changes):
+        for line in lines:
+            touching[line[1:]].add(place)
+            folders = {"A": adding, "D": deleting}.get(line[0])
+            folder = line[1:]
+            while (
+                folders is not None and (folder := posixpath.dirname(folder)) and place not in folders[folder]
+            ):
+                folders[folder].add(place)
+    groups = {(frozenset(places), frozenset(places)) for places in touching.values() if len(places) > 1}
+    groups |= {
+        (frozenset(places), frozenset(touching.get(folder, set()) | deleting.get(folder, set())))
+        for folder, places in adding.items()
+    }
+    found = (pair for ones, others in groups for pair in itertools.product(ones, others))
+    return sorted({(min(pair), max(pair)) for pair in found if pair[0] != pair[1]})
+
+
+def _verdicts(
+    repository: Repository, memo: "_Memo", pairs: list[tuple[_Side, _Side]]
+) -> list[list[str] | None]:
+    keys = [f"{one.key} with {other.key}" for one, other in pairs]
+    unknown = {key: pair for key, pair in zip(keys, pairs, strict=True) if not memo.has(key)}
+    if unknown:
+        with merge_tree.scratch_objects(Git().of(repository), repository.git_dir) as trial:
+            needed = list({side for pair in unknown.values() for side in pair})
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                commits = dict(
+                    zip(needed, pool.map(lambda side: _as_commit(trial, side), needed), strict=True)
+                )
+            found = merge_tree.conflicts(
+                trial, [(commits[one], commits[other]) for one, other in unknown.values()]
+            )
+        memo.used.update(zip(unknown, found, strict=True))
+    return [memo.used[key] for key in keys]
+
+
+def _as_commit(trial: Git, side: _Side) -> str:
+    if side.workspace and side.status and side.lines:
+        # Its agent may be deleting a file, or the workspace may be going down, at this very moment.
+        with suppress(Refusal, OSError):
+            git = (
+                Git()
+                .at(side.workspace.path)
+                .setting(GIT_OBJECT_DIRECTORY=trial.environ["GIT_OBJECT_DIRECTORY"])
+            )
+            return merge_tree.commit(
+                git, merge_tree.snapshot(git, side.workspace.admin, side.status.paths), side.head
+            )
+    return side.head
+
+
+class _Memo:
+    """Answers from the last time. Each key names all that its answer depends on, so none can be stale."""
+
+    def __init__(self, home: Home, repository: Repository) -> None:
+        name = hashlib.sha256(os.fsencode(repository.git_dir)).hexdigest()[:16]
+        self._path = Path(home.run, f"conflicts-{name}.json")
+        self.used: dict[str, Any] = {}
+        try:
+            self._known = json.loads(self._path.read_bytes())
+        except (OSError, ValueError):
+            self._known = {}
+
+    def has(self, key: str) -> bool:
+        if key in self._known:
+            self.used[key] = self._known[key]
+        return key in self.used
+
+    def save(self) -> None:
+        if self.used.keys() != self._known.keys():
+            with suppress(OSError):
+                files.publish(self._path, json.dumps(self.used).encode())

@@ -1,0 +1,35 @@
+"""All that a branch has changed since it forked, with what is not committed in its worktree."""
+
+from dataclasses import dataclass
+
+from commission.workspace.git import merge_tree, status_cache
+from commission.workspace.git.command import Git
+from commission.workspace.state.records import Repository, Workspace
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    # None for a binary file.
+    added: int | None
+    removed: int | None
+    renamed_from: str | None = None
+
+
+def between(
+    repository: Repository, fork: str, head: str, workspace: Workspace | None
+) -> tuple[list[File], bytes]:
+    """The files, and the patch. It changes nothing."""
+    git = Git().at(workspace.path) if workspace else Git().of(repository)
+    with merge_tree.scratch_objects(git, repository.git_dir) as trial:
+        status = status_cache.fresh(workspace) if workspace else None
+        tree = merge_tree.snapshot(trial, workspace.admin, status.paths) if workspace and status else head
+        counted = iter(trial.paths("diff-tree", "-r", "-M", "-z", "--numstat", fork, tree))
+        patch = trial.run("-c", "core.quotePath=false", "diff-tree", "-r", "-M", "-p", fork, tree)
+    files = []
+    for line in counted:
+        added, removed, path = line.split("\t", 2)
+        old, path = (None, path) if path else (next(counted), next(counted))
+        binary = added == "-"
+        files.append(File(path, None if binary else int(added), None if binary else int(removed), old))
+    return files, patch

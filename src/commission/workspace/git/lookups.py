@@ -1,0 +1,156 @@
+"""The hot git reads: find the repository, resolve a ref, a path's object id, how two commits are related.
+
+libgit2 answers them without a subprocess, but takes as long to load as twenty calls to git. So it is
+loaded by servers and for long lists, and the git CLI answers otherwise, or where libgit2 cannot open the repository.
+"""
+
+import _thread
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    import pygit2
+
+    from commission.workspace.git.command import Git
+
+_Answer = TypeVar("_Answer")
+
+_libgit2: Any = None
+# By git folder and thread.
+_opened: dict[tuple[str, int], "pygit2.Repository"] = {}
+
+
+@dataclass(frozen=True)
+class Location:
+    # The git folder that all worktrees share, and that of the worktree in question.
+    git_dir: str
+    admin: str
+
+
+def use_libgit2() -> None:
+    global _libgit2
+    import pygit2
+
+    _libgit2 = pygit2
+
+
+def locate(folder: str) -> Location | None:
+    if _libgit2:
+        try:
+            found = _libgit2.discover_repository(folder)
+        except (_libgit2.GitError, ValueError, OSError):
+            found = None
+    else:
+        found = _cli(folder).maybe("-c", "safe.directory=*", "rev-parse", "--absolute-git-dir")
+    if not found:
+        return None
+    admin = os.path.realpath(found)
+    try:
+        with open(f"{admin}/commondir", "rb") as file:
+            return Location(
+                os.path.realpath(os.path.join(admin, os.fsdecode(file.read().strip(b"\r\n")))), admin
+            )
+    except FileNotFoundError:
+        return Location(admin, admin)
+
+
+def resolve(git_dir: str, name: str) -> str | None:
+    """The commit of `HEAD`, a full ref name or a commit id."""
+
+    def library(repository: "pygit2.Repository") -> str | None:
+        if name == "HEAD" or name.startswith("refs/"):
+            reference = repository.references.get(name)
+            return None if reference is None else str(reference.peel(_libgit2.Commit).id)
+        return str(repository[name].peel(_libgit2.Commit).id)
+
+    return _ask(git_dir, library, lambda git: git.maybe("rev-parse", "--verify", "-q", f"{name}^{{commit}}"))
+
+
+def head(git_dir: str, worktree: str) -> str | None:
+    """The commit that a linked worktree is at."""
+    admin = f"{git_dir}/worktrees/{worktree}"
+    try:
+        with open(f"{admin}/HEAD", "rb", buffering=0) as file:
+            name = os.fsdecode(file.read()).strip().removeprefix("ref: ")
+    except FileNotFoundError:
+        return None
+    # Opening the repository once for all its worktrees is quicker. With reftable the file is a placeholder.
+    return resolve(admin, "HEAD") if name == "refs/heads/.invalid" else resolve(git_dir, name)
+
+
+def target(git_dir: str, name: str) -> str | None:
+    """The full name of the ref that a symbolic ref points at."""
+
+    def library(repository: "pygit2.Repository") -> str | None:
+        reference = repository.references.get(name)
+        return reference.target if reference is not None and isinstance(reference.target, str) else None
+
+    return _ask(git_dir, library, lambda git: git.maybe("symbolic-ref", "-q", name))
+
+
+def upstream(git_dir: str, ref: str) -> str | None:
+    """The full name of the ref that a local branch follows."""
+    if not ref.startswith("refs/heads/"):
+        return None
+    short = ref.removeprefix("refs/heads/")
+
+    def library(repository: "pygit2.Repository") -> str | None:
+        branch = repository.branches.local.get(short)
+        followed = None if branch is None else branch.upstream
+        return None if followed is None else followed.name
+
+    return _ask(
+        git_dir, library, lambda git: git.maybe("rev-parse", "--symbolic-full-name", f"{short}@{{u}}")
+    )
+
+
+def object_id(git_dir: str, commit: str, path: str) -> str | None:
+    def library(repository: "pygit2.Repository") -> str | None:
+        tree = repository[commit].peel(_libgit2.Tree)
+        return str(tree[path].id) if path in tree else None
+
+    return _ask(git_dir, library, lambda git: git.maybe("rev-parse", "--verify", "-q", f"{commit}:{path}"))
+
+
+def ahead_behind(git_dir: str, commit: str, other: str) -> tuple[int, int]:
+    def cli(git: "Git") -> tuple[int, int]:
+        ahead, behind = git.text("rev-list", "--left-right", "--count", f"{commit}...{other}").split()
+        return int(ahead), int(behind)
+
+    return (
+        (0, 0) if commit == other else _ask(git_dir, lambda library: library.ahead_behind(commit, other), cli)
+    )
+
+
+def merge_base(git_dir: str, commit: str, other: str) -> str | None:
+    def library(repository: "pygit2.Repository") -> str | None:
+        found = repository.merge_base(commit, other)
+        return None if found is None else str(found)
+
+    return (
+        commit
+        if commit == other
+        else _ask(git_dir, library, lambda git: git.maybe("merge-base", commit, other))
+    )
+
+
+def _ask(
+    git_dir: str, library: Callable[["pygit2.Repository"], _Answer], cli: Callable[["Git"], _Answer]
+) -> _Answer:
+    if _libgit2:
+        try:
+            if (key := (git_dir, _thread.get_ident())) not in _opened:
+                flags = _libgit2.enums.RepositoryOpenFlag
+                _opened[key] = _libgit2.Repository(git_dir, flags.NO_SEARCH | flags.NO_DOTGIT)
+            return library(_opened[key])
+        except (_libgit2.GitError, KeyError, ValueError, OSError):
+            pass  # Reftable, SHA-256, an object that a partial clone lacks: git knows best.
+    return cli(_cli("/").setting(GIT_DIR=git_dir))
+
+
+def _cli(folder: str) -> "Git":
+    from commission.workspace.git.command import Git
+
+    return Git(folder)

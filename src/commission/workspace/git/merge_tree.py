@@ -1,0 +1,58 @@
+"""Merges that are only tried."""
+
+import itertools
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from commission.workspace.git.command import Git, nul_ended
+
+
+@contextmanager
+def scratch_objects(git: Git, git_dir: str) -> Iterator[Git]:
+    """git that reads the repository's objects, and writes its own to a folder that is thrown away."""
+    with tempfile.TemporaryDirectory() as scratch:
+        os.mkdir(f"{scratch}/info")
+        with open(f"{scratch}/info/alternates", "wb") as alternates:
+            alternates.write(os.fsencode(f"{git_dir}/objects\n"))
+        yield git.setting(GIT_OBJECT_DIRECTORY=scratch)
+
+
+def merged_tree(trial: Git, ours: str, theirs: str) -> str | None:
+    """None if they conflict."""
+    return trial.maybe("merge-tree", "--write-tree", ours, theirs)
+
+
+def commit(git: Git, tree: str, *parents: str | None, message: str = "Work in progress") -> str:
+    """A commit that no person made, so it needs no identity and gets no signature."""
+    who = {
+        f"GIT_{role}_{part}": "commission" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")
+    }
+    lineage = (word for parent in dict.fromkeys(filter(None, parents)) for word in ("-p", parent))
+    return git.setting(**who).text("commit-tree", "--no-gpg-sign", "-m", message, *lineage, tree)
+
+
+def snapshot(git: Git, admin: str, paths: Iterable[str]) -> str:
+    """The tree of a worktree's index, with these paths as they stand on disk. The index itself stays."""
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.copy2(f"{admin}/index", scratch)
+        aside = git.setting(GIT_INDEX_FILE=f"{scratch}/index")
+        whole = ("-c", "core.splitIndex=false", "-c", "core.safecrlf=false")
+        aside.run(
+            *whole, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", feed=nul_ended(paths)
+        )
+        return aside.text(*whole, "write-tree")
+
+
+def conflicts(trial: Git, pairs: Sequence[tuple[str, str]]) -> list[list[str] | None]:
+    """For each pair of commits, the files in which they conflict, or None if they merge. One process does all."""
+    options = ("--write-tree", "--stdin", "--name-only", "--no-messages", "--allow-unrelated-histories")
+    feed = "".join(f"{ours} {theirs}\n" for ours, theirs in pairs).encode()
+    words = iter(os.fsdecode(trial.run("merge-tree", *options, feed=feed)).split("\0") if pairs else ())
+    found = []
+    for _ in pairs:
+        clean, _tree, *files = itertools.takewhile(bool, words)
+        found.append(None if clean == "1" else files)
+    return found

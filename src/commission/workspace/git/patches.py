@@ -1,0 +1,48 @@
+"""What a branch changes, named so that a person's approval can be held to it."""
+
+from commission.workspace.git import lookups, merge_tree
+from commission.workspace.git.command import Git
+
+
+def name(git: Git, git_dir: str, bases: list[str], tip: str) -> str | None:
+    """Its patch id, its tip, and how many commits it has of its own. None if it has none."""
+    fork = fork_point(git_dir, bases, tip)
+    if fork == tip:
+        return None
+    own = lookups.ahead_behind(git_dir, tip, fork)[0] if fork else 0
+    return f"{_patch_id(git, fork, tip)} {tip} {own}"
+
+
+def same(git: Git, git_dir: str, bases: list[str], tip: str, named: str | None) -> bool:
+    """Whether the branch makes the changes that were named, and no others."""
+    if named is None:
+        return fork_point(git_dir, bases, tip) == tip
+    patch_id, then, own = named.split()
+    if tip == then:
+        return True
+    fork = fork_point(git_dir, bases, tip)
+    # Once the base has the branch, only the number of its commits tells where it began; one, if it was squashed.
+    starts = (
+        [fork] if fork != tip else [git.maybe("rev-parse", "-q", "--verify", f"{tip}~{n}") for n in (own, 1)]
+    )
+    if any(_patch_id(git, start, tip) == patch_id for start in starts):
+        return True
+    # A clean rebase can change the lines around a change, and with them the patch id. So repeat the rebase.
+    tree = git.text("rev-parse", f"{tip}^{{tree}}")
+    with merge_tree.scratch_objects(git, git_dir) as trial:
+        return any(start and merge_tree.merged_tree(trial, start, then) == tree for start in starts)
+
+
+def fork_point(git_dir: str, bases: list[str], tip: str) -> str | None:
+    """The newest commit that the branch shares with the base or its upstream."""
+    forks = [fork for base in bases if (fork := lookups.merge_base(git_dir, tip, base))]
+    if len(forks) > 1:
+        forks.sort(key=lambda fork: lookups.ahead_behind(git_dir, tip, fork)[0])
+    return next(iter(forks), None)
+
+
+def _patch_id(git: Git, fork: str | None, tip: str) -> str:
+    start = fork or git.text("hash-object", "-t", "tree", "--stdin", feed=b"")
+    diff = git.run("diff-tree", "-r", "-p", "--binary", "--full-index", "--no-renames", start, tip)
+    # Verbatim, because white space can be all the meaning of a change.
+    return git.text("patch-id", "--verbatim", feed=diff).partition(" ")[0] or "empty"

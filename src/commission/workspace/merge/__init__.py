@@ -1,0 +1,1 @@
+"""The git work of shipping a workspace's branch."""

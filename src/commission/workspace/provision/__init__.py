@@ -1,0 +1,1 @@
+"""Building a workspace step by step, running things in it, and keeping its work."""

@@ -1,0 +1,59 @@
+"""Running the config's hooks."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from commission.refusal import command
+from commission.workspace import envwriter
+from commission.workspace.config import envfiles, environment, recipes
+from commission.workspace.config.schema import Hook, Hooks
+from commission.workspace.job import HookFailed, Job
+
+_IN_MAIN_CHECKOUT = ("pre_up", "post_down")
+
+
+def listed(hooks: Hooks, name: str) -> list[Hook]:
+    return [*hooks.named(name), *(hook for hook in implied(hooks, name) if hook not in hooks.named(name))]
+
+
+def implied(hooks: Hooks, name: str) -> list[Hook]:
+    """The `post_up` recipes that clean up after themselves as this hook."""
+    return [hook for hook in reversed(hooks.post_up) if hook.recipe and name in recipes.also(hook.recipe)]
+
+
+def require_recipes(job: Job, name: str) -> None:
+    for hook in job.config.hooks.named(name):
+        if hook.recipe:
+            recipes.named(hook.recipe)
+
+
+def run_all(job: Job, name: str) -> None:
+    for hook in listed(job.config.hooks, name):
+        run(job, name, hook)
+
+
+def run(job: Job, name: str, hook: Hook, variables: Mapping[str, str] | None = None) -> str:
+    """Returns the end of its output."""
+    top = job.workspace.repository.root if name in _IN_MAIN_CHECKOUT else job.workspace.path
+    script = [str(recipes.named(hook.recipe).path), name] if hook.recipe else ["-c", hook.run or ""]
+    cwd = Path(top, hook.cwd)
+    if not cwd.is_dir():
+        message = f"`{job.mask(hook.label)}` cannot start: there is no folder {cwd}"
+        raise HookFailed(name, message, hint=command("doctor"))
+    # Deleted with the worktree, should we die before we have read it.
+    exports = Path(job.workspace.admin, "commission.export")
+    extra = dict(variables or {})
+    if name == "post_up":
+        exports.touch(0o600)
+        extra["COMMISSION_EXPORT"] = str(exports)
+    try:
+        output = job.run(
+            name, ["/bin/sh", *script], label=hook.label, cwd=cwd, timeout=hook.timeout, variables=extra
+        )
+        values = envfiles.variables(envfiles.read(exports), exports) if name == "post_up" else {}
+    finally:
+        exports.unlink(missing_ok=True)
+    if values:
+        planned = environment.planned_files(job.config.env, job.workspace)
+        envwriter.write(job, planned[0].path if planned else ".env", values)
+    return output

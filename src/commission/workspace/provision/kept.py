@@ -1,0 +1,188 @@
+"""Work that `down` kept: files in a private folder, and commits under `refs/commission/`.
+
+kept/NAME/note.json   what this is
+kept/NAME/files/      changed, untracked and ignored files, as they stood
+kept/NAME/paths       what of `files/` to put back, and in `deleted` what to remove; NUL ends each
+kept/NAME/git/        the worktree's admin folder: index, HEAD, a rebase's state, submodules
+"""
+
+import os
+import re
+import shlex
+import shutil
+import stat
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from commission.home import Home
+from commission.refusal import Code, Refusal
+from commission.workspace.git import lookups, merge_tree
+from commission.workspace.git.command import Git, nul_ended
+from commission.workspace.git.unsaved_work import Survey
+from commission.workspace.job import Job
+from commission.workspace.state import files, trash
+from commission.workspace.state.records import Workspace
+
+_PATIENCE = 60.0
+
+
+@dataclass(frozen=True)
+class Kept:
+    name: str
+    at: float
+    workspace: Workspace
+    head: str | None
+    # The commit of the workspace's branch, which differs from HEAD during a rebase.
+    tip: str | None
+    # Whether there was more than ignored files: then `git/` and the ref exist.
+    unsaved: bool
+    # Kept whole if there was unsaved work, since their commits may exist nowhere else.
+    submodules: tuple[str, ...] = ()
+
+    @property
+    def ref(self) -> str:
+        return f"refs/commission/kept/{self.name}"
+
+    def folder(self, home: Home) -> Path:
+        return Path(home.path("kept", self.name))
+
+    def listed(self, home: Home, name: str) -> list[str]:
+        return os.fsdecode((self.folder(home) / name).read_bytes()).split("\0")[:-1]
+
+    def restored(self, home: Home) -> bool:
+        return (self.folder(home) / "restored").exists()
+
+    def mark_restored(self, home: Home) -> None:
+        (self.folder(home) / "restored").touch()
+
+
+_NOTE = TypeAdapter(Kept)
+
+
+def keep(job: Job, survey: Survey) -> Kept:
+    """Save all that the survey found. The workspace itself is left as it is."""
+    workspace = job.workspace
+    git_dir = workspace.repository.git_dir
+    known = os.path.isdir(workspace.admin)
+    kept = Kept(
+        name=f"{workspace.slug}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}",
+        at=time.time(),
+        workspace=workspace,
+        head=lookups.head(git_dir, workspace.id),
+        tip=lookups.resolve(git_dir, f"refs/heads/{workspace.branch}"),
+        unsaved=bool(survey.unsaved),
+        submodules=tuple(survey.submodules) if survey.unsaved else (),
+    )
+    aside = unfinished(job.home, workspace)
+    shutil.rmtree(aside, ignore_errors=True)
+    try:
+        (aside / "files").mkdir(parents=True)
+        gone = [path for path in survey.changed if not _exists(workspace, path)]
+        wanted = {*survey.changed, *survey.untracked, *survey.ignored, *kept.submodules} - set(gone)
+        paths = sorted(path for path in wanted if wanted.isdisjoint(map(str, Path(path).parents)))
+        for path in paths:
+            _link_tree(workspace.folder / path, aside / "files" / path)
+        for name, listed in (("paths", paths), ("deleted", gone)):
+            _write_to_disk(aside / name, nul_ended(listed))
+        if kept.unsaved and known:
+            _link_tree(Path(workspace.admin), aside / "git")
+            _pin(job, kept, aside)
+        _write_to_disk(aside / "note.json", _NOTE.dump_json(kept, indent=1))
+        aside.rename(kept.folder(job.home))
+    except PermissionError as error:
+        raise Refusal(
+            Code.UNSAVED_WORK,
+            f"cannot keep {error.filename}, which you may not read. If another user owns it, as a container "
+            "may, take it over or delete it as that user",
+            hint=shlex.join(["chmod", "-R", "u+rwX", str(error.filename)]),
+        ) from None
+    finally:
+        shutil.rmtree(aside, ignore_errors=True)
+    return kept
+
+
+def unfinished(home: Home, workspace: Workspace) -> Path:
+    return Path(home.private("kept"), f".{workspace.id}")
+
+
+def discard(home: Home, kept: Kept) -> None:
+    bin_ = trash.beside(kept.folder(home))
+    trash.discard(kept.folder(home), bin_)
+    trash.empty(bin_, patience=_PATIENCE)
+
+
+def every(home: Home) -> list[Kept]:
+    """Oldest first."""
+    notes = Path(home.path("kept")).glob("[!.]*/note.json")
+    return sorted((_NOTE.validate_json(note.read_bytes()) for note in notes), key=lambda kept: kept.at)
+
+
+def _write_to_disk(path: Path, data: bytes) -> None:
+    """The workspace is deleted next, so this must survive a power cut."""
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _exists(workspace: Workspace, path: str) -> bool:
+    # A path below a folder that has become a symlink is gone, whatever stands at the link's other end.
+    parent = (workspace.folder / path).parent
+    return os.path.realpath(parent) == str(parent) and os.path.lexists(workspace.folder / path)
+
+
+def _link_tree(source: Path, target: Path) -> None:
+    """Hard links take no time and no room, and outlive the deletion of the original."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    mode = source.lstat().st_mode
+    if stat.S_ISDIR(mode):
+        target.mkdir(exist_ok=True)
+        for name in os.listdir(source):
+            _link_tree(source / name, target / name)
+        target.chmod(stat.S_IMODE(mode) | 0o700)
+    elif (stat.S_ISREG(mode) or stat.S_ISLNK(mode)) and not os.path.lexists(target):
+        try:
+            os.link(source, target, follow_symlinks=False)
+        except (OSError, NotImplementedError):
+            files.copy(source, target)
+
+
+def _pin(job: Job, kept: Kept, aside: Path) -> None:
+    """One commit that keeps alive every object that the saved admin folder names.
+
+    Its tree is the tracked files as they stood. Its parents are HEAD, the index, and a rebase's commits.
+    """
+    workspace = job.workspace
+    present = os.path.isdir(workspace.path)
+    git = job.git.at(workspace.path if present else "/").setting(GIT_DIR=workspace.admin)
+    scratch = git.setting(GIT_INDEX_FILE=str(aside / "index"))
+    entries = [line for line in git.paths("ls-files", "--stage", "-z") if line.split("\t")[0].endswith(" 0")]
+    scratch.paths("update-index", "-z", "--index-info", feed=entries)
+    tree = scratch.text("write-tree", "--missing-ok")
+    staged = merge_tree.commit(git, tree, kept.head, message="Staged changes")
+    if present and os.path.exists(f"{workspace.admin}/index"):
+        shutil.copy2(f"{workspace.admin}/index", aside / "index")
+        # If a filter fails, `files/` still has every byte.
+        if scratch.setting(GIT_WORK_TREE=workspace.path).maybe("add", "--update") is not None:
+            tree = scratch.maybe("write-tree", "--missing-ok") or tree
+    (aside / "index").unlink(missing_ok=True)
+    parents = [kept.head, staged, kept.tip, *_named_commits(git, aside / "git")]
+    git.run(
+        "update-ref",
+        kept.ref,
+        merge_tree.commit(git, tree, *parents, message=f"Unsaved work of {workspace.task}"),
+    )
+
+
+def _named_commits(git: Git, admin: Path) -> list[str]:
+    patterns = ("*_HEAD", "*AUTOSTASH", "rebase-*/*", "sequencer/*", "refs/*/*")
+    texts = (
+        path.read_bytes()[: 1 << 20] for pattern in patterns for path in admin.glob(pattern) if path.is_file()
+    )
+    names = {name for text in texts for name in re.findall(rb"\b[0-9a-f]{40}(?:[0-9a-f]{24})?\b", text)}
+    answers = git.text("cat-file", "--batch-check", feed=b"".join(name + b"\n" for name in names))
+    commits = [line.split()[0] for line in answers.splitlines() if line.split()[1] == "commit"]
+    return git.text("merge-base", "--independent", *commits).split() if commits else []

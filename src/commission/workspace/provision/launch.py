@@ -1,0 +1,163 @@
+"""Starting a command in a workspace: in the caller's foreground, or detached under a keeper."""
+
+import marshal
+import math
+import os
+import shutil
+import signal
+import socket
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+
+from commission.home import Home
+from commission.host import daemon_control, daemon_socket, system
+from commission.workspace import processes, runner
+from commission.workspace.job import Job, log_path
+from commission.workspace.keeper import LEFTOVER_GRACE
+from commission.workspace.output.masking import MaskedStream, Masker, Sink
+from commission.workspace.output.pipe import Relay
+from commission.workspace.state.records import Process
+
+# Records the kept process and its keeper. The process is None if it has ended already.
+Started = Callable[[Process | None, Process | None], object]
+
+
+def detached(
+    job: Job,
+    argv: Sequence[str],
+    environ: Mapping[str, str],
+    run: str,
+    started: Started,
+    *,
+    cwd: str | None = None,
+    service: str | None = None,
+) -> None:
+    cwd = cwd or job.workspace.path
+    program = shutil.which(os.path.join(cwd, argv[0]) if "/" in argv[0] else argv[0], path=environ["PATH"])
+    if not program:
+        raise runner.cannot_start(argv[0], "there is no such program")
+    orders = {
+        "run": run,
+        "command": (program, list(argv), cwd, {**environ, "PWD": cwd}),
+        "log": log_path(job.home, job.workspace.task, service),
+        "service": service is not None,
+        "secrets": job.secrets(),
+    }
+    _start_keeper(job.home, orders, argv[0], started)
+
+
+def watching(home: Home, process: Process, started: Started) -> None:
+    _start_keeper(home, {"watch": (process.pid, process.birthmark)}, "a keeper", started)
+
+
+def attached(
+    job: Job,
+    argv: Sequence[str],
+    environ: Mapping[str, str],
+    *,
+    cwd: str,
+    to_stderr: bool = False,
+    started: Started | None = None,
+    pulse: runner.Pulse | None = None,
+    log: Sink | None = None,
+) -> tuple[int, list[int]]:
+    """Run a command on this process's streams. Its exit code, and what it left running.
+
+    A stream that is a terminal is handed over as it is. Any other is masked, and copied to the log.
+    """
+    with ExitStack() as stack:
+        relays: dict[int, Relay] = {}
+        # One pipe for two streams that lead to the same place keeps their lines in order.
+        together = to_stderr or (not os.isatty(1) and os.path.samestat(os.fstat(1), os.fstat(2)))
+        streams = (2, 2) if together else (1, 2)
+        piped = {stream for stream in streams if not os.isatty(stream)}
+        masker = Masker(job.secrets() if piped else ())
+        for stream in piped:
+            masked = MaskedStream(masker, partial(_write_all, stream, relays), *filter(None, [log]))
+            relays[stream] = Relay(masked.write)
+            stack.callback(relays[stream].close)
+            stack.callback(masked.close)
+        system.adopt_orphans()
+        writers = [relays[stream].writer if stream in relays else stream for stream in streams]
+        with _passing_signals() as pass_to:
+            child = runner.start(argv, cwd, {**environ, "PWD": cwd}, [None, *writers], detached=False)
+            try:
+                born = processes.start_time(child.pid)
+                pass_to(child.pid)
+                if started:
+                    started(Process.of(child.pid), Process.of(os.getpid()))
+                runner.attend(child, list(relays.values()), pulse, math.inf)
+            finally:
+                if child.poll() is None:
+                    processes.stop(lambda: processes.family([child.pid]), LEFTOVER_GRACE)
+        for relay in relays.values():
+            relay.drain()
+        return child.wait(), processes.orphans(born, environ)
+
+
+def _start_keeper(home: Home, orders: Mapping[str, object], what: str, started: Started) -> None:
+    ours, theirs = socket.socketpair()
+    with ours:
+        with theirs, open(daemon_control.log_path(home), "ab") as log:
+            argv = daemon_control.python(processes.KEEPER_MODULE)
+            keeper = system.spawn(
+                argv, daemon_control.own_environment(home), [theirs.fileno(), None, log.fileno()]
+            )
+        body = marshal.dumps({**orders, "revives": daemon_socket.allowed()})
+        ours.sendall(len(body).to_bytes(4, "big") + body)
+        raw = ours.recv(4096)
+        answer = marshal.loads(raw) if raw else f"its keeper died; see {daemon_control.log_path(home)}"
+        if isinstance(answer, str):
+            raise runner.cannot_start(what, answer)
+        started(Process(*answer), Process.of(keeper))
+        ours.send(b"!")
+
+
+@contextmanager
+def _passing_signals() -> Iterator[Callable[[int], None]]:
+    """Entered before the child starts, so that no signal meant for it can interrupt us instead."""
+    child = 0
+    early: list[int] = []
+
+    def pass_on(number: int, _frame: object = None) -> None:
+        if not child:
+            early.append(number)
+        # A terminal sends its keys' signals to the child as well, and twice would mean more than once.
+        elif number not in (signal.SIGINT, signal.SIGQUIT) or not _in_foreground():
+            with suppress(ProcessLookupError):
+                os.kill(child, number)
+
+    def pass_to(pid: int) -> None:
+        nonlocal child
+        child = pid
+        for number in early:
+            pass_on(number)
+
+    # One that is ignored, as under nohup, stays ignored for the child.
+    heeded = [
+        each for each in (*daemon_socket.SIGNALS, signal.SIGQUIT) if signal.getsignal(each) != signal.SIG_IGN
+    ]
+    before = {number: signal.signal(number, pass_on) for number in heeded}
+    try:
+        yield pass_to
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _in_foreground() -> bool:
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def _write_all(stream: int, relays: Mapping[int, Relay], data: bytes) -> None:
+    try:
+        while data:
+            data = data[os.write(stream, data) :]
+    except BrokenPipeError:
+        # As in any pipeline, the command learns that nobody reads it.
+        relays[stream].hang_up()

@@ -1,0 +1,171 @@
+"""Services: long-running commands of a workspace, each under a keeper that restarts it."""
+
+import json
+import os
+import socket
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import psutil
+
+from commission.refusal import Code, Refusal, command
+from commission.text import durations
+from commission.workspace import processes
+from commission.workspace.config.schema import Service
+from commission.workspace.job import Job, log_path
+from commission.workspace.keeper import exit_record
+from commission.workspace.output import logfile
+from commission.workspace.provision import launch
+from commission.workspace.state import ports
+from commission.workspace.state.records import Process, ServiceRun, Workspace
+
+# A service that has ended this often without its port answering is not merely unlucky.
+_TRIES = 3
+# After so many seconds, see whether it has ignored its port.
+_SUSPICIOUS = 1.5
+
+
+@dataclass(frozen=True)
+class ServiceView:
+    name: str
+    running: bool
+    # The first process below the keeper; None between restarts.
+    pid: int | None
+    url: str | None
+    # Percent of one core since each process started, as `ps` has it, and resident bytes.
+    cpu: float
+    memory: int
+
+
+def declared(job: Job, name: str) -> Service:
+    if name not in job.config.services:
+        known = ", ".join(job.config.services) or "none"
+        message = f"the config has no service {name!r}; it has {known}"
+        example = json.dumps({"services": {name: {"run": "COMMAND --port $PORT", "port": "web"}}})
+        raise Refusal(
+            Code.NOT_FOUND,
+            message,
+            missing=[f'"workspace": {example}'],
+            hint=command("workspace", "service", "--help"),
+        )
+    return job.config.services[name]
+
+
+def autostart(job: Job) -> None:
+    for name, service in job.config.services.items():
+        if service.autostart:
+            start(job, name)
+
+
+def start(job: Job, name: str) -> bool:
+    """Start it and wait until its port answers. False if it was running."""
+    service = declared(job, name)
+    present = job.workspace.services.get(name)
+    if present and present.running:
+        return False
+    stop(job, name)
+    port = job.reserve_ports([service.port])[service.port] if service.port else None
+    if port and not ports.is_free(port):
+        message = f"port {port} for the service {name} is taken by another program"
+        raise Refusal(Code.PORT_TAKEN, message, hint=command("workspace", "list"))
+    run = ServiceRun(os.urandom(4).hex(), port)
+    _record(job, name, run)
+
+    def started(_process: Process | None, keeper: Process | None) -> None:
+        _record(job, name, replace(run, keeper=keeper))
+
+    with job.reporter.step("services", f"{name} at {_url(port)}" if port else name):
+        try:
+            # The copied env file's PORT is the main checkout's, and many servers read it.
+            environ = job.variables(run=run.id) | ({"PORT": str(port)} if port else {})
+            cwd = str(job.workspace.folder / service.cwd)
+            launch.detached(
+                job, ["/bin/sh", "-c", service.run], environ, run.id, started, cwd=cwd, service=name
+            )
+            if port:
+                _await_port(job, name, run, service.timeout)
+        except BaseException:
+            stop(job, name)
+            raise
+    # If its keeper is killed, these are still known, whatever they have done to hide.
+    run = job.workspace.services[name]
+    members = filter(None, map(Process.of, processes.of_service(job.workspace, run)))
+    _record(job, name, replace(run, members=tuple(each for each in members if each != run.keeper)))
+    return True
+
+
+def stop(job: Job, name: str) -> bool:
+    """False if nothing of it was running."""
+    run = job.workspace.services.get(name)
+    if run is None:
+        return False
+    stopped = processes.stop(lambda: processes.of_service(job.workspace, run))
+    Path(exit_record(job.home, run.id)).unlink(missing_ok=True)
+    job.update(services={key: each for key, each in job.workspace.services.items() if key != name})
+    return stopped > 0
+
+
+def describe(workspace: Workspace, tree: processes.Tree) -> list[ServiceView]:
+    views = []
+    for name, run in workspace.services.items():
+        pids = tree.family([run.keeper.pid])[1:] if run.keeper and run.keeper.here else []
+        cpu, memory = 0.0, 0
+        for pid in pids:
+            with suppress(psutil.Error):
+                process = psutil.Process(pid)
+                cpu += 100 * sum(process.cpu_times()[:2]) / max(1.0, time.time() - process.create_time())
+                memory += process.memory_info().rss
+        views.append(
+            ServiceView(name, run.running, next(iter(pids), None), _url(run.port), round(cpu, 1), memory)
+        )
+    return views
+
+
+def _record(job: Job, name: str, run: ServiceRun) -> None:
+    job.update(services=job.workspace.services | {name: run})
+
+
+def _url(port: int | None) -> str | None:
+    return f"http://localhost:{port}" if port else None
+
+
+def _await_port(job: Job, name: str, run: ServiceRun, timeout: float) -> None:
+    started, astray = time.monotonic(), ""
+    record = Path(exit_record(job.home, run.id))
+    while not _answers(run.port or 0):
+        endings = record.read_text().splitlines() if record.exists() else []
+        waited = time.monotonic() - started
+        # That is no verdict: a debugger's port may be open long before the server's own.
+        if waited > _SUSPICIOUS and not astray and (astray := _listening_elsewhere(job, name)):
+            job.reporter.note(f"{name} {astray}")
+        if len(endings) >= _TRIES or waited > timeout or not job.workspace.services[name].running:
+            how, task = endings[-1] if endings else "kept running", job.workspace.task
+            summary = (
+                f"the service {name} {how}, and port {run.port} did not answer in {durations.spell(waited)}"
+            )
+            output = job.quote(logfile.tail(log_path(job.home, task, name)))
+            hint = command("workspace", "logs", task, "--service", name)
+            raise Refusal(Code.SERVICE_FAILED, summary + (astray and f". It {astray}") + output, hint=hint)
+        job.beat()
+        time.sleep(min(0.1, 0.005 + waited / 20))
+
+
+def _listening_elsewhere(job: Job, name: str) -> str:
+    run = job.workspace.services[name]
+    open_ports = {
+        port for pid in processes.of_service(job.workspace, run) for port in processes.ports_of(pid)
+    }
+    if not open_ports or run.port in open_ports:
+        return ""
+    return f"listens on port {min(open_ports)}. Have its command pass on $PORT, as in `--port $PORT`"
+
+
+def _answers(port: int) -> bool:
+    for family, address in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
+        with suppress(OSError), socket.socket(family) as probe:
+            probe.settimeout(1.0)
+            probe.connect((address, port))
+            return True
+    return False

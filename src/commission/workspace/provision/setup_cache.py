@@ -1,0 +1,115 @@
+"""`setup` hooks: run ahead of time, and again when what they read has changed.
+
+Before a hook runs again, what it made is removed, so that the result is that of a first run.
+"""
+
+import hashlib
+import posixpath
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from commission.workspace.config import environment, recipes
+from commission.workspace.config.schema import Hook
+from commission.workspace.contract import Result, Stale
+from commission.workspace.git import lookups
+from commission.workspace.job import Job
+from commission.workspace.provision import hooks
+from commission.workspace.state import files
+
+
+@dataclass(frozen=True)
+class _Run:
+    command: str
+    inputs: str
+    # Lines of `git status` that the hook gave rise to.
+    made: list[str]
+
+
+def prepare(job: Job) -> Result:
+    wanted = job.config.hooks.setup
+    commands = [_digest(hook.label) for hook in wanted]
+    runs = [_Run(**each) for each in job.recall("setup") or ()]
+    if [run.command for run in runs] != commands[: len(runs)]:
+        raise Stale
+    inputs = [_inputs(job, hook) for hook in wanted]
+    # A later hook may build on an earlier one, so all from the first changed one run again.
+    first = next((place for place, run in enumerate(runs) if run.inputs != inputs[place]), len(runs))
+    if first == len(wanted):
+        return Result(detail="up to date")
+
+    kept = {place: run.made for place, run in enumerate(runs) if _incremental(wanted[place])}
+    _remove(
+        job,
+        [line for place, run in enumerate(runs) if place >= first and place not in kept for line in run.made],
+    )
+    del runs[first:]
+    seen = _status(job)
+    for place, hook in list(enumerate(wanted))[first:]:
+        hooks.run(job, "setup", hook)
+        before, seen = seen, _status(job)
+        runs.append(_Run(commands[place], inputs[place], sorted((seen - before).union(kept.get(place, ())))))
+    job.remember("setup", [asdict(run) for run in runs])
+    return Result()
+
+
+def catch_up(job: Job, old: str, new: str) -> None:
+    """In a workspace that is in use: run again the hooks whose inputs differ between two commits."""
+    for hook in job.config.hooks.setup:
+        globs = [
+            f":(glob){path}" if _is_glob(path) else f":(literal){path}" for path in _declared(hook) or ()
+        ]
+        if globs and job.git.run("diff-tree", "-r", "--name-only", old, new, "--", *globs):
+            hooks.run(job, "setup", hook)
+
+
+def _declared(hook: Hook) -> list[str] | None:
+    if hook.inputs is None and hook.recipe:
+        return [
+            posixpath.normpath(f"{hook.cwd}/{name}") for name in recipes.named(hook.recipe).inputs
+        ] or None
+    return hook.inputs
+
+
+def _is_glob(path: str) -> bool:
+    return any(character in path for character in "*?[")
+
+
+def _inputs(job: Job, hook: Hook) -> str:
+    workspace, paths = job.workspace, _declared(hook)
+    if paths is None:
+        sources = [file.path for file in environment.planned_files(job.config.env, workspace)]
+        return _digest(workspace.commit, job.fingerprints, [_input(job, path) for path in sources])
+    return _digest([(path, _input(job, path)) for path in paths])
+
+
+def _input(job: Job, path: str) -> object:
+    workspace = job.workspace
+    if path == ".":
+        return workspace.commit
+    if _is_glob(path):
+        return job.git.run("ls-files", "--stage", "-z", "--", f":(glob){path}")
+    committed = lookups.object_id(workspace.repository.git_dir, workspace.commit, path)
+    return committed or files.signature(Path(workspace.repository.root, path), follow=True)
+
+
+def _incremental(hook: Hook) -> bool:
+    if hook.incremental is None and hook.recipe:
+        return recipes.named(hook.recipe).incremental
+    return bool(hook.incremental)
+
+
+def _status(job: Job) -> set[str]:
+    return set(job.git.paths("status", "--porcelain", "-z", "--no-renames", "-unormal", "--ignored=matching"))
+
+
+def _remove(job: Job, lines: list[str]) -> None:
+    if any(line[:2] not in ("??", "!!") for line in lines):
+        raise Stale  # The hook changed tracked files.
+    # `git clean` spares whatever has become tracked since.
+    for start in range(0, len(lines), 500):
+        paths = [line[3:] for line in lines[start : start + 500]]
+        job.git.run("--literal-pathspecs", "clean", "-ffdxq", "--", *paths)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]

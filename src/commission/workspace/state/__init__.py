@@ -1,0 +1,1 @@
+"""The records and files that this machine keeps of its workspaces."""

@@ -1,0 +1,58 @@
+"""Careful ways to write, copy and name files."""
+
+import _thread
+import os
+import shutil
+import stat
+from pathlib import Path
+from urllib.parse import quote
+
+from commission.host import system
+
+Signature = list[int]
+
+
+def publish(path: str | Path, data: bytes, *, aside: str | Path | None = None) -> None:
+    """Replace a file in one step with a private one. A symlink there is replaced, not followed."""
+    aside = aside or f"{path}.{os.getpid()}-{_thread.get_native_id()}.new"
+    try:
+        with open(os.open(aside, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(data)
+        os.replace(aside, path)
+    except BaseException:
+        Path(aside).unlink(missing_ok=True)
+        raise
+
+
+def signature(path: str | Path, *, follow: bool = False) -> Signature:
+    """Changes when the file does, and says nothing of its content. Empty if there is no file."""
+    try:
+        status = os.stat(path, follow_symlinks=follow)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def copy(source: str | Path, target: str | Path) -> None:
+    """Copy a file with its mode and times, or a symlink as a symlink. Sockets and the like hold nothing."""
+    mode = os.lstat(source).st_mode
+    if stat.S_ISLNK(mode):
+        os.symlink(os.readlink(source), target)
+    elif stat.S_ISREG(mode):
+        created = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        with open(created, "wb") as writer, open(source, "rb") as reader:
+            shared = system.reflink(reader.fileno(), writer.fileno())
+        if not shared:
+            shutil.copyfile(source, target)
+        shutil.copystat(source, target)
+
+
+def stays_inside(folder: str, relative: str) -> bool:
+    """Whether writing to `relative` lands in the real `folder`, whatever symlinks lie on the way."""
+    parent = os.path.realpath(os.path.dirname(os.path.join(folder, relative)))
+    return f"{parent}/".startswith(f"{folder}/")
+
+
+def name_for(task: str) -> str:
+    """A task id as one file name."""
+    return quote(task, safe="").replace(".", "%2E", task.startswith("."))

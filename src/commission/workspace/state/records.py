@@ -1,0 +1,216 @@
+"""What the state file says of a workspace. No field can hold a variable's value."""
+
+import os
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from commission.home import Home
+from commission.host import system
+from commission.host.locks import Lock
+
+# Folder names start with this. git names a worktree's admin folder after its folder.
+FOLDER_PREFIX = "cm-"
+CONFIG_FILE = ".commission.json"
+# In the environment of every process that commission starts: its workspace's id, a slash, and its run's.
+OWNER_VARIABLE = "COMMISSION_OWNER"
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    birthmark: str
+
+    @staticmethod
+    def of(pid: int) -> "Process | None":
+        mark = system.birthmark(pid)
+        return Process(pid, mark) if mark else None
+
+    @property
+    def here(self) -> bool:
+        """Whether the pid is still this very process, so that it may be signalled."""
+        return system.birthmark(self.pid) == self.birthmark
+
+    @property
+    def alive(self) -> bool:
+        return self.here or system.out_of_sight(self.birthmark)
+
+
+@dataclass(frozen=True)
+class Repository:
+    git_dir: str
+    # The main checkout; the git folder again if the repository is bare.
+    root: str
+
+    @property
+    def bare(self) -> bool:
+        return self.root == self.git_dir
+
+    def own(self, name: str) -> Path:
+        """A place for commission's files inside the git folder."""
+        folder = Path(self.git_dir, "commission")
+        folder.mkdir(exist_ok=True)
+        return folder / name
+
+    def lock(self) -> Lock:
+        """For git's lists of worktrees, branches and settings, which it does not guard well itself."""
+        return Lock(str(self.own("lock")))
+
+
+class Phase(StrEnum):
+    BUILDING = "building"
+    REFRESHING = "refreshing"
+    SPARE = "spare"
+    PREPARING = "preparing"
+    READY = "ready"
+    REMOVING = "removing"
+
+    @property
+    def settled(self) -> bool:
+        """In any other phase, some process holds the workspace's lock or has died at work."""
+        return self in (Phase.SPARE, Phase.READY)
+
+
+@dataclass(frozen=True)
+class Agent:
+    """The process whose life keeps the claim alive."""
+
+    run: str
+    claim: str
+    lease: float
+    # What happens to the claim when it exits: released, or else left to its holder with an ordinary lease.
+    release: bool
+    # False for a pid that is only watched, and so never signalled.
+    launched: bool
+    # Until the process has started, the keeper is the command that is about to start it.
+    keeper: Process | None = None
+    process: Process | None = None
+    # Its holder goes on renewing the claim, as a fleet does, so the lease stays short.
+    tended: bool = False
+
+    @property
+    def alive(self) -> bool:
+        if self.process and self.process.alive:
+            return True
+        return bool((self.launched or not self.process) and self.keeper and self.keeper.alive)
+
+
+@dataclass(frozen=True)
+class ServiceRun:
+    id: str
+    port: int | None
+    keeper: Process | None = None
+    # Its processes when it had started.
+    members: tuple[Process, ...] = ()
+
+    @property
+    def running(self) -> bool:
+        return bool(self.keeper and self.keeper.alive)
+
+
+@dataclass(frozen=True)
+class Landing:
+    """A `land` that is under way. If its command dies, this is enough to finish or undo it."""
+
+    # The full name of the branch that is to move.
+    ref: str
+    actor: str
+    model: str
+    # The `verify` hooks, in words.
+    verified: str
+    # Set just before the base moves: the commit that it moves to, and the branch's tip.
+    result: str = ""
+    tip: str = ""
+
+
+@dataclass(frozen=True)
+class Workspace:
+    id: str
+    path: str
+    repository: Repository
+    project: str
+    phase: Phase
+    # A full ref name, or a commit.
+    base: str
+    # Where the worktree started.
+    commit: str
+    # Seconds since 1970: when a spare was last asked for, or when the task's workspace came up.
+    since: float
+    # Whether it lies in the store's own folder, not under a configured root.
+    in_home: bool = True
+    # Empty in a spare.
+    task: str = ""
+    slug: str = ""
+    claim: str = ""
+    actor: str = ""
+    branch: str = ""
+    made_branch: bool = False
+    # The remote branch that a branch made for `--branch` is to follow.
+    follows: str = ""
+    # Whether taking the workspace down, or undoing it, ends the claim.
+    ends_claim: bool = False
+    warm: bool = False
+    # The providers that have started, and the teardown hooks that are due.
+    steps: tuple[str, ...] = ()
+    owes: tuple[str, ...] = ()
+    ports: dict[str, int] = field(default_factory=dict)
+    env_files: tuple[str, ...] = ()
+    env_keys: tuple[str, ...] = ()
+    secret_files: tuple[str, ...] = ()
+    # By the file system's clock, in nanoseconds: files last changed between the two are our own doing.
+    born_ns: int = 0
+    ready_ns: int = 0
+    agent: Agent | None = None
+    # How the last agent ended, in words.
+    ending: str = ""
+    # What hooks and `exec` left running.
+    strays: tuple[Process, ...] = ()
+    services: dict[str, ServiceRun] = field(default_factory=dict)
+    # The run id of hooks that a command is running in a workspace that stays ready meanwhile.
+    busy: str = ""
+    landing: Landing | None = None
+
+    @property
+    def in_flux(self) -> bool:
+        return bool(self.busy) or not self.phase.settled
+
+    @property
+    def intact(self) -> bool:
+        return os.path.lexists(f"{self.path}/.git") and os.path.isdir(self.admin)
+
+    @property
+    def deleted(self) -> bool:
+        """As opposed to out of reach, like a folder on a disk that is not mounted."""
+        parent = os.path.dirname(self.path)
+        reachable = self.in_home or os.path.isdir(parent)
+        return reachable and os.path.isdir(self.repository.git_dir) and not os.path.lexists(self.path)
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.path)
+
+    @property
+    def admin(self) -> str:
+        """The worktree's own folder inside the repository's git folder."""
+        return f"{self.repository.git_dir}/worktrees/{self.id}"
+
+    def contains(self, path: str) -> bool:
+        return f"{path}/".startswith(f"{self.path}/")
+
+
+def new_id() -> str:
+    return FOLDER_PREFIX + os.urandom(4).hex()
+
+
+def state_path(home: Home) -> str:
+    return home.path("workspaces.json")
+
+
+def may_be_in_flux(home: Home) -> bool:
+    """Whether any task's workspace might be, judged without the cost of parsing the state file."""
+    try:
+        with open(state_path(home), "rb", buffering=0) as file:
+            state = file.readall()
+    except OSError:
+        return False
+    return any(f'"{word}"'.encode() in state for word in (Phase.PREPARING, Phase.REMOVING, "busy"))

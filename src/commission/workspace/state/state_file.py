@@ -1,0 +1,159 @@
+"""`workspaces.json`: every workspace and spare of one store on this machine."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from commission.home import Home
+from commission.host.locks import Lock
+from commission.refusal import Code, Refusal, command, is_disk_full
+from commission.workspace.state import files
+from commission.workspace.state.disk_reserve import drop_ballast
+from commission.workspace.state.records import FOLDER_PREFIX, Workspace, state_path
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class _Versioned:
+    version: int
+
+
+@dataclass(frozen=True)
+class _File(_Versioned):
+    store: str
+    workspaces: list[Workspace]
+
+
+_FILE = TypeAdapter(_File)
+
+
+class State:
+    """Each record is mirrored in its worktree's admin folder, from which a lost file is rebuilt."""
+
+    def __init__(self, home: Home, git_dirs: Callable[[], Iterable[str]]) -> None:
+        self.home = home
+        self.path = state_path(home)
+        self._git_dirs = git_dirs
+        self._raw = b""
+        self._records: dict[str, Workspace] = {}
+
+    def all(self) -> Mapping[str, Workspace]:
+        if not self._load():
+            with self.edit():
+                pass
+        return self._records
+
+    def for_task(self, task: str) -> Workspace | None:
+        return next((each for each in self.all().values() if each.task and each.task == task), None)
+
+    def containing(self, path: str) -> Workspace | None:
+        return next((each for each in self.all().values() if each.contains(path)), None)
+
+    @contextmanager
+    def edit(self) -> Iterator[dict[str, Workspace]]:
+        """Change the records under the file's lock. Nothing slow belongs inside."""
+        with Lock(f"{self.home.private('run')}/state.lock"):
+            if not self._load():
+                self._save(self._rebuild())
+            before = self._records
+            records = dict(before)
+            yield records
+            changed = [each for each in records.values() if before.get(each.id) is not each]
+            if changed or len(records) != len(before):
+                self._save(records)
+            for each in changed:
+                if each.phase.settled or each.id not in before or each.phase is not before[each.id].phase:
+                    self.mirror(each)
+
+    def update(self, workspace_id: str, **changes: Any) -> Workspace:
+        with self.edit() as records:
+            records[workspace_id] = replace(records[workspace_id], **changes)
+            return records[workspace_id]
+
+    def remove(self, workspace_id: str) -> None:
+        with self.edit() as records:
+            records.pop(workspace_id, None)
+        # Safe although others may wait on it: ids are never reused, and waiters read the state again.
+        Path(self.lock(workspace_id).path).unlink(missing_ok=True)
+
+    def lock(self, name: str) -> Lock:
+        """Whoever builds, changes or removes a workspace holds the lock named by its id."""
+        return Lock(f"{self.home.private('run', 'locks')}/{name}")
+
+    def mirror(self, workspace: Workspace) -> None:
+        # There may be no worktree yet, or no room; either way the state file itself has the record.
+        with suppress(OSError):
+            files.publish(f"{workspace.admin}/commission.json", self._dump([workspace]))
+
+    def mirrored(self) -> dict[str, Workspace]:
+        records = {}
+        for git_dir in self._git_dirs():
+            for mirror in Path(git_dir).glob(f"worktrees/{FOLDER_PREFIX}*/commission.json"):
+                with suppress(FileNotFoundError):
+                    content = self._parse(mirror.read_bytes())
+                    for each in content.workspaces if content and content.store == self.home.db else ():
+                        # A copy of a repository has copies of the original's mirrors.
+                        if each.repository.git_dir == git_dir:
+                            records[each.id] = each
+        return records
+
+    def readmit(self, workspace_id: str) -> None:
+        with self.edit() as records:
+            if lost := self.mirrored().get(workspace_id):
+                records.setdefault(workspace_id, lost)
+
+    def _load(self) -> bool:
+        try:
+            with open(self.path, "rb", buffering=0) as file:
+                raw = file.readall()
+        except FileNotFoundError:
+            return False
+        if raw != self._raw or not raw:
+            content = self._parse(raw)
+            if content is None:
+                return False
+            self._raw, self._records = raw, {each.id: each for each in content.workspaces}
+        return True
+
+    def _parse(self, raw: bytes) -> _File | None:
+        content: _File | None = None
+        try:
+            content = _FILE.validate_json(raw)
+            version = content.version
+        except ValidationError:
+            try:
+                version = TypeAdapter(_Versioned).validate_json(raw).version
+            except ValidationError:
+                return None
+        if version > VERSION:
+            raise Refusal(
+                Code.STORE_TOO_NEW,
+                f"{self.path} has version {version}, and this commission reads {VERSION}: upgrade it",
+                hint=command("--version"),
+            )
+        return content
+
+    def _rebuild(self) -> dict[str, Workspace]:
+        with suppress(FileNotFoundError):
+            os.replace(self.path, self.path + ".damaged")
+        return self.mirrored()
+
+    def _save(self, records: dict[str, Workspace]) -> None:
+        raw = self._dump(records.values())
+        aside = f"{self.home.run}/state.new"
+        try:
+            files.publish(self.path, raw, aside=aside)
+        except OSError as error:
+            if not is_disk_full(error) or not drop_ballast(self.home):
+                raise
+            files.publish(self.path, raw, aside=aside)
+        self._raw, self._records = raw, records
+
+    def _dump(self, records: Iterable[Workspace]) -> bytes:
+        return _FILE.dump_json(_File(VERSION, self.home.db, list(records)), exclude_defaults=True) + b"\n"
