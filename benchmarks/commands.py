@@ -13,12 +13,10 @@ _CALLS = {
     "next --claim": (["next", "--claim"], 1.8),
 }
 _FILL = """
-from commission import core
-from commission.orchestrator.context.session import Session
-session = Session()
-with session.store.write():
+import commission
+with commission.connect() as session, session.context.write():
     for n in range(1, 1001):
-        core.add(session, f"Task number {n}", priority=n % 5, after=[f"shop-{n // 2}"] if n % 3 == 0 else [])
+        commission.add(session, f"Task number {n}", priority=n % 5, after=[f"shop-{n // 2}"] if n % 3 == 0 else [])
 """
 _TYPER = "import typer\ndef main(name: str = 'x'):\n    print(name)\ntyper.run(main)\n"
 

@@ -22,7 +22,7 @@ from commission.orchestrator.fleet.options import MOST_AGENTS
 from commission.refusal import Code
 from commission.text import durations
 from commission.workspace import runner
-from commission.workspace.config import envfiles, schema
+from commission.workspace.config import config_file, envfiles, schema
 from commission.workspace.output import logfile
 
 DOCS = Path(__file__).parent
@@ -122,7 +122,7 @@ def _limits() -> list[tuple[str, ...]]:
         ("A Beads file", size(jsonl.MOST_BYTES)),
         ("An HTTP body; a load by pages", f"{size(auth.LARGEST_BODY)}; {size(paged_backups.MOST_BYTES)}"),
         ("A duration", durations.spell(durations.LONGEST)),
-        ("`.commission.json`; an env file", f"{size(schema.LIMIT)}; {size(envfiles.LIMIT)}"),
+        ("`.commission.json`; an env file", f"{size(config_file.LIMIT)}; {size(envfiles.LIMIT)}"),
         ("Ports of a workspace; spares of a project", f"{schema.MOST_PORTS}; {schema.MOST_SPARES}"),
         ("Agents of a fleet", str(MOST_AGENTS)),
         ("One git command", durations.spell(runner.TIMEOUT)),

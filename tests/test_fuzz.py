@@ -2,12 +2,12 @@
 
 import json
 import os
+import shlex
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from hypothesis import assume, example, given, settings
-from hypothesis import strategies as st
+from hypothesis import assume, example, given, settings, strategies as st
 
 import commission as c
 from commission.cli.output import terminal
@@ -15,10 +15,15 @@ from commission.core.editing import plans
 from commission.core.model import validation
 from commission.http import endpoints
 from commission.mcp import hints
-from commission.refusal import Refusal, command
+from commission.refusal import Refusal, task_command
 from commission.text import durations
-from commission.workspace.config import agent_settings as merging
-from commission.workspace.config import envfiles, schema, secrets
+from commission.workspace.config import (
+    agent_settings as merging,
+    config_file,
+    envfiles,
+    placeholders,
+    secrets,
+)
 from commission.workspace.git import branches
 from commission.workspace.output.masking import MaskedStream, Masker
 from commission.workspace.state.records import Phase, Repository, Workspace
@@ -102,7 +107,7 @@ def test_config(tmp_path_factory, content):
     ):
         (folder / ".commission.json").write_text(json.dumps(whole))
         try:
-            loaded = schema.load(Repository(f"{folder}/.git", str(folder)))
+            loaded = config_file.load(Repository(f"{folder}/.git", str(folder)))
         except Refusal as refusal:
             assert refusal.code == "bad_config"
         else:
@@ -170,7 +175,9 @@ def test_any_template_gives_a_name_that_git_takes_for_a_branch(template):
     workspace = Workspace(
         "cm-1", "", Repository("/nowhere", ""), "", Phase.READY, "", "", 0, task=".a/", slug="a1"
     )
-    name = branches.free_name(NoBranches(), workspace, template)
+    name = branches.free_name(
+        NoBranches(), workspace, placeholders.fill(template, placeholders.values(workspace))
+    )
     assert (
         subprocess.run(["git", "check-ref-format", "--branch", name], cwd="/", capture_output=True).returncode
         == 0
@@ -208,12 +215,11 @@ def test_query_string(text):
 
 
 @fuzzed
-@given(
-    st.sampled_from(["check", "evidence", "done", "show", "workspace"]), st.lists(made_of(*"1='\"-", "down"))
-)
-def test_any_hint_becomes_a_tool_call(verb, words):
-    name, _, arguments = hints.as_tool_call(command(verb, *words)).partition(" ")
-    assert name.startswith("commission_") and isinstance(json.loads(arguments), dict)
+@given(st.sampled_from(["check", "done", "show", "approve", "workspace up"]), made_of(*"1='\"- ", "--force"))
+def test_any_task_id_stays_one_word_of_a_hint_and_of_its_tool_call(name, task):
+    hint = task_command(name, task)
+    assert shlex.split(hint) == ["commission", *name.split(), task]
+    assert json.loads(hints.as_tool_call(hint).partition(" ")[2])["id"] == task
 
 
 @fuzzed

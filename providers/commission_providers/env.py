@@ -34,7 +34,7 @@ def check_sources(job: Job) -> None:
 
 def write_files(job: Job) -> Result:
     for file in _planned(job):
-        if not envwriter.write(job, file.path, environment.filled(file, job.workspace)):
+        if not envwriter.write(job, file.path, environment.filled(file, job.workspace, job.plugin_variables)):
             job.reporter.note(f"the main checkout has no {file.path}, so the workspace has none either")
     return Result(
         detail=f"{', '.join(job.workspace.env_files)} ({counted(len(job.workspace.env_keys), 'variable')})"

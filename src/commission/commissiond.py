@@ -7,19 +7,19 @@ from commission import home
 from commission.daemon import main
 
 if TYPE_CHECKING:
-    from commission.daemon.worker import Program
+    from commission.daemon.worker import LoadedCli
 
 
-def load() -> "Program":
+def load() -> "LoadedCli":
     from commission.cli import app, warmup
-    from commission.daemon.code_version import Freshness
-    from commission.daemon.worker import Program
+    from commission.daemon.code_version import CodeVersion
+    from commission.daemon.worker import LoadedCli
     from commission.workspace import plugins
     from commission.workspace.git import lookups
 
     lookups.use_libgit2()
     warmup.preload()
-    return Program(app.main, warmup.rehearse, Freshness(plugins.installed().modules))
+    return LoadedCli(app.main, warmup.rehearse, CodeVersion(plugins.installed().modules))
 
 
 if __name__ == "__main__":

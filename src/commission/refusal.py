@@ -2,8 +2,9 @@
 
 import errno
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
+from typing import Any
 
 
 class Code(StrEnum):
@@ -60,6 +61,17 @@ class Code(StrEnum):
     TOO_LARGE = "too_large"  # The request's body is past the limit.
 
 
+class Hint(str):
+    """A commission command that helps. It is the line to paste into a shell, and also holds its parts as data.
+
+    A hint that runs another program, such as git, is a plain `str`.
+    """
+
+    name: str
+    task: str | None
+    arguments: Mapping[str, Any]
+
+
 class Refusal(Exception):
     """A request that was turned down. Nothing of it was stored."""
 
@@ -74,9 +86,30 @@ class Refusal(Exception):
         return {"code": self.code, "message": self.message, "missing": self.missing, "hint": self.hint}
 
 
-def command(*words: str) -> str:
-    """A commission command line that can be pasted into a shell."""
-    return shlex.join(["commission", *words])
+def command(name: str, *words: str) -> Hint:
+    """The hint to run the command `name`, such as `workspace list`, with further words."""
+    hint = Hint(shlex.join(["commission", *name.split(), *words]))
+    hint.name, hint.task, hint.arguments = name, None, {}
+    return hint
+
+
+def task_command(name: str, task: str, *words: str, **arguments: bool | list[int] | dict[str, str]) -> Hint:
+    """The hint to run a command on one task.
+
+    `arguments` are those that the command's MCP tool takes too. True is written as a flag, a list as its
+    items, and a dict as `KEY=VALUE` words.
+    """
+    spelled = []
+    for key, value in arguments.items():
+        if isinstance(value, dict):
+            spelled += [f"{kind}={ref}" for kind, ref in value.items()]
+        elif isinstance(value, list):
+            spelled += map(str, value)
+        elif value:
+            spelled.append(f"--{key}")
+    hint = command(name, task, *spelled, *words)
+    hint.task, hint.arguments = task, arguments
+    return hint
 
 
 def disk_full(detail: str) -> Refusal:

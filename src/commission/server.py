@@ -14,7 +14,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from commission.api.dispatch import Dispatcher
-from commission.api.tenancy import Host
+from commission.api.tenancy import Tenants
 from commission.api.tokens import Keyring
 from commission.http import auth, endpoints, openapi, replies, sse
 from commission.http.routes import ROUTES
@@ -45,10 +45,10 @@ def serve(
     port = listener.getsockname()[1]
     name = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(address, f"[{address}]" if ":" in address else address)
     keyring, url = Keyring(session.home), f"http://{name}:{port}"
-    # This is where a moved repository, or a store that cannot be used, is noticed.
-    session.registered()
+    # A store that cannot be used is refused now, and not at each request.
+    session.tasks.write_counter()
     lookups.use_libgit2()
-    app = auth.Guard(_app(Dispatcher(Host(session))), keyring, [name, *names], port, _as_page)
+    app = auth.Guard(_app(Dispatcher(Tenants(session))), keyring, [name, *names], port, _as_page)
     # An access log would hold the link's token.
     config = uvicorn.Config(
         app,

@@ -163,7 +163,7 @@ def test_no_token_reads_or_changes_another_project_or_store(served, server, fenc
     def attempts(task, project):
         for route in ROUTES:
             path = re.sub(r"\{\w+\}", "1", route.path.replace("{id}", task))
-            needed = {name for name, (_, required) in route.operation.arguments.items() if required}
+            needed = {name for name, (_, required) in route.call.arguments.items() if required}
             given = {name: BODIES[name] for name in needed & BODIES.keys() if f"{{{name}}}" not in route.path}
             given |= {"commits": ["abc1234"]} if "stage" in given else {}
             if (

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 import pytest
 
 import commission as c
+from commission.core.model.git_facts import ApprovalCheck, GitFacts
 from commission.core.model.records import Actor
 from commission.core.query import projects
+from commission.core.settings import registration
 from commission.db import Store, open_store
 from commission.refusal import Refusal
 
@@ -32,19 +34,29 @@ class Caller:
         return project.key if project else -1
 
     def project(self):
-        return projects.register_project(self, f"/{self.name}/.git", f"/{self.name}", self.name)
+        return registration.register_project(self, f"/{self.name}/.git", f"/{self.name}", self.name)
 
     def now(self):
         return self.clock[0]
 
-    def fingerprint(self, project):
-        return dict(self.guidance)
+    def write(self):
+        return self.store.write()
 
-    def patch(self, task):
-        return self.patches.get(task.id)
+    def read_git(self, questions):
+        assert not self.store.connection.in_transaction
+        return GitFacts(
+            {project.key: dict(self.guidance) for project in questions.guidance},
+            {owner.task: self.patches.get(owner.task) for owner in questions.patches},
+            {
+                owner.task: ApprovalCheck(patch, self.patches.get(owner.task) == patch)
+                for owner, patch in questions.approvals
+            },
+        )
 
-    def has_patch(self, task, patch):
-        return self.patch(task) == patch
+    @property
+    def context(self):
+        """It stands in for a session too, so that the library's functions take it."""
+        return self
 
     def wait(self, seconds):
         self.clock[0] += seconds * 1_000_000

@@ -22,7 +22,7 @@ def page(server):
         opened, wrong = browser.new_page(base_url=server.url), []
         opened.set_default_timeout(PATIENCE * 1000)
         opened.on("pageerror", lambda error: wrong.append(error))
-        opened.on("dialog", lambda dialog: (wrong.append(dialog), dialog.dismiss()))
+        opened.on("dialog", lambda dialog: (wrong.append(dialog), dialog.stop_agent()))
         opened.on("request", lambda request: request.url.startswith(server.url) or wrong.append(request.url))
         opened.goto(server.link)
         yield opened

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar, Unpack
 
-from commission import core
-from commission.api import tenancy
-from commission.api.tenancy import Visit
+from commission.api.tenancy import RequestContext
 from commission.core.editing import plans
 from commission.core.editing.plans import Applied, Plan
 from commission.core.model import validation
+from commission.core.model.context import Context
+from commission.core.model.git_facts import GitFacts, needs_git
 from commission.core.model.inputs import Where
-from commission.core.model.records import Context, Project
+from commission.core.model.records import Project
+from commission.core.query import lists
 from commission.core.query.lists import Page
 from commission.core.query.search import search as find
+from commission.core.settings import registration
 from commission.core.views import boards
 from commission.core.views.boards import Board
 
@@ -26,9 +28,10 @@ class ProjectView:
     name: str
 
 
-def apply(ctx: Context, *, dry_run: bool = False, **plan: Unpack[Plan]) -> Applied:
+@needs_git(lambda ctx, dry_run=False, **plan: plans.apply.ask(ctx, plan))
+def apply(ctx: Context, git: GitFacts, *, dry_run: bool = False, **plan: Unpack[Plan]) -> Applied:
     """File new tasks, which name each other by `ref`, then make edits: all of it, or nothing."""
-    return plans.apply(ctx, plan, dry_run=dry_run)
+    return plans.apply.run(ctx, git, plan, dry_run=dry_run)
 
 
 def board(ctx: Context, *, limit: int, **where: Unpack[Where]) -> Board:
@@ -38,7 +41,7 @@ def board(ctx: Context, *, limit: int, **where: Unpack[Where]) -> Board:
 
 def ready(ctx: Context, *, limit: int, cursor: str | None = None, **where: Unpack[Where]) -> Page:
     """A page of the frontier."""
-    return core.page(ctx, limit=limit, cursor=cursor, **where | {"ready": True})
+    return lists.page(ctx, limit=limit, cursor=cursor, **where | {"ready": True})
 
 
 def search(ctx: Context, text: str, *, limit: int, cursor: str | None = None) -> Page:
@@ -46,14 +49,14 @@ def search(ctx: Context, text: str, *, limit: int, cursor: str | None = None) ->
     return Page(*part(find(ctx, text, limit=_offset(cursor) + limit + 1), limit, cursor))
 
 
-def projects(visit: Visit) -> list[ProjectView]:
+def projects(ctx: RequestContext) -> list[ProjectView]:
     """The projects that the token reaches."""
-    return list(map(_view, visit.projects()))
+    return list(map(_view, ctx.projects()))
 
 
-def create_project(visit: Visit, prefix: str, *, name: str | None = None) -> ProjectView:
+def create_project(ctx: RequestContext, prefix: str, *, name: str | None = None) -> ProjectView:
     """Make a project that has no repository."""
-    return _view(tenancy.create_project(visit, prefix, name=name))
+    return _view(registration.create_project(ctx, prefix, name))
 
 
 def part(items: Sequence[_Item], limit: int, cursor: str | None) -> tuple[list[_Item], str | None]:

@@ -3,19 +3,20 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
-from commission import core
 from commission.core.model import validation
 from commission.core.model.records import Project
+from commission.core.settings import registration
 from commission.core.transfer import backups
 from commission.core.transfer.beads import importer, jsonl
 from commission.core.transfer.beads.importer import Imported
+from commission.orchestrator.context.local import LocalContext
 from commission.orchestrator.context.session import Session
 from commission.refusal import command, is_disk_full
+from commission.workspace.state.records import Repository
 
 _Item = TypeVar("_Item")
 
@@ -31,21 +32,15 @@ class BackedUp:
 def import_beads(session: Session, file: BinaryIO, *, check: bool, strict: bool) -> Imported:
     session.repository()
     raw, reporter = file.read(jsonl.MOST_BYTES + 1), session.reporter
-    with closing(_Checking(session.home, reporter=reporter)) as checking:
-        target = checking if check else session
-        if check:
-            checking.folder = session.folder
-        return importer.import_beads(
-            target, raw, check=check, strict=strict, step=reporter.step, tick=reporter.tick
-        )
+    ctx = _Checking(session.context.storage, session.here) if check else session.context
+    return importer.import_beads(ctx, raw, check=check, strict=strict, step=reporter.step, tick=reporter.tick)
 
 
-class _Checking(Session):
+class _Checking(LocalContext):
     """It leaves no mark in the repository, although the project is registered in a write that is taken back."""
 
-    def project(self) -> Project:
-        repository = self.repository()
-        return self.registered() or core.register_project(self, repository.git_dir, repository.root, "check")
+    def _register(self, repository: Repository) -> Project:
+        return registration.register_project(self, repository.git_dir, repository.root, "check")
 
 
 def backup(session: Session, path: Path) -> BackedUp:
@@ -60,7 +55,7 @@ def backup(session: Session, path: Path) -> BackedUp:
                 session.reporter.step("backup", str(path)),
             ):
                 last = ""
-                for last in _ticking(session, backups.backup(session)):
+                for last in _ticking(session, backups.backup(session.context)):
                     file.write(last)
                 file.flush()
                 os.fsync(file.fileno())
@@ -70,15 +65,17 @@ def backup(session: Session, path: Path) -> BackedUp:
     except OSError as error:
         if is_disk_full(error):
             raise
-        raise validation.invalid(f"cannot write {path}: {error.strerror}", "backup", "--help") from None
+        raise validation.invalid(
+            f"cannot write {path}: {error.strerror}", hint=command("backup", "--help")
+        ) from None
     return BackedUp(str(target), target.stat().st_size, json.loads(last)["rows"])
 
 
 def restore(session: Session, file: BinaryIO) -> backups.Restored:
-    backups.require_empty(session)
+    backups.require_empty(session.context)
     with session.reporter.step("restore", file.name):
-        restored = backups.restore(session, _ticking(session, file))
-    for project in core.all_projects(session):
+        restored = backups.restore(session.context, _ticking(session, file))
+    for project in session.tasks.all_projects():
         if project.git_dir and not os.path.isdir(project.git_dir):
             adopt = command("init", "--prefix", project.prefix)
             session.reporter.note(
@@ -96,7 +93,9 @@ def _require_replaceable(session: Session, target: Path) -> None:
         with target.open("rb") as file:
             if backups.FORMAT.encode() in file.read(100):
                 return
-    raise validation.invalid(f"{target} is there already, and is not a backup", "backup", "--help")
+    raise validation.invalid(
+        f"{target} is there already, and is not a backup", hint=command("backup", "--help")
+    )
 
 
 def _ticking(session: Session, items: Iterable[_Item]) -> Iterator[_Item]:

@@ -1,33 +1,64 @@
-"""Where a request's work runs."""
+"""Where a request's work runs: on the event loop, in a thread, or in its store's queue of writes."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable
-from enum import Enum, auto
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from commission.api.tenancy import Host, Ticket, Visit
+from commission.api.declarations import Effect
+from commission.api.tenancy import Credentials, RequestSession, Tenants
+from commission.core.model.git_facts import NO_FACTS, GitFacts, GitQuestions
 
 _Result = TypeVar("_Result")
 
 
-class Pace(Enum):
-    # A bounded read. It takes less time than to hand it to a thread would.
-    QUICK = auto()
-    SLOW = auto()
-    WRITE = auto()
-
-
 class Dispatcher:
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, tenants: Tenants) -> None:
+        self._tenants = tenants
         # A store's writers queue here. In SQLite they would poll, and each would hold a thread.
-        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._write_queues: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        # Threads of their own, since reads that wait for git can take up all the others.
+        self._writers = ThreadPoolExecutor()
 
-    async def run(self, ticket: Ticket, pace: Pace, work: Callable[[Visit], _Result]) -> _Result:
-        if pace is Pace.QUICK:
-            return self._host.visit(ticket, work)
-        if pace is Pace.SLOW:
-            return await asyncio.to_thread(self._host.visit, ticket, work)
-        async with self._turns[ticket.token.store]:
-            return await asyncio.to_thread(self._host.visit, ticket, work)
+    async def run(
+        self, credentials: Credentials, effect: Effect, work: Callable[[RequestSession], _Result]
+    ) -> _Result:
+        """Work on the loop or in the queue must not wait for git, since every other request would wait too.
+
+        If it has a question for git, it is broken off, which happens before it has written anything. The question
+        is answered in a thread, and the work starts again.
+        """
+        serve = self._tenants.serve
+        if effect is Effect.READ:
+            return await asyncio.to_thread(serve, credentials, work)
+        git = _GitAnswers()
+        while True:
+            try:
+                if effect is Effect.QUICK_READ:
+                    return serve(credentials, work, git.recall)
+                async with self._write_queues[credentials.token.store]:
+                    loop = asyncio.get_running_loop()
+                    return await loop.run_in_executor(self._writers, serve, credentials, work, git.recall)
+            except _Unanswered:
+                await asyncio.to_thread(serve, credentials, git.find_out)
+
+
+class _Unanswered(Exception):
+    """The work has a question for git that has yet to be put to it."""
+
+
+class _GitAnswers:
+    """What git has said for one request."""
+
+    def __init__(self) -> None:
+        self._questions, self._facts = GitQuestions(), NO_FACTS
+
+    def recall(self, questions: GitQuestions) -> GitFacts:
+        if questions != self._questions:
+            self._questions = questions
+            raise _Unanswered
+        return self._facts
+
+    def find_out(self, session: RequestSession) -> None:
+        self._facts = session.context.read_git(self._questions)

@@ -1,99 +1,246 @@
-"""A call as an untyped caller makes it. Its input is declared once: in the signature of its function."""
+"""Every operation of the library, the HTTP API, the MCP server and the web view, each declared once.
 
-import inspect
-from collections.abc import Callable, Collection, Mapping
-from functools import cached_property
-from typing import Annotated, Any, NotRequired, Required, cast, get_args, get_type_hints
+A declaration names the function, its effect, and its place on each surface that has it. Its arguments and its
+result come from the function's signature. A declaration that is given a name here is a function of the library.
+"""
 
-from pydantic import Field, TypeAdapter, ValidationError
-from typing_extensions import TypedDict
+from typing import TYPE_CHECKING
 
-from commission.core.history import idempotency
-from commission.core.history.idempotency import Retry
-from commission.core.model.records import Change, Task
-from commission.orchestrator.context.session import Session
-from commission.refusal import Code, Refusal, command
-from commission.text import json_input
+from commission.api import adapters, paged_backups, tool_adapters
+from commission.api.declarations import Effect, Form, Route, Table, Tool
+from commission.core.editing import create, edits, plans
+from commission.core.history import log as event_log
+from commission.core.query import field_values, lists, reads, search as full_text
+from commission.core.settings import custom_fields, gates, policy as policies
+from commission.core.transfer import backups
+from commission.core.transfer.beads import exporter, importer
+from commission.core.views import (
+    agent_context,
+    batches as batch_view,
+    board_markdown,
+    boards,
+    details,
+    divergences as divergence_view,
+    explanations,
+    inbox as inbox_view,
+    reports,
+)
+from commission.core.workflow import approvals, claims, delivery, holds, questions, transitions
+from commission.orchestrator.agents import mcp_workspaces
+from commission.orchestrator.inspect import bundles, reviews, workspace_views
 
-LARGEST_PAGE = 1000
+TABLE = Table()
+_declare = TABLE.declare
+_QUICK, _READ, _WRITE, _HOOKS = Effect.QUICK_READ, Effect.READ, Effect.WRITE, Effect.RUNS_HOOKS
 
-_TASK_NAMES = ("task", "task_id")
-_PageSize = Annotated[int, Field(ge=1, le=LARGEST_PAGE)]
+# The arguments that tools offer, where all of them would cost too much context.
+_FILTERS = ("labels", "type", "under")
+_RARE = ("estimate_minutes", "owner_only", "urls")
+_EDITABLE = (
+    "id", "if_version", "title", "description", "acceptance", "notes", "design", "priority", "parent", "after",
+    "unlink", "labels", "remove_labels", "criteria", "touches", "fields", "metadata",
+)  # fmt: skip
 
+# Starting on a task. Agents see the tools in the order in which they stand here.
 
-class Changed(Task):
-    """How a `Change` is sent."""
+prime = _declare(agent_context.prime, _READ, Route("GET /prime", omit=["primer"]))
+_declare(tool_adapters.prime, _READ, Tool("prime", "Start here: how to work with these tasks."))
+next_task = _declare(lists.next_task, _QUICK, Route("GET /next", omit=["skip", "ready", "mine"]))
+claim_next = _declare(claims.claim_next, _WRITE, Route("POST /next", omit=["ready", "mine"]))
+_declare(
+    tool_adapters.next_task,
+    _WRITE,
+    Tool(
+        "next",
+        "The best ready task; claim=true takes it.",
+        only=["claim", "lease", *_FILTERS],
+        shows_key=True,
+    ),
+)
+claim = _declare(
+    claims.claim,
+    _WRITE,
+    Route("POST /tasks/{id}/claim"),
+    Tool("claim", "Take a task. lease is in seconds.", omit=["helper"]),
+)
+heartbeat = _declare(
+    claims.heartbeat,
+    _WRITE,
+    Route("POST /tasks/{id}/heartbeat"),
+    # On stdio the server renews its client's claims by itself.
+    Tool("heartbeat", "Renew your claim.", omit=["lease"], on_stdio=False),
+)
+release = _declare(
+    claims.release, _WRITE, Route("POST /tasks/{id}/release"), Tool("release", "Give a task back.")
+)
+bundle = _declare(
+    bundles.bundle,
+    _READ,
+    Route("GET /tasks/{id}/bundle", omit=["last_step"]),
+    Tool("bundle", "All you need to start a task.", only=["id"], render=lambda found: found.text),
+)
 
-    changed: bool
+# Reading
 
+show = _declare(reads.show, _QUICK)
+detail = _declare(details.detail, _QUICK, Route("GET /tasks/{id}"))
+_declare(tool_adapters.show, _QUICK, Tool("show", "A task, with its latest comments."))
+why = _declare(
+    explanations.why,
+    _READ,
+    Route("GET /tasks/{id}/why"),
+    Tool("why", "What keeps a task from starting or finishing."),
+)
+list_tasks = _declare(lists.list_tasks, _READ)
+page = _declare(
+    lists.page,
+    _QUICK,
+    Route("GET /tasks"),
+    Tool(
+        "list",
+        "Unfinished tasks. Pass a result's next as cursor.",
+        only=["ready", "status", "holder", "limit", "cursor", *_FILTERS],
+        render=tool_adapters.in_brief,
+    ),
+)
+ready = _declare(lists.ready, _READ)
+_declare(adapters.ready, _QUICK, Route("GET /ready", omit=["ready"]))
+search = _declare(full_text.search, _READ)
+_declare(
+    adapters.search,
+    _READ,
+    Route("GET /search"),
+    Tool("search", "Find tasks by words.", render=tool_adapters.in_brief),
+)
+log = _declare(event_log.log, _QUICK, Route("GET /tasks/{id}/log"), Route("GET /log", omit=["id"]))
+changes = _declare(event_log.changes, _READ, Route("GET /changes"))
 
-class Operation:
-    """Its arguments are the function's, less the context. The task is called `id`, and `limit` is bounded."""
+# Filing and changing
 
-    def __init__(
-        self,
-        call: Callable[..., Any],
-        *,
-        only: Collection[str] | None = None,
-        omit: Collection[str] = (),
-        page: int = 50,
-    ) -> None:
-        self.call, self._page = call, page
-        hints = get_type_hints(call)
-        self.result = Changed if hints["return"] is Change else hints["return"]
-        self._task = next((name for name in _TASK_NAMES if name in hints), "id")
-        found: dict[str, tuple[Any, bool]] = {}
-        for name, parameter in list(inspect.signature(call).parameters.items())[1:]:
-            if parameter.kind is parameter.VAR_KEYWORD:
-                (shape,) = get_args(hints[name])
-                found |= {
-                    key: (kind, key in shape.__required_keys__) for key, kind in get_type_hints(shape).items()
-                }
-            elif name == "limit":
-                found[name] = _PageSize, False
-            else:
-                found["id" if name == self._task else name] = (
-                    hints[name],
-                    parameter.default is parameter.empty,
-                )
-        assert found.keys() >= {*omit, *(only or ())}, call
-        # By name, the type of each argument and whether it is required.
-        self.arguments = {
-            name: each for name, each in found.items() if name in (only or found) and name not in omit
-        }
+add = _declare(
+    create.add,
+    _WRITE,
+    Route("POST /tasks", status=201),
+    Tool(
+        "add",
+        "File a task. Priority 0 is highest; after = blockers; touches = globs.",
+        omit=_RARE,
+        shows_key=True,
+    ),
+)
+apply = _declare(plans.apply, _WRITE)
+_declare(
+    adapters.apply,
+    _WRITE,
+    Route("POST /apply"),
+    Tool(
+        "apply",
+        "All or nothing. tasks: as in add, each with a ref that others may name as parent or after. edits: as in edit.",
+        shows_key=True,
+    ),
+)
+edit = _declare(
+    edits.edit,
+    _WRITE,
+    Route("PATCH /tasks/{id}"),
+    Tool("edit", "Change a task. Lists are added to.", only=_EDITABLE),
+)
+add_link = _declare(edits.add_link, _WRITE, Route("POST /tasks/{id}/links"))
+remove_link = _declare(edits.remove_link, _WRITE, Route("DELETE /tasks/{id}/links/{target}"))
+hold = _declare(holds.hold, _WRITE, Route("POST /tasks/{id}/hold"))
+resume = _declare(holds.resume, _WRITE, Route("DELETE /tasks/{id}/hold"))
 
-    def shape(self, name: str, without: Collection[str] = ()) -> Any:
-        fields = {
-            key: cast(Any, Required if required else NotRequired)[kind]
-            for key, (kind, required) in self.arguments.items()
-            if key not in without
-        }
-        shape = cast(Any, TypedDict)(name, fields)
-        shape.__pydantic_config__ = {"extra": "forbid", "allow_inf_nan": False}
-        return shape
+# Working on a task
 
-    def run(self, session: Session, given: Mapping[str, Any], retry: Retry | None = None) -> Any:
-        try:
-            arguments = self._reader.validate_python(given)
-        except ValidationError as error:
-            first, *more = json_input.problems(error)
-            known = (
-                [f"the arguments are: {', '.join(self.arguments) or 'none'}"]
-                if "unknown key" in first
-                else []
-            )
-            raise Refusal(Code.INVALID, first, missing=more + known, hint=command("--help")) from None
-        if "id" in arguments:
-            arguments[self._task] = arguments.pop("id")
-        if "limit" in self.arguments:
-            arguments.setdefault("limit", self._page)
-        result = (
-            idempotency.once(session, retry, self.call, **arguments)
-            if retry
-            else self.call(session, **arguments)
-        )
-        return {**vars(result.task), "changed": result.changed} if isinstance(result, Change) else result
+note = _declare(
+    edits.note,
+    _WRITE,
+    Route("POST /tasks/{id}/comments"),
+    Tool("note", "Add a comment.", omit=["helper", "work"], shows_key=True),
+    Form("note", only=["id", "text"]),
+)
+check = _declare(
+    edits.check, _WRITE, Route("POST /tasks/{id}/check"), Tool("check", "Tick criteria, numbered from 0.")
+)
+attach = _declare(
+    edits.attach,
+    _WRITE,
+    Route("POST /tasks/{id}/evidence"),
+    Tool("evidence", "Attach evidence, such as kind test or commit."),
+)
+ask = _declare(
+    questions.ask, _WRITE, Route("POST /tasks/{id}/questions"), Tool("ask", "Put a question to a person.")
+)
+transition = _declare(
+    transitions.transition,
+    _WRITE,
+    Route("POST /tasks/{id}/transition"),
+    Tool("transition", "Change status. Cancelling and force need a reason.", omit=["link", "duplicate_of"]),
+)
+report_delivery = _declare(delivery.report_delivery, _WRITE, Route("POST /delivery"))
 
-    @cached_property
-    def _reader(self) -> TypeAdapter[dict[str, Any]]:
-        return TypeAdapter(self.shape("Arguments"))
+# What is a person's to do. None of it is a tool.
+
+inbox = _declare(inbox_view.inbox, _READ, Route("GET /inbox"))
+_declare(reviews.review, _READ, Route("GET /tasks/{id}/review"))
+answer = _declare(questions.answer, _WRITE, Route("POST /tasks/{id}/answer"), Form("answer"))
+approve = _declare(approvals.approve, _WRITE, Route("POST /tasks/{id}/approve"), Form("approve"))
+reject = _declare(approvals.reject, _WRITE, Route("POST /tasks/{id}/reject"), Form("reject"))
+
+# Views
+
+board = _declare(boards.board, _READ)
+_declare(adapters.board, _READ, Route("GET /board"))
+standup = _declare(boards.standup, _READ, Route("GET /standup"))
+batches = _declare(batch_view.batches, _READ, Route("GET /batches"))
+divergences = _declare(divergence_view.divergences, _READ, Route("GET /divergences"))
+epics = _declare(reports.epics, _READ, Route("GET /epics"))
+lint = _declare(reports.lint, _READ, Route("GET /lint"))
+stats = _declare(reports.stats, _READ, Route("GET /stats"))
+export = _declare(board_markdown.export, _READ, Route("GET /export"))
+
+# The project's settings
+
+policy = _declare(policies.policy, _QUICK, Route("GET /policy"))
+set_policy = _declare(policies.set_policy, _WRITE, Route("PATCH /policy"))
+list_gates = _declare(gates.list_gates, _QUICK, Route("GET /gates"))
+set_gate = _declare(gates.set_gate, _WRITE, Route("PUT /gates/{name}"))
+remove_gate = _declare(gates.remove_gate, _WRITE, Route("DELETE /gates/{name}"))
+list_fields = _declare(field_values.list_fields, _QUICK, Route("GET /fields"))
+define_field = _declare(custom_fields.define_field, _WRITE, Route("POST /fields", status=201))
+retire_field = _declare(custom_fields.retire_field, _WRITE, Route("DELETE /fields/{key}"))
+
+# Workspaces
+
+_declare(
+    mcp_workspaces.up,
+    _HOOKS,
+    Tool("workspace_up", "Claim a task (id, new title, or else the next) and get its worktree."),
+)
+_declare(
+    mcp_workspaces.down,
+    _HOOKS,
+    Tool("workspace_down", "Remove a worktree. Commits stay; force sets unsaved work aside."),
+)
+_declare(workspace_views.listing, _READ, Route("GET /workspaces"))
+_declare(tool_adapters.workspaces, _READ, Tool("workspace_list", "The worktrees."))
+_declare(workspace_views.conflicts, _READ, Route("GET /conflicts", omit=["of"]))
+_declare(tool_adapters.conflicts, _READ, Tool("workspace_conflicts", "Worktrees that will conflict."))
+
+# Whole projects and stores. Of a paged backup or load, only the commit writes to the store.
+
+import_beads = _declare(importer.import_beads, _WRITE)
+export_beads = _declare(exporter.export_beads, _READ)
+backup = _declare(backups.backup, _READ)
+restore = _declare(backups.restore, _WRITE)
+_declare(adapters.projects, _QUICK, Route("GET /projects"))
+_declare(adapters.create_project, _WRITE, Route("POST /projects", status=201, admin=True))
+_declare(paged_backups.start_backup, _READ, Route("POST /backups", status=201, admin=True))
+_declare(paged_backups.backup_page, _READ, Route("GET /backups/{backup}/pages/{number}", admin=True))
+_declare(paged_backups.start_load, _READ, Route("POST /loads", status=201, admin=True))
+_declare(paged_backups.load_page, _READ, Route("PUT /loads/{load}/pages/{number}", admin=True))
+_declare(paged_backups.commit_load, _WRITE, Route("POST /loads/{load}/commit", admin=True, keyed=False))
+
+# What the library imports. Type checkers find the same names by themselves.
+if not TYPE_CHECKING:
+    __all__ = [name for name, value in globals().items() if callable(value) and value in TABLE.operations]

@@ -59,7 +59,7 @@ _lock = threading.Lock()
 def start_backup(session: Session) -> Staged:
     """Take a backup of the whole store, to be fetched by pages within an hour."""
     name, pages = _start(session, "backup")
-    for line in backups.backup(session):
+    for line in backups.backup(session.context):
         pages.append(line.encode())
     return Staged(name, len(pages))
 
@@ -76,7 +76,7 @@ def backup_page(session: Session, backup: str, number: int) -> Line:
 
 def start_load(session: Session) -> Staged:
     """Begin to load a backup into an empty store. Nothing reaches the store before the commit."""
-    backups.require_empty(session)
+    backups.require_empty(session.context)
     return Staged(_start(session, "load")[0], 0)
 
 
@@ -85,12 +85,14 @@ def load_page(session: Session, load: str, number: int, line: str) -> Staged:
     pages, raw = _find(session, "load", load), line.encode(errors="replace")
     with _lock:
         if pages.edges[-1] + len(raw) > MOST_BYTES:
-            raise validation.invalid(f"a load takes up to {MOST_BYTES >> 30} GiB", "restore", "--help")
+            raise validation.invalid(
+                f"a load takes up to {MOST_BYTES >> 30} GiB", hint=command("restore", "--help")
+            )
         if number == len(pages):
             pages.append(raw)
         elif number not in range(len(pages)) or pages.read(number) != raw:
             raise validation.invalid(
-                f"page {len(pages)} comes next, and no earlier one changes", "restore", "--help"
+                f"page {len(pages)} comes next, and no earlier one changes", hint=command("restore", "--help")
             )
     return Staged(load, len(pages))
 
@@ -98,7 +100,7 @@ def load_page(session: Session, load: str, number: int, line: str) -> Staged:
 def commit_load(session: Session, load: str) -> Restored:
     """Restore the pages in one transaction, if they are a whole backup."""
     pages = _find(session, "load", load)
-    restored = backups.restore(session, map(pages.read, range(len(pages))))
+    restored = backups.restore(session.context, map(pages.read, range(len(pages))))
     with _lock:
         _waiting.pop((session.home.db, "load", load), None)
     return restored

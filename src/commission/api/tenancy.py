@@ -1,28 +1,35 @@
-"""Many stores behind one server, and the session of a caller who is known only by a token."""
+"""Many stores behind one server, and the context of a caller who is known only by a token."""
 
+import weakref
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
-from commission import core
 from commission.api.tokens import MAIN, Kind, Token
 from commission.core.model import validation
+from commission.core.model.git_facts import GitFacts, GitQuestions
 from commission.core.model.records import NO_PROJECT, Actor, Project
 from commission.core.query import projects
+from commission.core.settings import registration
 from commission.db import Store, open_store
 from commission.home import Home
+from commission.orchestrator.context.local import LocalContext
 from commission.orchestrator.context.session import Session
+from commission.orchestrator.context.storage import Storage
+from commission.orchestrator.context.working_folder import WorkingFolder
 from commission.refusal import Code, Refusal, command
 from commission.workspace.git.lookups import Location
+from commission.workspace.state.records import Repository
 
 _Result = TypeVar("_Result")
+GitReader = Callable[[GitQuestions], GitFacts]
 _MOST_IDLE = 4
 
 
 @dataclass(frozen=True)
-class Ticket:
+class Credentials:
     """A token, and what its request says of itself."""
 
     token: Token
@@ -31,131 +38,159 @@ class Ticket:
     claim: str | None = None
     model: str | None = None
 
-    def for_a_model(self) -> "Ticket":
+    def for_a_model(self) -> "Credentials":
         """A model is never a person, whoever's token it has."""
         return replace(self, token=replace(self.token, kind=Kind.AGENT))
 
 
-class Host:
+class Tenants:
+    """The stores that a server keeps, and its open connections to them."""
+
     def __init__(self, session: Session) -> None:
-        self.home, self.folder, self.location = session.home, session.folder, session.location
+        self._home = session.home
+        # The repository that the server runs in, if any.
+        self._repository = session.repository() if session.here.location else None
         self._homes = {MAIN: session.home}
         self._idle: defaultdict[str, list[Store]] = defaultdict(list)
 
-    def home_of(self, store: str) -> Home:
-        if store not in self._homes:
-            self._homes[store] = Home(f"{self.home.private('stores', store)}/commission.db")
-        return self._homes[store]
+    def serve(
+        self,
+        credentials: Credentials,
+        work: Callable[["RequestSession"], _Result],
+        read_git: GitReader | None = None,
+    ) -> _Result:
+        """Any thread may call this. The work has a connection to itself, to the token's store alone.
 
-    def visit(self, ticket: Ticket, work: Callable[["Visit"], _Result]) -> _Result:
-        """Any thread may call this. The work has a connection to itself, to the token's store alone."""
-        home, idle = self.home_of(ticket.token.store), self._idle[ticket.token.store]
+        With `read_git`, that answers the work's questions about git, which otherwise are put to git itself.
+        """
+        name = credentials.token.store
+        home, idle = self._home_of(name), self._idle[name]
         try:
             store = idle.pop()
         except IndexError:
             store = open_store(home.db)
         try:
-            return work(Visit(self, ticket, home, store))
+            storage = Storage(home, store, has_repositories=name == MAIN)
+            return work(RequestSession(RequestContext(storage, credentials, self._repository, read_git)))
         finally:
             if len(idle) < _MOST_IDLE:
                 idle.append(store)
             else:
                 store.close()
 
+    def _home_of(self, store: str) -> Home:
+        if store not in self._homes:
+            self._homes[store] = Home(f"{self._home.private('stores', store)}/commission.db")
+        return self._homes[store]
 
-class Visit(Session):
-    """It stands in one project and reaches its token's. Only the main store has repositories."""
 
-    def __init__(self, host: Host, ticket: Ticket, home: Home, store: Store) -> None:
-        token = ticket.token
+class RequestContext(LocalContext):
+    """A request acts in one project, and reaches those of its token. Only the main store has repositories."""
+
+    def __init__(
+        self,
+        storage: Storage,
+        credentials: Credentials,
+        repository: Repository | None,
+        read_git: GitReader | None,
+    ) -> None:
+        super().__init__(storage, _ProjectFolder(storage, self))
+        self.token = token = credentials.token
         # Two tokens are two holders, even under one name.
-        session = f"token:{token.id}:{ticket.session or ''}"
-        super().__init__(
-            home, Actor(token.actor, token.kind is Kind.HUMAN, session, ticket.claim, ticket.model)
+        session = f"token:{token.id}:{credentials.session or ''}"
+        self.actor = Actor(
+            token.actor, token.kind is Kind.HUMAN, session, credentials.claim, credentials.model
         )
-        self.token, self.store, self.folder, self.workspace_here = token, store, host.folder, None
-        self._local = token.store == MAIN
-        self._prefix = ticket.project or next(iter(token.projects), None)
+        self._read_git = read_git
+        self._prefix = credentials.project or next(iter(token.projects), None)
         # The repository that the server runs in, if the request names no project of its own.
-        self._here = host.location if self._local and self._prefix is None else None
+        self._repository = repository if token.store == MAIN and self._prefix is None else None
         self._found: Project | None = None
         if token.projects:
             self.reach = [project.key for project in self.projects()]
 
     def projects(self) -> list[Project]:
+        """Those that the token reaches."""
         allowed, keys = self.token.projects, self.token.keys
-        named = (each for each in core.all_projects(self) if not allowed or each.prefix in allowed)
+        named = (each for each in projects.all_projects(self) if not allowed or each.prefix in allowed)
         return [each for each in named if not keys or each.key in keys]
 
-    def registered(self) -> Project | None:
-        self._found = self._found or self._find()
-        return self._found
-
-    def _find(self) -> Project | None:
-        if self._here:
-            return core.find_project(self, self._here.git_dir)
-        there = self.projects()
-        if self._prefix is None:
-            return there[0] if len(there) == 1 else None
-        found = next((each for each in there if each.prefix == self._prefix), None)
-        if found is None and self._prefix not in self.token.projects:
-            raise self._no_project()
-        return found
+    @property
+    def inside(self) -> str | None:
+        return None
 
     @property
     def scope(self) -> int | None:
         if project := self.registered():
             return project.key
-        everywhere = self._prefix is None and not self._here and self.projects()
+        everywhere = self._prefix is None and not self._repository and self.projects()
         return None if everywhere else NO_PROJECT
 
-    @cached_property
-    def location(self) -> Location | None:
-        project = self.registered()
-        git_dir = project.git_dir if self._local and project and project.git_dir else ""
-        return None if self.scope is None else Location(git_dir, git_dir)
+    def registered(self) -> Project | None:
+        self._found = self._found or self._find()
+        return self._found
 
     def project(self) -> Project:
         # Afresh, since a write may have changed its policy.
         if project := self._find():
             return project
-        if self._here:
-            here = Session(self.home)
-            here.store, here.folder = self.store, self.folder
-            return here.project()
+        if self._repository:
+            return self._register(self._repository)
         if self.scope is None:
             message = "this store has several projects: name one by its prefix, as the parameter `project`"
-            raise validation.invalid(message, "token", "--help")
-        if self._local and self._prefix:
+            raise validation.invalid(message, hint=command("token", "--help"))
+        if self.token.store == MAIN and self._prefix:
             raise self._no_project()
-        project = core.register_project(self, None, None, self._prefix or self.token.store, self._prefix)
+        project = registration.register_project(
+            self, None, None, self._prefix or self.token.store, self._prefix
+        )
         if project.prefix != (self._prefix or project.prefix):
-            raise validation.invalid(
-                f"the prefix {self._prefix} is taken, in other letter case", "token", "--help"
-            )
+            message = f"the prefix {self._prefix} is taken, in other letter case"
+            raise validation.invalid(message, hint=command("token", "--help"))
         self.reach = None if self.reach is None else [*self.reach, project.key]
         return project
 
-    def repository_here(self, project: Project) -> bool:
-        """A store that was loaded from elsewhere may name any path, and none of those is its own."""
-        return self._local and super().repository_here(project)
+    def read_git(self, questions: GitQuestions) -> GitFacts:
+        return self._read_git(questions) if self._read_git else super().read_git(questions)
 
-    def task_id(self, given: str | None) -> str:
-        assert given is not None
-        return given
+    def _look_up_ahead(self) -> None:
+        # Only a bare repository's config takes git to read.
+        if self._repository and self._repository.bare and not self._find():
+            self.configs.of(self._repository)
+
+    def _find(self) -> Project | None:
+        if self._repository:
+            return projects.find_project(self, self._repository.git_dir)
+        reached = self.projects()
+        if self._prefix is None:
+            return reached[0] if len(reached) == 1 else None
+        found = next((each for each in reached if each.prefix == self._prefix), None)
+        if found is None and self._prefix not in self.token.projects:
+            raise self._no_project()
+        return found
 
     def _no_project(self) -> Refusal:
         message = f"there is no project with the prefix {self._prefix!a:.80}"
-        return Refusal(Code.NOT_FOUND, message, hint=command("token", "list"))
+        return Refusal(Code.NOT_FOUND, message, hint=command("token list"))
 
 
-def create_project(visit: Session, prefix: str, *, name: str | None = None) -> Project:
-    """Make a project that has no repository."""
-    projects.require_prefix(prefix)
-    with visit.store.write():
-        made = core.register_project(
-            visit, None, None, validation.filled("the name", name or prefix, validation.NAME), prefix
-        )
-        if made.prefix != prefix:
-            raise validation.invalid(f"the prefix {prefix} is taken", "token", "--help")
-    return made
+class RequestSession(Session):
+    context: RequestContext
+
+
+class _ProjectFolder(WorkingFolder):
+    """A request has no current folder. It counts as made in its project's repository, and in no workspace."""
+
+    def __init__(self, storage: Storage, context: RequestContext) -> None:
+        super().__init__(storage, "/")
+        # Weak, or each request would leave a cycle for the garbage collector.
+        self._context = weakref.proxy(context)
+
+    @cached_property
+    def location(self) -> Location | None:
+        context = self._context
+        if context.scope is None:
+            return None
+        project = context.registered()
+        git_dir = project.git_dir if project and context.token.store == MAIN else ""
+        return Location(git_dir, git_dir)

@@ -13,10 +13,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from commission import core
-from commission.core.model import validation
+from commission.core.model import refusals, validation
 from commission.core.model.records import moment
-from commission.core.query.projects import require_prefix
+from commission.core.settings.registration import require_prefix
 from commission.home import Home
 from commission.host.locks import Lock
 from commission.orchestrator.context.session import Session
@@ -57,7 +56,7 @@ class Token:
 
     def require(self, scope: Scope) -> None:
         if scope not in self.scopes:
-            hint = command("token", "create", "--help")
+            hint = command("token create", "--help")
             raise Refusal(Code.FORBIDDEN, f"this token lacks the scope {scope}", missing=[scope], hint=hint)
 
 
@@ -78,14 +77,14 @@ def create(
 ) -> Issued:
     """With no scopes given, it reads and writes."""
     if kind is Kind.HUMAN:
-        core.require_human(session, "make a person's token", command("token", "list"))
+        refusals.require_human(session.actor, "make a person's token", command("token list"))
     # It becomes a folder's name, and some file systems ignore case.
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", store):
         raise _wrong(f"{store[:80]!r} is no name for a store: use up to 64 of a-z, 0-9, - and _")
     if projects and Scope.ADMIN in scopes:
         raise _wrong("the scope admin concerns a whole store, so it cannot go with --project")
     known = (
-        {project.prefix: project.key for project in core.all_projects(session)}
+        {project.prefix: project.key for project in session.tasks.all_projects()}
         if projects and store == MAIN
         else None
     )
@@ -99,7 +98,7 @@ def create(
     keys = [known[prefix] for prefix in projects] if known else []
     granted = [each for each in Scope if each in (scopes or (Scope.READ, Scope.WRITE))]
     token = Token(
-        secrets.token_hex(4), name, kind, store, list(projects), granted, moment(session.now()), keys
+        secrets.token_hex(4), name, kind, store, list(projects), granted, moment(session.context.now()), keys
     )
     secret = _new_secret()
     with _lock(session.home):
@@ -117,10 +116,10 @@ def revoke(session: Session, token_id: str) -> Token:
         digest = next((digest for digest, token in tokens.items() if token.id == token_id), None)
         if digest is None:
             # What was given may be a secret, so it is not repeated.
-            raise Refusal(Code.NOT_FOUND, "no token has that id", hint=command("token", "list"))
+            raise Refusal(Code.NOT_FOUND, "no token has that id", hint=command("token list"))
         revoked = tokens.pop(digest)
         if revoked.kind is Kind.HUMAN:
-            core.require_human(session, "revoke a person's token", command("token", "list"))
+            refusals.require_human(session.actor, "revoke a person's token", command("token list"))
         _save(session.home, tokens)
     return revoked
 
@@ -138,7 +137,14 @@ class Keyring:
         """A secret that stands for the caller until the server stops."""
         actor, secret = session.actor, _new_secret()
         token = Token(
-            "link", actor.name, Kind.AGENT, MAIN, [], [Scope.READ, Scope.WRITE], moment(session.now()), []
+            "link",
+            actor.name,
+            Kind.AGENT,
+            MAIN,
+            [],
+            [Scope.READ, Scope.WRITE],
+            moment(session.context.now()),
+            [],
         )
         self._lent[_digest(secret)] = replace(token, kind=Kind.HUMAN) if actor.human else token
         return secret
@@ -192,4 +198,4 @@ def _save(home: Home, tokens: dict[str, Token]) -> None:
 
 
 def _wrong(message: str) -> Refusal:
-    return validation.invalid(message, "token", "create", "--help")
+    return validation.invalid(message, hint=command("token create", "--help"))

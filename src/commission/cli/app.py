@@ -17,12 +17,26 @@ from commission.cli.options import common
 from commission.cli.output import terminal
 from commission.cli.output.progress import Progress
 from commission.host import client_process
-from commission.orchestrator.context.session import Session
+from commission.orchestrator.context import relocation
+from commission.orchestrator.context.session import Session, open_session
 from commission.refusal import Code, Refusal, command, disk_full, is_disk_full
+from commission.workspace.state.records import any_unsettled
 
 DONE, FAULT, REFUSED = 0, 1, 2
 
-_CLEAR_UP_THEMSELVES = ("workspace", "ws", "doctor", "daemon", "init", "trust", "fleet-step", "shell", "mcp")
+_CLEAR_UP_THEMSELVES = (
+    "workspace",
+    "ws",
+    "doctor",
+    "daemon",
+    "init",
+    "trust",
+    "fleet-step",
+    "fleet-run",
+    "shell",
+    "mcp",
+)
+_NEED_NO_PROJECT = ("daemon", "shell")
 # The modules of the commands on the task graph, the most used first.
 _GRAPH = ("tasks", "status", "edits", "inbox", "reports")
 
@@ -36,7 +50,7 @@ def main(argv: list[str], session: Session | None = None) -> int:
     words, agent = _split(argv)
     as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
     try:
-        with closing(session or Session(reporter=Progress())) as serving:
+        with closing(session or open_session(reporter=Progress())) as serving:
             common.SESSION.set(serving)
             common.COMMAND.set(agent)
             return _dispatch(words, as_json)
@@ -114,7 +128,7 @@ def _dispatch(words: list[str], as_json: bool) -> int:
         where = getattr(error, "ctx", None)
         if type(error).__name__ == "NoArgsIsHelpError" and not as_json:
             return REFUSED
-        hint = command(*(where.command_path.split()[1:] if where else ()), "--help")
+        hint = command(where.command_path.removeprefix("commission") if where else "", "--help")
         raise Refusal(Code.USAGE, error.format_message(), hint=hint) from None
     return DONE
 
@@ -172,5 +186,11 @@ def _commission(
 
     Start with: commission workspace up --new "Fix the login bug"
     """
-    if ctx.invoked_subcommand not in _CLEAR_UP_THEMSELVES:
-        common.session().clear_up_if_need_be()
+    session = common.session()
+    if ctx.invoked_subcommand not in _NEED_NO_PROJECT:
+        relocation.follow(session)
+    # Even a task command finishes what a dead command left half done, or it could see a claim that nobody holds.
+    if ctx.invoked_subcommand not in _CLEAR_UP_THEMSELVES and any_unsettled(session.home):
+        from commission.orchestrator.supervision import recovery
+
+        recovery.recover(session)

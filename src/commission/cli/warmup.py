@@ -2,35 +2,31 @@
 
 import importlib
 import os
+import pkgutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from types import ModuleType
 from typing import Any
 
+import commission
 from commission import home
 from commission.cli import app
 from commission.core.model.records import Actor, Project
-from commission.core.query.projects import find_project, register_project
+from commission.core.query.projects import find_project
+from commission.core.settings.registration import register_project
 from commission.db import open_ahead, open_store
+from commission.home import Home
+from commission.orchestrator.context.local import LocalContext
 from commission.orchestrator.context.session import Session
+from commission.orchestrator.context.storage import Storage
+from commission.orchestrator.context.working_folder import WorkingFolder
 from commission.workspace import plugins
 from commission.workspace.config.schema import Config
 from commission.workspace.git import lookups
 
-# Imported on first use elsewhere, to spare the commands that run without the daemon.
-_LATE_IMPORTS = (
-    "ctypes",
-    "encodings.utf_8_sig",
-    "rich.cells",
-    "commission.cli.output.task_page",
-    "commission.core.transfer.beads.exporter",
-    "commission.core.workflow.obstacles",
-    "commission.core.editing.plans",
-    "commission.core.history.idempotency",
-    "commission.orchestrator.inspect.bundles",
-    "commission.workspace.state.state_file",
-    "commission.workspace.git.repositories",
-)
+# The entry points, and what only `serve`, `mcp` and the library use. Those run in the caller's own process.
+_NEVER_IN_A_WORKER = ("__main__", "commissiond", "server", "http", "mcp", "web", "library", "api")
 _WARM_UPS = 10
 _CALLS = (
     ["add", "A task", "--json"],
@@ -50,8 +46,8 @@ _RARER_CALLS = (
 _statements: dict[str, Any] = {}
 
 
-class _Scratch(Session):
-    """A session in no repository and with a store in memory."""
+class _ScratchContext(LocalContext):
+    """A caller in no repository, whose project has none either."""
 
     @property
     def scope(self) -> int:
@@ -60,17 +56,15 @@ class _Scratch(Session):
     def project(self) -> Project:
         return find_project(self, "") or register_project(self, "", "", "scratch")
 
-    def clear_up_if_need_be(self) -> None:
-        """The real state file is not a rehearsal's to touch."""
 
+class _ScratchSession(Session):
     def close(self) -> None:
         """The store has to last for several calls."""
 
 
 def preload() -> None:
     """In the fork server. It may not open a store's file, whose locks would not survive a fork."""
-    for name in _LATE_IMPORTS:
-        importlib.import_module(name)
+    _import_all(commission)
     app.whole()
     plugins.installed()
     Config.model_validate({})
@@ -82,7 +76,7 @@ def preload() -> None:
             _statements[sql] = values or {}
         return True
 
-    connection = _scratch().store.connection
+    connection = _scratch().context.store.connection
     # Python fills its caches and specialises its code over the first runs. Done here, that is done once.
     for round_ in range(_WARM_UPS):
         connection.execute("BEGIN")
@@ -91,6 +85,15 @@ def preload() -> None:
             _perform(argv)
         connection.exec_trace = None
         connection.execute("ROLLBACK")
+
+
+def _import_all(package: ModuleType) -> None:
+    """Commands that run without the daemon import modules on first use. A worker should find them all loaded."""
+    for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        if found.name.removeprefix("commission.") not in _NEVER_IN_A_WORKER:
+            module = importlib.import_module(found.name)
+            if found.ispkg:
+                _import_all(module)
 
 
 def rehearse() -> Iterator[None]:
@@ -103,10 +106,12 @@ def rehearse() -> Iterator[None]:
 
 
 @cache
-def _scratch() -> _Scratch:
+def _scratch() -> Session:
     """Workers inherit it, with its statements prepared. In memory it has no file or lock to lose in a fork."""
-    session = _Scratch(actor=Actor("rehearsal"))
-    session.store = open_store(":memory:")
+    # Nothing can lie below this path, so the real state file is out of a rehearsal's reach.
+    storage = Storage(Home(f"{os.devnull}/commission.db"), open_store(":memory:"))
+    session = _ScratchSession(_ScratchContext(storage, WorkingFolder(storage, "/")))
+    session.act_as(Actor("rehearsal"))
     return session
 
 

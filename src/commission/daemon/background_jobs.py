@@ -13,7 +13,7 @@ _LONGEST_BACKOFF = 900.0
 
 
 @dataclass
-class Chore:
+class BackgroundJob:
     """One command, run again on request, never twice at once, and with back-off when it fails."""
 
     argv: list[str]

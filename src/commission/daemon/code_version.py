@@ -7,7 +7,7 @@ import sys
 from commission.workspace.contract import GROUP
 
 
-class Freshness:
+class CodeVersion:
     """Make it after everything has been loaded."""
 
     def __init__(self, plugin_modules: list[str]) -> None:

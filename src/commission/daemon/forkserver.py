@@ -2,7 +2,6 @@
 
 import gc
 import os
-import select
 import signal
 import socket
 from collections.abc import Callable
@@ -10,9 +9,9 @@ from contextlib import suppress
 from typing import NoReturn
 
 from commission.daemon import worker
-from commission.daemon.worker import Program
+from commission.daemon.worker import LoadedCli
 from commission.home import Home
-from commission.host import daemon_control
+from commission.host import daemon_control, polling
 
 _WAITING = 2
 # Forking while a short call runs would slow it down, so a replacement waits for its end, or this long.
@@ -21,7 +20,7 @@ _LULL = 0.03
 _MOST_IDLE_DEATHS = 20
 
 
-def serve(home: Home, load: Callable[[], Program]) -> NoReturn:
+def serve(home: Home, load: Callable[[], LoadedCli]) -> NoReturn:
     """Runs until the supervisor's lifeline breaks."""
     supervisor = daemon_control.hold(home)
     if supervisor is None:
@@ -58,9 +57,7 @@ def serve(home: Home, load: Callable[[], Program]) -> NoReturn:
     while True:
         while len(waiting) < (_WAITING if lull else 1):
             waiting.add(fork())
-        ready = select.select(
-            [supervisor, taken, ended], [], [], None if len(waiting) == _WAITING else _LULL
-        )[0]
+        ready = polling.readable([supervisor, taken, ended], None if len(waiting) == _WAITING else _LULL)
         if supervisor in ready:
             os._exit(0)
         lull = taken not in ready or ended in ready

@@ -10,10 +10,10 @@ from commission.home import Home
 from commission.host import daemon_control, daemon_socket, system
 
 if TYPE_CHECKING:
-    from commission.daemon.worker import Program
+    from commission.daemon.worker import LoadedCli
 
 
-def run(home: Home, load: Callable[[], "Program"], *, stay: bool) -> NoReturn:
+def run(home: Home, load: Callable[[], "LoadedCli"], *, stay: bool) -> NoReturn:
     """It was started with its sockets and lifeline open. With `stay`, it does not leave when idle."""
     system.let_go(daemon_control.LIFELINE_FD + 1)
     for file in (daemon_control.COMMANDS_FD, daemon_control.NOTICES_FD, daemon_control.LIFELINE_FD):

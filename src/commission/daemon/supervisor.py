@@ -5,7 +5,6 @@ It holds no truth of its own: all that it acts on is in the store and the state 
 
 import marshal
 import os
-import select
 import socket
 import sys
 import threading
@@ -15,13 +14,13 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 
-from commission.daemon.background_jobs import Chore
+from commission.daemon.background_jobs import BackgroundJob
 from commission.daemon.file_watcher import Watcher
 from commission.home import Home
-from commission.host import daemon_control, system
-from commission.orchestrator.context.session import Session
+from commission.host import daemon_control, polling, system
+from commission.orchestrator.context.session import open_session
 from commission.orchestrator.lifecycle import cleanup, pool
-from commission.orchestrator.supervision import daemon, leases, teardown
+from commission.orchestrator.supervision import daemon, leases, recovery
 from commission.refusal import Refusal
 from commission.workspace.git import bases, status_cache
 from commission.workspace.state.records import Phase
@@ -41,13 +40,13 @@ class Supervisor:
         self._home = home
         self._fork_server = fork_server
         self._stay = stay
-        self._session = Session(home, cleanup.SELF)
+        self._session = open_session(home, cleanup.SELF)
         self._notices = socket.socket(fileno=daemon_control.NOTICES_FD)
         self._notices.setblocking(False)
         self._wakeups, self._waker = os.pipe()
-        self._refills: dict[str, Chore] = {}
+        self._refills: dict[str, BackgroundJob] = {}
         # By git folder; the one under "" serves repositories that no caller has lent an environment for.
-        self._tidies = {"": Chore(["workspace", "tidy"], "/", dict(os.environb))}
+        self._tidies = {"": BackgroundJob(["workspace", "tidy"], "/", dict(os.environb))}
         self._untidy: set[str] = set()
         self._next_look = self._next_tidy = self._tidy_gap = 0.0
         # Stopping processes takes seconds, and no lease may wait for that.
@@ -56,7 +55,7 @@ class Supervisor:
         self._heartbeat = threading.Event()
         self._busy_at = time.time()
         self._watcher = Watcher(
-            status_cache.cache_folder(home, (os.getpid(), system.birthmark(os.getpid()) or "")),
+            status_cache.cache_folder(home, (os.getpid(), system.start_id(os.getpid()) or "")),
             self._base_moved,
         )
 
@@ -64,7 +63,7 @@ class Supervisor:
         """Until there is no more reason to. True if that is because the fork server died."""
         with _surviving():
             # Held open, so that no command pays for a checkpoint when it closes its own connection.
-            self._session.store.rows("SELECT count(*) FROM projects")
+            self._session.tasks.all_projects()
         identity = self._identity()
         threading.Thread(target=self._renew_leases, daemon=True).start()
         self._watcher.start()
@@ -80,7 +79,7 @@ class Supervisor:
     def _tick(self) -> float:
         session = self._session
         records = session.state.all().values()
-        for workspace in leases.needing_care(session):
+        for workspace in leases.to_reap(session):
             if workspace.id not in self._settling:
                 self._settling[workspace.id] = self._helpers.submit(self._settle, workspace.id)
         self._settling = {name: work for name, work in self._settling.items() if not work.done()}
@@ -88,8 +87,8 @@ class Supervisor:
         if time.monotonic() >= self._next_look:
             self._next_look = time.monotonic() + _LOOK_EVERY
             self._plan_tidying()
-        for chore in self._chores():
-            chore.start_if_due(self._home)
+        for job in self._jobs():
+            job.start_if_due(self._home)
 
         refs: dict[str, set[str]] = {git_dir: set() for git_dir in self._refills}
         for each in records:
@@ -97,11 +96,11 @@ class Supervisor:
                 refs[each.repository.git_dir].add(f"/{bases.short(each.base)}")
         self._watcher.want(
             {each.id: each.path for each in records if each.phase is Phase.READY},
-            {git_dir: (chore.folder, refs[git_dir]) for git_dir, chore in self._refills.items()},
+            {git_dir: (job.folder, refs[git_dir]) for git_dir, job in self._refills.items()},
         )
-        if any(each.task for each in records) or any(chore.channel for chore in self._chores()):
+        if any(each.task for each in records) or any(job.channel for job in self._jobs()):
             self._busy_at = time.time()
-        soon = any(each.agent for each in records) or any(chore.due for chore in self._chores())
+        soon = any(each.agent for each in records) or any(job.due for job in self._jobs())
         return _TICK if soon else _IDLE_TICK
 
     def _plan_tidying(self) -> None:
@@ -109,9 +108,9 @@ class Supervisor:
         expired = pool.expired(session)
         for spare in expired:
             # Nobody has wanted this pool for a day, so stop following its base too.
-            if (chore := self._refills.get(spare.repository.git_dir)) and not chore.channel:
+            if (job := self._refills.get(spare.repository.git_dir)) and not job.channel:
                 del self._refills[spare.repository.git_dir]
-        left = [each for each in session.state.all().values() if teardown.abandoned(session, each)]
+        left = [each for each in session.state.all().values() if recovery.abandoned(session, each)]
         work = {each.id: each.repository.git_dir for each in (*expired, *left, *cleanup.finished(session))}
         # What could not be cleared away is tried less and less often, until something changes.
         if work.keys() - self._untidy:
@@ -124,8 +123,8 @@ class Supervisor:
                 self._tidies.get(git_dir, self._tidies[""]).request()
 
     def _wait(self, seconds: float) -> None:
-        running = {chore.channel.fileno(): chore for chore in self._chores() if chore.channel}
-        ready = select.select([daemon_control.NOTICES_FD, self._wakeups, *running], [], [], seconds)[0]
+        running = {job.channel.fileno(): job for job in self._jobs() if job.channel}
+        ready = polling.readable([daemon_control.NOTICES_FD, self._wakeups, *running], seconds)
         for channel in running.keys() & ready:
             running[channel].finish()
         if self._wakeups in ready:
@@ -149,24 +148,24 @@ class Supervisor:
         self._busy_at = time.time()
         match notice:
             case (daemon.REFILL, str(git_dir), str(root), dict(environ), int(umask), bool(now)):
-                for chores, verb in ((self._refills, "refill"), (self._tidies, "tidy")):
-                    chore = chores.setdefault(git_dir, Chore(["workspace", verb], root, {}))
-                    chore.environ = environ | {b"COMMISSION_DB": os.fsencode(self._home.db)}
-                    chore.umask = umask
+                for jobs, verb in ((self._refills, "refill"), (self._tidies, "tidy")):
+                    job = jobs.setdefault(git_dir, BackgroundJob(["workspace", verb], root, {}))
+                    job.environ = environ | {b"COMMISSION_DB": os.fsencode(self._home.db)}
+                    job.umask = umask
                 if now:
                     self._refills[git_dir].request()
             case (status_cache.LISTED,):
                 self._watcher.listed()
 
     def _base_moved(self, git_dir: str) -> None:
-        if chore := self._refills.get(git_dir):
-            chore.request(_SETTLING)
+        if job := self._refills.get(git_dir):
+            job.request(_SETTLING)
             # A finished task's commits may have arrived.
             self._untidy = set()
             os.write(self._waker, b"!")
 
     def _renew_leases(self) -> None:
-        session = Session(self._home, cleanup.SELF)
+        session = open_session(self._home, cleanup.SELF)
         while True:
             pause = _IDLE_TICK
             if os.path.exists(self._home.db):
@@ -178,10 +177,10 @@ class Supervisor:
             self._heartbeat.clear()
 
     def _settle(self, workspace_id: str) -> None:
-        with _surviving(), closing(Session(self._home, cleanup.SELF)) as session:
-            leases.care_for(session, workspace_id)
+        with _surviving(), closing(open_session(self._home, cleanup.SELF)) as session:
+            leases.reap(session, workspace_id)
 
-    def _chores(self) -> list[Chore]:
+    def _jobs(self) -> list[BackgroundJob]:
         return [*self._tidies.values(), *self._refills.values()]
 
     def _identity(self) -> object:

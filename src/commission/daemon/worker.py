@@ -4,7 +4,6 @@ import fcntl
 import io
 import marshal
 import os
-import select
 import signal
 import socket
 import sys
@@ -14,28 +13,28 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from commission.daemon.code_version import Freshness
+from commission.daemon.code_version import CodeVersion
 from commission.home import Home
-from commission.host import client_process, daemon_control, daemon_socket, system
+from commission.host import client_process, daemon_control, daemon_socket, polling, system
 
 
 @dataclass(frozen=True)
-class Program:
+class LoadedCli:
     main: Callable[[list[str]], int]
     # Runs typical calls on scratch data. That copies the pages which the real call will write to.
     # It pauses between its parts, so that a call which has come need not wait for the rest.
     rehearse: Callable[[], Iterator[None]]
-    freshness: Freshness
+    code_version: CodeVersion
 
 
 def wait_and_serve(
-    home: Home, program: Program, listener: socket.socket, server: int, taken: int
+    home: Home, program: LoadedCli, listener: socket.socket, server: int, taken: int
 ) -> NoReturn:
     """`server` turns readable when the fork server is gone; `taken` tells it that this child has a call."""
     try:
         os.setsid()
         for _ in program.rehearse():
-            if select.select([listener], [], [], 0)[0]:
+            if polling.readable([listener.fileno()], 0):
                 break
         os.environ.clear()
         connection = _accept(listener, server)
@@ -57,7 +56,7 @@ def wait_and_serve(
 
 
 def _accept(listener: socket.socket, server: int) -> socket.socket | None:
-    while server not in select.select([listener.fileno(), server], [], [])[0]:
+    while server not in polling.readable([listener.fileno(), server]):
         with suppress(BlockingIOError, ConnectionError):  # A sibling was quicker.
             connection, _ = listener.accept()
             if system.peer_is_this_user(connection.fileno()):
@@ -66,11 +65,11 @@ def _accept(listener: socket.socket, server: int) -> socket.socket | None:
     return None
 
 
-def _serve(home: Home, program: Program, connection: socket.socket) -> int:
+def _serve(home: Home, program: LoadedCli, connection: socket.socket) -> int:
     connection.setblocking(True)
     connection.send(b"!")
     # While the client writes its request.
-    same_code = program.freshness.same_code()
+    same_code = program.code_version.same_code()
     request, streams = _receive(connection)
     # Only the first item keeps its meaning from one version to the next.
     if request[0] != daemon_socket.installation():
@@ -81,7 +80,7 @@ def _serve(home: Home, program: Program, connection: socket.socket) -> int:
     except OSError:
         _close(streams)
         return daemon_socket.NEEDS_CALLER
-    if not same_code or not program.freshness.same_plugins(os.fsdecode(environ.get(b"PYTHONPATH", b""))):
+    if not same_code or not program.code_version.same_plugins(os.fsdecode(environ.get(b"PYTHONPATH", b""))):
         return _outdated(home, streams)
 
     for place, stream in enumerate(streams):

@@ -12,7 +12,7 @@ _MOST_CHARACTERS = 1 << 20
 
 
 @dataclass(frozen=True)
-class Page:
+class TablePage:
     table: str
     columns: list[str]
     rows: list[list[Value]]
@@ -29,7 +29,7 @@ def tables(store: Store) -> list[str]:
     return [name for (name,) in store.rows(sql)]
 
 
-def read(store: Store) -> Iterator[Page]:
+def read(store: Store) -> Iterator[TablePage]:
     """Inside a `read`. It holds one page in memory."""
     for table in tables(store):
         columns = _columns(store, table)
@@ -38,13 +38,13 @@ def read(store: Store) -> Iterator[Page]:
             rows.append(row)
             size += sum(len(value) for value in row if type(value) is str)
             if len(rows) == _MOST_ROWS or size > _MOST_CHARACTERS:
-                yield Page(table, columns, rows)
+                yield TablePage(table, columns, rows)
                 rows, size = [], 0
         if rows:
-            yield Page(table, columns, rows)
+            yield TablePage(table, columns, rows)
 
 
-def load(store: Store, pages: Iterable[Page]) -> None:
+def load(store: Store, pages: Iterable[TablePage]) -> None:
     """Inside a `write`."""
     known = {table: _columns(store, table) for table in tables(store)}
     store.change("PRAGMA defer_foreign_keys = ON")

@@ -12,7 +12,7 @@ from typing import Any, cast
 import apsw
 
 from commission.db.migrations import MIGRATIONS
-from commission.refusal import Code, Refusal, command, disk_full
+from commission.refusal import Code, Refusal, command, disk_full, task_command
 
 Value = int | float | str | None
 
@@ -62,7 +62,7 @@ class Store:
             if _GUARDED not in str(error):
                 raise
             message = f"{subject} is not as this write read it"
-            raise Refusal(otherwise, message, hint=command("show", subject)) from None
+            raise Refusal(otherwise, message, hint=task_command("show", subject)) from None
 
     @contextmanager
     def read(self) -> Iterator[None]:

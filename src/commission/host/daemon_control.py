@@ -6,11 +6,10 @@ pid to go stale. Whoever starts it binds its sockets first, so calls can queue w
 
 import _signal  # type: ignore[import-not-found]
 import os
-import select
 import sys
 
 from commission.home import Home
-from commission.host import daemon_socket, system
+from commission.host import daemon_socket, polling, system
 from commission.host.locks import Lock
 
 MODULE = "commission.commissiond"
@@ -55,10 +54,10 @@ def running(home: Home) -> bool:
 
 
 def identity(home: Home) -> tuple[int | None, str]:
-    """The running daemon's pid and birthmark."""
+    """The running daemon's pid and start_id."""
     if not running(home):
         return None, ""
-    with _turn(home):
+    with _start_lock(home):
         return _identity(home)
 
 
@@ -66,7 +65,7 @@ def start(home: Home) -> bool:
     """Make sure that a daemon runs. False if one was running already."""
     if running(home):
         return False
-    with _turn(home):
+    with _start_lock(home):
         return not running(home) and _spawn(home)
 
 
@@ -74,19 +73,19 @@ def stop(home: Home) -> bool:
     """Stop the daemon. False if none ran."""
     if not running(home):
         return False
-    with _turn(home):
+    with _start_lock(home):
         return _stop(home)
 
 
 def restart(home: Home) -> None:
-    with _turn(home):
+    with _start_lock(home):
         _stop(home)
         _spawn(home)
 
 
 def replace_outdated(home: Home) -> None:
     """Restart the daemon that just turned a call down, unless another caller has done so meanwhile."""
-    with _turn(home):
+    with _start_lock(home):
         try:
             os.unlink(outdated_flag(home))
         except FileNotFoundError:
@@ -101,7 +100,7 @@ def outdated_flag(home: Home) -> str:
 
 def take_over(home: Home) -> list[int]:
     """Make this process the daemon, in place of any that runs. Pass the result to `become`."""
-    with _turn(home):
+    with _start_lock(home):
         _stop(home)
         files = _endpoints(home)
         record_self(home)
@@ -130,7 +129,7 @@ def own_environment(home: Home) -> dict[str, str]:
     return environ | {"COMMISSION_DB": home.db}
 
 
-def _turn(home: Home) -> Lock:
+def _start_lock(home: Home) -> Lock:
     return Lock(home.private("run") + "/start.lock")
 
 
@@ -171,7 +170,7 @@ def record_self(home: Home) -> None:
 def _record(home: Home, daemon: int) -> None:
     aside = f"{pid_file(home)}.{os.getpid()}"
     with open(aside, "w") as file:
-        file.write(f"{daemon} {system.birthmark(daemon)}")
+        file.write(f"{daemon} {system.start_id(daemon)}")
     os.replace(aside, pid_file(home))
 
 
@@ -191,9 +190,9 @@ def _stop(home: Home) -> bool:
     try:
         for signal in (_signal.SIGTERM, _signal.SIGKILL):
             daemon, mark = _identity(home)
-            if daemon and system.birthmark(daemon) == mark:
+            if daemon and system.start_id(daemon) == mark:
                 os.kill(daemon, signal)
-            if select.select([line], [], [], _GRACE)[0]:
+            if polling.readable([line], _GRACE):
                 return True
     finally:
         os.close(line)

@@ -8,21 +8,21 @@ import sys
 
 LINUX = sys.platform == "linux"
 
-_PR_SET_CHILD_SUBREAPER = 36
 _F_SETPIPE_SZ = 1031
 _FICLONE = 0x40049409
 _SO_PEERCRED = 17
 _RESET = (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP, _signal.SIGPIPE, _signal.SIGXFSZ)
 
 PIPE_SIZE = 1 << 20
+EXITED_WITH, KILLED_BY = "exited with", "was killed by signal"
 
 _scope = ""
 
 
-def birthmark(pid: int) -> str | None:
+def start_id(pid: int) -> str | None:
     """What tells a live process from every other that had or will have its pid. None once it has ended."""
     if not LINUX:
-        return _portable_birthmark(pid)
+        return _portable_start_id(pid)
     fields = _stat(pid)
     return f"{_pid_scope()}/{int(fields[19])}" if fields and fields[0] not in b"ZX" else None
 
@@ -37,7 +37,7 @@ def _stat(pid: int) -> list[bytes]:
 
 
 def out_of_sight(mark: str) -> bool:
-    """Whether a birthmark was taken since this boot in another pid namespace, as in a sandbox."""
+    """Whether a start_id was taken since this boot in another pid namespace, as in a sandbox."""
     if not LINUX:
         return False
     boot, namespace = _pid_scope().split("/")
@@ -52,7 +52,7 @@ def _pid_scope() -> str:
     return _scope
 
 
-def _portable_birthmark(pid: int) -> str | None:
+def _portable_start_id(pid: int) -> str | None:
     import psutil
 
     try:
@@ -97,14 +97,6 @@ def has_children() -> bool:
     except ChildProcessError:
         return False
     return True
-
-
-def adopt_orphans() -> None:
-    """Stay the ancestor of everything that this process starts, even what calls `setsid`."""
-    if LINUX:
-        import ctypes
-
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def exit_notice(pid: int) -> int | None:
@@ -207,9 +199,10 @@ def _become(
 
 
 def describe_exit(code: int | None) -> str:
+    """How a process ended, given its exit code, the negative number of a signal, or None for a time-out."""
     if code is None:
         return "timed out"
-    return f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
+    return f"{KILLED_BY} {-code}" if code < 0 else f"{EXITED_WITH} {code}"
 
 
 def let_go(kept: int) -> None:

@@ -7,7 +7,7 @@ from starlette.requests import cookie_parser
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from commission.api.tenancy import Ticket
+from commission.api.tenancy import Credentials
 from commission.api.tokens import Keyring
 from commission.core.model import validation
 from commission.http import replies
@@ -17,11 +17,11 @@ LARGEST_BODY = 16 << 20
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 FOR_PROGRAMS = ("/v1/", "/mcp", "/openapi.json")
 
-_OF_TICKETS = (b"commission-session", b"commission-claim", b"commission-model")
+_CALLER_HEADERS = (b"commission-session", b"commission-claim", b"commission-model")
 
 
 class Guard:
-    """It leaves the `ticket` and the whole `body` in the request's scope."""
+    """It leaves the `credentials` and the whole `body` in the request's scope."""
 
     def __init__(
         self,
@@ -50,8 +50,8 @@ class Guard:
             if scope["path"].startswith("/v1/"):
                 # An imported id may hold a slash, so a path is taken apart first and decoded afterwards.
                 scope["path"] = scope["raw_path"].decode("latin-1")
-            scope["ticket"] = ticket = self._ticket(secret, scope, headers)
-            scope["still_valid"] = lambda: self._keyring.find(secret) == ticket.token
+            scope["credentials"] = credentials = self._credentials(secret, scope, headers)
+            scope["still_valid"] = lambda: self._keyring.find(secret) == credentials.token
             scope["body"] = b"" if scope["method"] == "GET" else await _read(receive, headers)
         except Refusal as refusal:
             reply = replies.refused(refusal) if for_programs else self._as_page(refusal)
@@ -84,7 +84,7 @@ class Guard:
             raise _forbidden("a form has to say which page sent it")
         return secret
 
-    def _ticket(self, secret: str, scope: Scope, headers: dict[bytes, bytes]) -> Ticket:
+    def _credentials(self, secret: str, scope: Scope, headers: dict[bytes, bytes]) -> Credentials:
         token = self._keyring.find(secret)
         if token is None:
             raise _unauthorized()
@@ -92,9 +92,9 @@ class Guard:
             validation.optional(name.decode(), headers[name].decode("latin-1"), validation.NAME)
             if name in headers
             else None
-            for name in _OF_TICKETS
+            for name in _CALLER_HEADERS
         )
-        return Ticket(token, _parameter(scope, "project"), *told)
+        return Credentials(token, _parameter(scope, "project"), *told)
 
 
 def _bearer(headers: dict[bytes, bytes]) -> str:
@@ -138,4 +138,4 @@ def _unauthorized() -> Refusal:
     message = (
         "this needs a token that is in force: `Authorization: Bearer TOKEN`, or the link that `serve` printed"
     )
-    return Refusal(Code.UNAUTHORIZED, message, hint=command("token", "create", "--help"))
+    return Refusal(Code.UNAUTHORIZED, message, hint=command("token create", "--help"))

@@ -9,21 +9,21 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from commission.api.dispatch import Dispatcher
-from commission.api.tenancy import Ticket, Visit
+from commission.api.tenancy import Credentials, RequestSession
 from commission.core.history.idempotency import Retry
 from commission.core.model import validation
 from commission.http import replies
-from commission.http.routes import Route
-from commission.refusal import Refusal
+from commission.http.routes import ServedRoute
+from commission.refusal import Refusal, command
 from commission.text import json_input
 
 
-def endpoint(route: Route, dispatcher: Dispatcher) -> Callable[[Request], Awaitable[Response]]:
-    lists = {name for name, (kind, _) in route.operation.arguments.items() if get_origin(kind) is list}
+def endpoint(route: ServedRoute, dispatcher: Dispatcher) -> Callable[[Request], Awaitable[Response]]:
+    lists = {name for name, (kind, _) in route.call.arguments.items() if get_origin(kind) is list}
 
     async def serve(request: Request) -> Response:
-        ticket: Ticket = request.scope["ticket"]
-        ticket.token.require(route.scope)
+        credentials: Credentials = request.scope["credentials"]
+        credentials.token.require(route.scope)
         given, retry = _query(request.scope["query_string"], lists), None
         if route.has_body:
             given = _joined(given, _body(request.scope["body"]))
@@ -33,15 +33,15 @@ def endpoint(route: Route, dispatcher: Dispatcher) -> Callable[[Request], Awaita
             key = request.headers.get("idempotency-key")
             retry = Retry(key) if key is not None and route.takes_key else None
 
-        def work(visit: Visit) -> Response:
-            result = route.operation.run(visit, given, retry)
+        def work(session: RequestSession) -> Response:
+            result = route.call.run(session, given, retry)
             response = replies.as_json(result, route.status)
             version = result.get("version") if type(result) is dict else getattr(result, "version", None)
             if version:
                 response.raw_headers.append((b"etag", b'"%d"' % version))
             return response
 
-        return await dispatcher.run(ticket, route.pace, work)
+        return await dispatcher.run(credentials, route.operation.effect, work)
 
     return serve
 
@@ -71,10 +71,10 @@ def _body(raw: bytes) -> dict[str, Any]:
     return content
 
 
-def _precondition(route: Route, header: str) -> dict[str, Any]:
+def _precondition(route: ServedRoute, header: str) -> dict[str, Any]:
     if header == "*":
         return {}
-    if "if_version" not in route.operation.arguments:
+    if "if_version" not in route.call.arguments:
         raise _invalid("this route takes no If-Match. PATCH /v1/tasks/{id} does")
     if not (version := re.fullmatch(r'(?:W/)?"?([0-9]{1,18})"?', header)):
         raise _invalid('If-Match takes the version from an ETag, such as "3"')
@@ -89,4 +89,4 @@ def _joined(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
 
 
 def _invalid(message: str) -> Refusal:
-    return validation.invalid(message, "serve", "--help")
+    return validation.invalid(message, hint=command("serve", "--help"))

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from commission.http import replies, sse
-from commission.http.routes import ROUTES, Route
+from commission.http.routes import ROUTES, ServedRoute
 from commission.refusal import Code
 
 
@@ -43,13 +43,13 @@ def document() -> dict[str, Any]:
     for route in ROUTES:
         name = "".join(map(str.capitalize, _name(route).split("_")))
         shapes += [
-            ((route, "all"), "validation", TypeAdapter(route.operation.shape(f"{name}Arguments"))),
+            ((route, "all"), "validation", TypeAdapter(route.call.shape(f"{name}Arguments"))),
             (
                 (route, "body"),
                 "validation",
-                TypeAdapter(route.operation.shape(f"{name}Body", _in_path(route))),
+                TypeAdapter(route.call.shape(f"{name}Body", _in_path(route))),
             ),
-            ((route, "result"), "serialization", TypeAdapter(route.operation.result)),
+            ((route, "result"), "serialization", TypeAdapter(route.call.result)),
         ]
     keyed, shared = TypeAdapter.json_schemas(shapes, ref_template="#/components/schemas/{model}")
     found, schemas = {key: schema for (key, _), schema in keyed.items()}, shared["$defs"]
@@ -63,7 +63,7 @@ def document() -> dict[str, Any]:
         result = {str(route.status): {"description": "Done", "content": _json(found[route, "result"])}}
         paths.setdefault(route.path, {})[route.method.lower()] = described = {
             "operationId": _name(route),
-            "summary": (inspect.getdoc(route.operation.call) or "").partition("\n")[0],
+            "summary": (inspect.getdoc(route.operation.function) or "").partition("\n")[0],
             "parameters": _parameters(route, arguments),
             "responses": result | refusals,
         }
@@ -92,18 +92,16 @@ def document() -> dict[str, Any]:
     }
 
 
-def _name(route: Route) -> str:
+def _name(route: ServedRoute) -> str:
     return "_".join([route.method.lower(), *re.findall("[a-z]+", route.path.removeprefix("/v1"))])
 
 
-def _in_path(route: Route) -> list[str]:
+def _in_path(route: ServedRoute) -> list[str]:
     return re.findall(r"\{(\w+)\}", route.path)
 
 
-def _parameters(route: Route, arguments: dict[str, Any]) -> list[dict[str, Any]]:
-    parameters = (
-        [_PROJECT] + [_KEY] * route.takes_key + [_MATCH] * ("if_version" in route.operation.arguments)
-    )
+def _parameters(route: ServedRoute, arguments: dict[str, Any]) -> list[dict[str, Any]]:
+    parameters = [_PROJECT] + [_KEY] * route.takes_key + [_MATCH] * ("if_version" in route.call.arguments)
     for name, schema in arguments.get("properties", {}).items():
         if name in _in_path(route):
             parameters.append({"in": "path", "name": name, "required": True, "schema": schema})

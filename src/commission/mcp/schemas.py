@@ -4,21 +4,19 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from commission.mcp.tools import Effect, Tool
+from commission.mcp.tools import ServedTool
 
 KEY = "idempotency_key"
 
 _KEPT = ("type", "enum", "required")
 # An object with more is explained by its tool's description.
 _MOST_NESTED_FIELDS = 4
-# Every write takes a key. These are the ones that an agent may well mean to repeat.
-_SHOW_KEY = ("commission_add", "commission_apply", "commission_note", "commission_next")
 
 
-def of(tool: Tool) -> dict[str, Any]:
-    whole = TypeAdapter(tool.operation.shape("Arguments")).json_schema()
+def of(tool: ServedTool) -> dict[str, Any]:
+    whole = TypeAdapter(tool.call.shape("Arguments")).json_schema()
     properties = {name: _short(each, whole.get("$defs", {})) for name, each in whole["properties"].items()}
-    if tool.effect is Effect.WRITES and tool.name in _SHOW_KEY:
+    if tool.declared.shows_key:
         properties[KEY] = {"type": "string"}
     return {"type": "object", "properties": properties} | {
         name: whole[name] for name in _KEPT if name in whole

@@ -8,34 +8,37 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 
+from commission.api.declarations import Effect
 from commission.core.history.idempotency import Retry
 from commission.core.model import validation
 from commission.core.views.explanations import Why
 from commission.mcp import hints, schemas
-from commission.mcp.tools import Effect, Tool
+from commission.mcp.tools import ServedTool
 from commission.orchestrator.context.session import Session
 from commission.refusal import Refusal
 from commission.text import json_output
 from mcp import types
 
-Context = ServerRequestContext[Any, Any]
-Performer = Callable[[Context, Tool, dict[str, Any]], Awaitable[Any]]
+CallContext = ServerRequestContext[Any, Any]
+Performer = Callable[[CallContext, ServedTool, dict[str, Any]], Awaitable[Any]]
 
 
-def build(tools: Iterable[Tool], perform: Performer) -> Server[Any]:
+def build(tools: Iterable[ServedTool], perform: Performer) -> Server[Any]:
     by_name = {tool.name: tool for tool in tools}
     listed = types.ListToolsResult(tools=list(map(_describe, by_name.values())))
 
     async def list_tools(
-        _context: Context, _params: types.PaginatedRequestParams | None
+        _context: CallContext, _params: types.PaginatedRequestParams | None
     ) -> types.ListToolsResult:
         return listed
 
-    async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(context: CallContext, params: types.CallToolRequestParams) -> types.CallToolResult:
         if (tool := by_name.get(params.name)) is None:
             raise MCPError(types.INVALID_PARAMS, f"there is no tool {params.name[:80]!a}")
         try:
-            return _reply(_with_tool_hints(tool.render(await perform(context, tool, params.arguments or {}))))
+            return _reply(
+                _with_tool_hints(tool.declared.render(await perform(context, tool, params.arguments or {})))
+            )
         except Refusal as refusal:
             error = refusal.as_json() | {"hint": hints.as_tool_call(refusal.hint), "command": refusal.hint}
             return _reply({"error": error}, refused=True)
@@ -50,25 +53,26 @@ def build(tools: Iterable[Tool], perform: Performer) -> Server[Any]:
     )
 
 
-def run(session: Session, tool: Tool, arguments: dict[str, Any]) -> Any:
-    if tool.effect is Effect.READS:
-        return tool.operation.run(session, arguments)
+def run(session: Session, tool: ServedTool, arguments: dict[str, Any]) -> Any:
+    if tool.effect.only_reads:
+        return tool.call.run(session, arguments)
     key = arguments.get(schemas.KEY)
     if not isinstance(key, str | None):
         raise validation.invalid(f"{schemas.KEY} is not a text")
     rest = {name: value for name, value in arguments.items() if name != schemas.KEY}
-    return tool.operation.run(
-        session, rest, Retry(key) if tool.effect_of(arguments) is Effect.WRITES else None
-    )
+    return tool.call.run(session, rest, Retry(key) if tool.effect_of(arguments) is Effect.WRITE else None)
 
 
-def _describe(tool: Tool) -> types.Tool:
+def _describe(tool: ServedTool) -> types.Tool:
     # With no hints a tool counts as destructive and as reaching outside, and an unattended Codex declines it.
     # No write is either: the log has what was replaced, and `down` keeps what is unsaved.
     writes = types.ToolAnnotations(destructive_hint=False, open_world_hint=False)
-    hinted = types.ToolAnnotations(read_only_hint=True) if tool.effect is Effect.READS else writes
+    hinted = types.ToolAnnotations(read_only_hint=True) if tool.effect.only_reads else writes
     return types.Tool(
-        name=tool.name, description=tool.description, input_schema=schemas.of(tool), annotations=hinted
+        name=tool.name,
+        description=tool.declared.description,
+        input_schema=schemas.of(tool),
+        annotations=hinted,
     )
 
 

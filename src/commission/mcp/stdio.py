@@ -6,9 +6,10 @@ from typing import Any
 
 from mcp.server.stdio import stdio_server
 
+from commission.api.declarations import Effect
 from commission.core.model.records import Task
 from commission.mcp import server
-from commission.mcp.tools import TOOLS, Effect, Tool
+from commission.mcp.tools import TOOLS, ServedTool
 from commission.orchestrator.agents import mcp_leases
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.supervision import leases
@@ -18,24 +19,24 @@ _LOOK_EVERY = 0.25
 
 
 def serve(session: Session, agent: str | None) -> None:
-    session.act_as(mcp_leases.client(session, agent))
+    session.act_as(mcp_leases.client(agent))
     asyncio.run(_serve(session))
 
 
 async def _serve(session: Session) -> None:
-    held = mcp_leases.Attendance(session)
+    held = mcp_leases.ClientLeases(session)
 
-    async def perform(_context: server.Context, tool: Tool, arguments: dict[str, Any]) -> Any:
-        session.forget_configs()
-        claims = "lease" in tool.operation.arguments and tool.effect_of(arguments) is not Effect.READS
+    async def perform(_context: server.CallContext, tool: ServedTool, arguments: dict[str, Any]) -> Any:
+        session.configs.forget()
+        claims = "lease" in tool.call.arguments and not tool.effect_of(arguments).only_reads
         if claims and arguments.get("lease") is None:
             arguments = arguments | {"lease": leases.LEASE}
-        if tool.effect is Effect.RUNS:
+        if tool.effect is Effect.RUNS_HOOKS:
             result = await asyncio.to_thread(server.run, session, tool, arguments)
         else:
             result = server.run(session, tool, arguments)
         if claims:
-            held.attend(result.id if isinstance(result, Task) else result["task"])
+            held.track(result.id if isinstance(result, Task) else result["task"])
         return result
 
     async def renew() -> None:
@@ -47,7 +48,7 @@ async def _serve(session: Session) -> None:
             with suppress(Refusal):
                 held.renew()
 
-    built = server.build((tool for tool in TOOLS if tool.name != "commission_heartbeat"), perform)
+    built = server.build((tool for tool in TOOLS if tool.declared.on_stdio), perform)
     async with stdio_server() as (incoming, outgoing), asyncio.TaskGroup() as group:
         renewing = group.create_task(renew())
         await built.run(incoming, outgoing, built.create_initialization_options())

@@ -13,9 +13,11 @@ from starlette.staticfiles import StaticFiles
 
 from commission import library as c
 from commission.api import adapters
-from commission.api.dispatch import Dispatcher, Pace
-from commission.api.operations import Operation
-from commission.api.tenancy import Ticket, Visit
+from commission.api.declarations import Effect
+from commission.api.dispatch import Dispatcher
+from commission.api.operations import TABLE
+from commission.api.signatures import UntypedCall
+from commission.api.tenancy import Credentials, RequestSession
 from commission.api.tokens import Scope
 from commission.core.history import log
 from commission.core.query import reads
@@ -23,42 +25,39 @@ from commission.core.views import subgraph
 from commission.orchestrator.inspect import logs, reviews, workspace_views
 from commission.web import graph_layout, templating
 
-_Page = Callable[[Visit, dict[str, str]], dict[str, Any]]
+_Page = Callable[[RequestSession, dict[str, str]], dict[str, Any]]
 
 _PROJECT_COOKIE = "commission_project"
 _MOST_CARDS, _MOST_BOXES, _MOST_ROWS, _LOG_BYTES = 40, 150, 200, 1 << 16
-_FORMS = {
-    "approve": Operation(c.approve),
-    "reject": Operation(c.reject),
-    "answer": Operation(c.answer),
-    "note": Operation(c.note, only=["id", "text"]),
-}
 
 
-def _board(visit: Visit, _asked: dict[str, str]) -> dict[str, Any]:
-    return {"board": c.board(visit, limit=_MOST_CARDS)}
+def _board(session: RequestSession, _asked: dict[str, str]) -> dict[str, Any]:
+    return {"board": c.board(session, limit=_MOST_CARDS)}
 
 
-def _list(visit: Visit, asked: dict[str, str]) -> dict[str, Any]:
+def _list(session: RequestSession, asked: dict[str, str]) -> dict[str, Any]:
     words, cursor = asked.get("q", "").strip(), asked.get("cursor")
     if words:
-        return {"words": words, "page": adapters.search(visit, words, limit=_MOST_ROWS, cursor=cursor)}
-    return {"words": "", "page": c.page(visit, limit=_MOST_ROWS, cursor=cursor, finished=True)}
+        return {
+            "words": words,
+            "page": adapters.search(session.context, words, limit=_MOST_ROWS, cursor=cursor),
+        }
+    return {"words": "", "page": c.page(session, limit=_MOST_ROWS, cursor=cursor, finished=True)}
 
 
-def _inbox(visit: Visit, asked: dict[str, str]) -> dict[str, Any]:
-    items = c.inbox(visit)
+def _inbox(session: RequestSession, asked: dict[str, str]) -> dict[str, Any]:
+    items = c.inbox(session)
     chosen = asked.get("task") or next((item.task for item in items), None)
     return {
         "items": items,
         "shown": items[:_MOST_ROWS],
-        "review": reviews.review(visit, chosen) if chosen else None,
+        "review": reviews.review(session, chosen) if chosen else None,
         "source": f"/inbox?task={quote(chosen, safe='')}" if chosen else "/inbox",
     }
 
 
-def _task(visit: Visit, asked: dict[str, str]) -> dict[str, Any]:
-    review = reviews.review(visit, asked["id"])
+def _task(session: RequestSession, asked: dict[str, str]) -> dict[str, Any]:
+    review = reviews.review(session, asked["id"])
     task = review.task
     named = [
         task.parent or "",
@@ -68,14 +67,14 @@ def _task(visit: Visit, asked: dict[str, str]) -> dict[str, Any]:
     ]
     return {
         "review": review,
-        "related": {each.id: each for each in reads.show_all(visit, named)},
-        "history": c.log(visit, task.id, limit=_MOST_ROWS, latest=True),
-        "has_workspace": visit.state.for_task(task.id) is not None,
+        "related": {each.id: each for each in reads.show_all(session.context, named)},
+        "history": c.log(session, task.id, limit=_MOST_ROWS, latest=True),
+        "has_workspace": session.state.for_task(task.id) is not None,
     }
 
 
-def _graph(visit: Visit, asked: dict[str, str]) -> dict[str, Any]:
-    found = subgraph.neighbourhood(visit, asked.get("task"), limit=_MOST_BOXES)
+def _graph(session: RequestSession, asked: dict[str, str]) -> dict[str, Any]:
+    found = subgraph.neighbourhood(session.context, asked.get("task"), limit=_MOST_BOXES)
     return {
         "picture": graph_layout.arrange(found.tasks),
         "more": found.more,
@@ -84,13 +83,13 @@ def _graph(visit: Visit, asked: dict[str, str]) -> dict[str, Any]:
     }
 
 
-def _workspaces(visit: Visit, asked: dict[str, str]) -> dict[str, Any]:
-    listed = workspace_views.listing(visit)
+def _workspaces(session: RequestSession, asked: dict[str, str]) -> dict[str, Any]:
+    listed = workspace_views.listing(session)
     chosen = asked.get("task") or next((each.task for each in listed), None)
     return {
         "workspaces": listed,
         "chosen": chosen,
-        "log": logs.tail(visit, chosen, _LOG_BYTES) if chosen else "",
+        "log": logs.tail(session, chosen, _LOG_BYTES) if chosen else "",
     }
 
 
@@ -109,64 +108,67 @@ def routes(dispatcher: Dispatcher) -> list[BaseRoute]:
         async def show(request: Request) -> Response:
             asked = {**request.query_params, **request.path_params}
 
-            def work(visit: Visit) -> Response:
+            def work(session: RequestSession) -> Response:
                 # First, so that a write during the rendering counts as news.
-                frame = _frame(visit, name)
-                values = frame | gather(visit, asked)
-                values["waiting"] = len(values["items"] if "items" in values else c.inbox(visit))
+                frame = _frame(session, name)
+                values = frame | gather(session, asked)
+                values["waiting"] = len(values["items"] if "items" in values else c.inbox(session))
                 return templating.page(f"{name}.html", **values)
 
-            response = await dispatcher.run(await ticket_of(request, Scope.READ), Pace.SLOW, work)
+            response = await dispatcher.run(await credentials_of(request, Scope.READ), Effect.READ, work)
             if "project" in asked:
                 response.set_cookie(_PROJECT_COOKIE, asked["project"], httponly=True, samesite="lax")
             return response
 
         return Route(path, show)
 
-    async def ticket_of(request: Request, scope: Scope) -> Ticket:
-        ticket: Ticket = request.scope["ticket"]
-        ticket.token.require(scope)
+    async def credentials_of(request: Request, scope: Scope) -> Credentials:
+        credentials: Credentials = request.scope["credentials"]
+        credentials.token.require(scope)
         remembered = request.cookies.get(_PROJECT_COOKIE)
-        if ticket.project or not remembered:
-            return ticket
-        known = await dispatcher.run(ticket, Pace.QUICK, Visit.projects)
+        if credentials.project or not remembered:
+            return credentials
+        known = await dispatcher.run(
+            credentials, Effect.QUICK_READ, lambda session: session.context.projects()
+        )
         return (
-            replace(ticket, project=remembered)
+            replace(credentials, project=remembered)
             if any(each.prefix == remembered for each in known)
-            else ticket
+            else credentials
         )
 
     async def pulse(request: Request) -> Response:
-        ticket = await ticket_of(request, Scope.READ)
+        credentials = await credentials_of(request, Scope.READ)
         return Response(
-            await dispatcher.run(ticket, Pace.QUICK, _pulse), headers={"Cache-Control": "no-store"}
+            await dispatcher.run(credentials, Effect.QUICK_READ, _pulse),
+            headers={"Cache-Control": "no-store"},
         )
 
-    def form(name: str, operation: Operation) -> Route:
+    def form(name: str, call: UntypedCall) -> Route:
         async def send(request: Request) -> Response:
             fields = parse_qsl(request.scope["body"].decode("latin-1"), keep_blank_values=True)
             given = {key: value.replace("\r\n", "\n") for key, value in fields if value or key != "reason"}
             to_inbox = given.pop("from", "") == "inbox"
-            ticket = await ticket_of(request, Scope.WRITE)
-            task = await dispatcher.run(ticket, Pace.WRITE, lambda visit: operation.run(visit, given))
+            credentials = await credentials_of(request, Scope.WRITE)
+            task = await dispatcher.run(credentials, Effect.WRITE, lambda session: call.run(session, given))
             return RedirectResponse("/inbox" if to_inbox else f"/tasks/{quote(task['id'], safe='')}", 303)
 
         return Route(f"/{name}", send, methods=["POST"])
 
     return [
         *(route(path, *page) for path, page in _PAGES.items()),
-        *(form(*each) for each in _FORMS.items()),
+        *(form(each.name, UntypedCall(operation, only=each.only)) for each, operation in TABLE.forms),
         Route("/pulse", pulse),
         Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
     ]
 
 
-def _frame(visit: Visit, name: str) -> dict[str, Any]:
-    project = visit.registered()
-    here = {"project": project, "projects": visit.projects(), "actor": visit.actor}
-    return {"name": name, "pulse": _pulse(visit), "source": "", **here}
+def _frame(session: RequestSession, name: str) -> dict[str, Any]:
+    project = session.context.registered()
+    here = {"project": project, "projects": session.context.projects(), "actor": session.actor}
+    return {"name": name, "pulse": _pulse(session), "source": "", **here}
 
 
-def _pulse(visit: Visit) -> str:
+def _pulse(session: RequestSession) -> str:
     """It changes whenever the store is written to."""
-    return str(log.follow(visit, None)[1])
+    return str(log.follow(session.context, None)[1])

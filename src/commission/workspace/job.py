@@ -12,11 +12,11 @@ from typing import Any
 
 from commission.home import Home
 from commission.host import system
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, command, task_command
 from commission.text import durations
 from commission.workspace import runner
 from commission.workspace.config import environment
-from commission.workspace.config.environment import Stage
+from commission.workspace.config.environment import Visibility
 from commission.workspace.config.schema import WorkspaceConfig
 from commission.workspace.git.command import Git
 from commission.workspace.output.logfile import Log
@@ -43,16 +43,22 @@ class Job:
     state: State
     environ: Mapping[str, str]
     reporter: Reporter
+    # The variables that plugins set for every command, with their placeholders not yet filled.
+    variable_templates: Mapping[str, str] = field(default_factory=dict)
     pinned_ports: Mapping[str, int] = field(default_factory=dict)
     # Called several times a second while a command runs.
-    pulse: runner.Pulse | None = None
+    on_tick: runner.OnTick | None = None
     # The chain keeps these two current.
-    stage: Stage = Stage.WHOLE
+    visibility: Visibility = Visibility.WHOLE
     fingerprints: dict[str, str] = field(default_factory=dict)
 
     @property
     def home(self) -> Home:
         return self.state.home
+
+    @property
+    def plugin_variables(self) -> dict[str, str]:
+        return environment.plugin_variables(self.variable_templates, self.workspace)
 
     def options(self, provider: str) -> Mapping[str, Any]:
         """What the config has under `workspace.providers` for this provider."""
@@ -96,14 +102,20 @@ class Job:
     def variables(self, *, env_files: bool = True, run: str | None = None) -> dict[str, str]:
         """The environment for a command of this workspace."""
         from_files = (
-            environment.file_variables(self.config.env, self.workspace, self.stage) if env_files else {}
+            environment.file_variables(
+                self.config.env, self.workspace, self.plugin_variables, self.visibility
+            )
+            if env_files
+            else {}
         )
-        ours = environment.own_variables(self.home, self.workspace, self.stage)
+        ours = environment.own_variables(self.home, self.workspace, self.visibility)
         marker = {OWNER_VARIABLE: f"{self.workspace.id}/{run or self.workspace.busy or os.urandom(4).hex()}"}
-        return self._inherited | environment.plugin_variables(self.workspace) | from_files | ours | marker
+        return self._inherited | self.plugin_variables | from_files | ours | marker
 
     def secrets(self) -> list[bytes]:
-        return environment.secret_patterns(self.config.env, self.workspace, self.environ)
+        return environment.secret_patterns(
+            self.config.env, self.workspace, self.plugin_variables, self.environ
+        )
 
     def mask(self, text: str) -> str:
         return Masker(self.secrets()).mask_text(text)
@@ -145,7 +157,7 @@ class Job:
                 environ={**self.variables(), **(variables or {}), "PWD": folder},
                 out=stream.write,
                 timeout=timeout or self.config.timeout,
-                pulse=self.beat,
+                on_tick=self.beat,
                 follow_orphans=True,
             )
             stream.close()
@@ -157,7 +169,7 @@ class Job:
                 raise HookFailed(
                     name,
                     f"`{label}` {ending}{quoted_tail(b''.join(tail))}",
-                    hint=command("workspace", "logs", task) if task else command("workspace", "warm"),
+                    hint=task_command("workspace logs", task) if task else command("workspace warm"),
                 )
         return b"".join(tail)[-_LAST_BYTES:].decode(errors="replace")
 
@@ -186,8 +198,8 @@ class Job:
     def beat(self) -> None:
         """Call it now and then during a wait: it shows progress and renews the lease."""
         self.reporter.tick()
-        if self.pulse:
-            self.pulse()
+        if self.on_tick:
+            self.on_tick()
 
 
 def log_path(home: Home, name: str, service: str | None = None) -> str:

@@ -9,14 +9,13 @@ Its orders arrive on standard input, so that no secret stands in its arguments o
 import _signal  # type: ignore[import-not-found]
 import marshal
 import os
-import select
 import time
 
 from commission.home import Home, current
-from commission.host import daemon_control, daemon_socket, system
+from commission.host import daemon_control, daemon_socket, polling, system
 from commission.workspace.output.logfile import Log
 from commission.workspace.output.masking import MaskedStream, Masker
-from commission.workspace.output.pipe import Relay
+from commission.workspace.output.pipe import OutputPipe
 
 # The program's path, its arguments, folder and environment.
 Command = tuple[str, list[str], str, dict[str, str]]
@@ -45,14 +44,16 @@ class Keeper:
         for number in daemon_socket.SIGNALS:
             _signal.signal(number, self._stop_soon)
 
-    def watch(self, pid: int, birthmark: str) -> None:
-        self._report((pid, birthmark))
-        while not self.told_to_stop and system.birthmark(pid) == birthmark:
+    def watch(self, pid: int, start_id: str) -> None:
+        self._report((pid, start_id))
+        while not self.told_to_stop and system.start_id(pid) == start_id:
             self._wait(None, 0.5)
             _reap(0)
 
     def keep(self, run: str, command: Command, log: Log, masker: Masker, *, service: bool) -> None:
-        system.adopt_orphans()
+        from commission.host import subreaper
+
+        subreaper.adopt_orphans()
         backoff = _FIRST_BACKOFF
         while True:
             started = time.monotonic()
@@ -85,30 +86,30 @@ class Keeper:
     def _run(self, command: Command, stream: MaskedStream, service: bool) -> int | None:
         """One life of the command. None if it cannot start, as when its folder is gone."""
         program, argv, cwd, environ = command
-        relay = Relay(stream.write)
+        pipe = OutputPipe(stream.write)
         try:
             os.chdir(cwd)
-            child = system.spawn(argv, environ, [None, relay.writer, relay.writer], program)
+            child = system.spawn(argv, environ, [None, pipe.writer, pipe.writer], program)
         except OSError as error:
             self._report(f"{error.strerror}: {error.filename}")
             return None
         os.chdir("/")
-        relay.close_writer()
-        self._report((child, system.birthmark(child) or ""))
+        pipe.close_writer()
+        self._report((child, system.start_id(child) or ""))
         while (code := _reap(child)) is None:
             if self.told_to_stop:
                 _stop_all_below(environ, None)
-            self._wait(relay, None)
+            self._wait(pipe, None)
         # A server that puts itself into the background lives on in what it left. Each exit wakes us.
         left = _all_below(environ) if service and code == 0 else []
         while left and not self.told_to_stop:
-            self._wait(relay, None)
+            self._wait(pipe, None)
             _reap(0)
-            left = [pid for pid in left if system.birthmark(pid)] or _all_below(environ)
-        relay.drain()
+            left = [pid for pid in left if system.start_id(pid)] or _all_below(environ)
+        pipe.drain()
         _stop_all_below(environ, None if service else LEFTOVER_GRACE)
-        relay.drain()
-        relay.close()
+        pipe.drain()
+        pipe.close()
         stream.close()
         return code
 
@@ -129,7 +130,7 @@ class Keeper:
             record.write(f"{ending}\n".encode())
             record.close()
 
-    def _wait(self, relay: Relay | None, seconds: float | None) -> None:
+    def _wait(self, pipe: OutputPipe | None, seconds: float | None) -> None:
         """Sleep until there is output, a signal, or news of the daemon's death."""
         if self._revives and self._line is None:
             if time.monotonic() >= self._next_revival:
@@ -138,13 +139,13 @@ class Keeper:
                 self._next_revival = time.monotonic() + _REVIVAL_GAP
             if self._line is None:
                 seconds = min(seconds or _REVIVAL_GAP, self._next_revival - time.monotonic())
-        output = relay.reader if relay and relay.open else None
+        output = pipe.reader if pipe and pipe.open else None
         watched = [each for each in (self._wakeups, self._line, output) if each is not None]
-        ready = select.select(watched, [], [], seconds and max(0.0, seconds))[0]
+        ready = polling.readable(watched, seconds)
         if self._wakeups in ready:
             os.read(self._wakeups, 4096)
-        if relay and output in ready:
-            relay.pump()
+        if pipe and output in ready:
+            pipe.pump()
         if self._line is not None and self._line in ready:
             os.close(self._line)
             self._line = None
@@ -177,7 +178,7 @@ def _all_below(environ: dict[str, str]) -> list[int]:
         return []
     from commission.workspace import processes
 
-    return list(filter(system.birthmark, processes.below(os.getpid(), processes.workspace_in(environ))))
+    return list(filter(system.start_id, processes.below(os.getpid(), processes.workspace_in(environ))))
 
 
 def _stop_all_below(environ: dict[str, str], grace: float | None) -> None:

@@ -33,7 +33,7 @@ class Registry:
                 return each
         known = ", ".join(each.name for each in self.runtimes)
         message = f"there is no agent {name!r}; there are {known}. Any other command can be given after --"
-        raise Refusal(Code.NOT_FOUND, message, hint=command("workspace", "run", "--help"))
+        raise Refusal(Code.NOT_FOUND, message, hint=command("workspace run", "--help"))
 
 
 @cache

@@ -115,14 +115,14 @@ def of_workspace(workspace: Workspace) -> list[int]:
     A shell or an editor that merely stands in the folder is the user's.
     """
     taken = {port for port in workspace.ports.values() if not ports.is_free(port)}
-    servers = [pid for pid in standing_in(workspace) if ports_of(pid) & taken] if taken else []
+    servers = [pid for pid in working_in(workspace) if ports_of(pid) & taken] if taken else []
     found = [pid for run in workspace.services.values() for pid in of_service(workspace, run)]
     found += of_agent(workspace) + family([*marked(f"{workspace.id}/"), *_pids(workspace.strays), *servers])
     watched = _pids([workspace.agent.process]) if workspace.agent and not workspace.agent.launched else []
     return [pid for pid in found if pid not in watched]
 
 
-def standing_in(workspace: Workspace) -> list[int]:
+def working_in(workspace: Workspace) -> list[int]:
     inside = []
     for pid in psutil.pids():
         with suppress(psutil.Error):

@@ -1,7 +1,6 @@
 """The one bounded way to run an external command."""
 
 import os
-import select
 import shlex
 import subprocess
 import tempfile
@@ -11,11 +10,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import IO
 
-from commission.host import system
+from commission.host import polling, system
 from commission.refusal import Code, Refusal
 from commission.workspace import processes
 from commission.workspace.output.masking import Sink
-from commission.workspace.output.pipe import Relay
+from commission.workspace.output.pipe import OutputPipe
 from commission.workspace.state.records import Process
 
 TIMEOUT = 600.0
@@ -24,11 +23,11 @@ _TICK = 0.1
 # Enough for a hook to clean up after itself, and short enough that Ctrl-C feels immediate.
 _GRACE = 1.0
 
-Pulse = Callable[[], object]
+OnTick = Callable[[], object]
 
 
 @dataclass(frozen=True)
-class Exit:
+class Completed:
     # None if the deadline passed.
     code: int | None
     seconds: float
@@ -44,10 +43,10 @@ def run(
     err: Sink | None = None,
     feed: bytes | None = None,
     timeout: float = TIMEOUT,
-    pulse: Pulse | None = None,
+    on_tick: OnTick | None = None,
     follow_orphans: bool = False,
     terminal: bool = False,
-) -> Exit:
+) -> Completed:
     """Run a command with no input but `feed`, and unless asked, no terminal. Without `err`, both streams go to `out`.
 
     If it times out or we are interrupted, all that it started is stopped. With `follow_orphans` that
@@ -55,19 +54,19 @@ def run(
     """
     started = time.monotonic()
     with ExitStack() as stack:
-        relays = [Relay(sink) for sink in (out, err) if sink]
-        for relay in relays:
-            stack.callback(relay.close)
+        pipes = [OutputPipe(sink) for sink in (out, err) if sink]
+        for pipe in pipes:
+            stack.callback(pipe.close)
         source: IO[bytes] | int | None = None if terminal else subprocess.DEVNULL
         if feed is not None:
             source = stack.enter_context(tempfile.TemporaryFile())
             source.write(feed)
             source.seek(0)
         if follow_orphans:
-            system.adopt_orphans()
-        child = start(
-            argv, cwd, environ, (source, relays[0].writer, relays[-1].writer), detached=not terminal
-        )
+            from commission.host import subreaper
+
+            subreaper.adopt_orphans()
+        child = start(argv, cwd, environ, (source, pipes[0].writer, pipes[-1].writer), detached=not terminal)
         born = processes.start_time(child.pid) if follow_orphans else None
 
         def adopted() -> list[int]:
@@ -75,17 +74,17 @@ def run(
 
         code = None
         try:
-            code = attend(child, relays, pulse, started + timeout)
+            code = relay_output(child, pipes, on_tick, started + timeout)
         finally:
             if code is None or (code and follow_orphans):
                 processes.stop(
                     lambda: processes.family([child.pid, *processes.group(child.pid)]) + adopted(), _GRACE
                 )
                 child.poll()
-        for relay in relays:
-            relay.drain()
+        for pipe in pipes:
+            pipe.drain()
         strays = tuple(filter(None, map(Process.of, adopted())))
-        return Exit(code, time.monotonic() - started, strays)
+        return Completed(code, time.monotonic() - started, strays)
 
 
 def start(
@@ -113,29 +112,31 @@ def cannot_start(program: str, reason: str) -> Refusal:
     )
 
 
-def attend(
-    child: "subprocess.Popen[bytes]", relays: Sequence[Relay], pulse: Pulse | None, deadline: float
+def relay_output(
+    child: "subprocess.Popen[bytes]", pipes: Sequence[OutputPipe], on_tick: OnTick | None, deadline: float
 ) -> int | None:
-    """Pass a child's output on until it exits, calling `pulse` now and then. None at the deadline."""
-    for relay in relays:
-        relay.close_writer()
+    """Pass a child's output on until it exits, calling `on_tick` now and then. None at the deadline."""
+    for pipe in pipes:
+        pipe.close_writer()
     ended = system.exit_notice(child.pid)
-    next_pulse, unwatched = time.monotonic() + _TICK, 0.00005
+    next_tick, pause = time.monotonic() + _TICK, 0.00005
     try:
         while child.poll() is None:
             now = time.monotonic()
             if now >= deadline:
                 return None
-            if pulse and now >= next_pulse:
-                pulse()
-                next_pulse = now + _TICK
-            readers = {relay.reader: relay for relay in relays if relay.open}
+            if on_tick and now >= next_tick:
+                on_tick()
+                next_tick = now + _TICK
+            readers = {pipe.reader: pipe for pipe in pipes if pipe.open}
             watched = [*readers] if ended is None else [*readers, ended]
-            # With nothing to watch, the child has closed its pipes and is most likely about to exit.
-            unwatched = unwatched if watched else min(_TICK, 2 * unwatched)
-            for ready in select.select(watched, [], [], _TICK if watched else unwatched)[0]:
-                if ready in readers:
+            if watched:
+                for ready in polling.readable(watched, _TICK) & readers.keys():
                     readers[ready].pump()
+            else:
+                # The child has closed its pipes, so it is most likely about to exit.
+                pause = min(_TICK, 2 * pause)
+                time.sleep(pause)
     finally:
         if ended is not None:
             os.close(ended)

@@ -39,7 +39,7 @@ def test_what_each_schema_level_stored_opens_whole(ctx, tmp_path, level):
     lines = (STORED / f"level-{level}.backup").read_bytes().splitlines()
     path = str(tmp_path / "commission.db")
     with closing(open_store(path, MIGRATIONS[:level])) as old, old.write():
-        dump.load(old, (dump.Page(**json.loads(line)) for line in lines[1:-1]))
+        dump.load(old, (dump.TablePage(**json.loads(line)) for line in lines[1:-1]))
         assert all(rows(old).values())
     assert backups.restore(ctx, lines).rows.items() >= json.loads(lines[-1])["rows"].items()
     with closing(open_store(path)) as migrated:

@@ -4,12 +4,11 @@ import fnmatch
 import itertools
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import commission as c
 from commission import Code, Status
-from commission.core.query import overlaps
+from commission.core.model import globs as overlaps
 from commission.core.views import agent_context
 from support.graph import Caller, contents, ids, refused
 
@@ -273,7 +272,7 @@ def test_epic_can_close_once_its_children_have(ctx):
 def test_lint_asks_each_type_for_its_sections(ctx):
     c.add(ctx, "Bare", type="bug", description="No steps to reproduce it yet")
     c.add(ctx, "Whole", type="bug", description="## Steps to reproduce\r\n1. Click", criteria=["No crash"])
-    c.add(ctx, "Chore", type="chore")
+    c.add(ctx, "BackgroundJob", type="chore")
     c.add(ctx, "Epic", type="epic", acceptance="Sales go up")
     c.add(ctx, "Decision", type="decision", description="**Decision:** SQLite")
     assert [(each.id, each.missing) for each in c.lint(ctx)] == [

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from commission.refusal import Code, Refusal
-from commission.workspace.config import schema
+from commission.workspace.config import config_file
 from commission.workspace.state.records import Repository
 
 CLEAN = json.dumps(
@@ -17,7 +17,7 @@ def load(tmp_path):
         (tmp_path / ".commission.json").write_bytes(
             content if isinstance(content, bytes) else json.dumps(content).encode()
         )
-        return schema.load(Repository(str(tmp_path / ".git"), str(tmp_path)))
+        return config_file.load(Repository(str(tmp_path / ".git"), str(tmp_path)))
 
     return read
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from commission.refusal import Refusal
 from commission.workspace.config import envfiles

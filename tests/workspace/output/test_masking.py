@@ -3,8 +3,7 @@ import json
 from urllib.parse import quote, quote_plus
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from commission.workspace.config import secrets
 from commission.workspace.output.masking import MaskedStream, Masker

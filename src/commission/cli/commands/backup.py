@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from commission.api import backup_files
-from commission.cli.options.common import JsonFlag, option, session, show
+from commission.cli.options.common import JsonFlag, context, option, session, show
 from commission.cli.output import terminal
 from commission.cli.output.terminal import OUT
 from commission.core.transfer import backups
@@ -46,7 +46,7 @@ def backup(
 ) -> None:
     """Write the whole store, as it is at one moment, to one file. Others may go on writing."""
     if str(file) == "-" and not as_json:
-        all(terminal.write(OUT, line) for line in backups.backup(session()))
+        all(terminal.write(OUT, line) for line in backups.backup(context()))
         return
     if str(file) == "-":
         raise typer.BadParameter("stdout takes the backup or --json, not both")

@@ -51,6 +51,6 @@ def run(as_json: JsonFlag = False) -> None:
     daemon.become(session(), lambda report: show(report, as_json, _report))
 
 
-def _report(report: daemon.Report) -> None:
+def _report(report: daemon.DaemonStatus) -> None:
     state = (f"running as pid {report.pid}", "green") if report.running else ("not running", "dim")
     terminal.line(terminal.OUT, state, f" for {report.db}")

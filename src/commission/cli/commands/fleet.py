@@ -6,20 +6,20 @@ from typing import Annotated
 import typer
 from pydantic import TypeAdapter
 
-from commission.cli.options.common import COMMAND, START, JsonFlag, option, session, show
+from commission.cli.options.common import COMMAND, START, JsonFlag, context, option, session, show
 from commission.cli.output import fleet_text, terminal
 from commission.core.model import validation
+from commission.core.model.fleets import Bounds
 from commission.core.model.records import SECOND
-from commission.orchestrator.agents.prompts import Program
 from commission.orchestrator.fleet import control, steps
-from commission.orchestrator.fleet.options import Orders, Step
+from commission.orchestrator.fleet.options import FleetOptions
 from commission.refusal import Code
 from commission.text import durations
 
 app = typer.Typer()
 
 _BOUNDS = "Bounds"
-_STEPS = TypeAdapter(Step)
+_STEP_REQUESTS, _OPTIONS = TypeAdapter(steps.StepRequest), TypeAdapter(FleetOptions)
 
 
 @app.command(rich_help_panel=START)
@@ -67,40 +67,42 @@ def fleet(
         return
     if land and submit:
         raise typer.BadParameter("give --land or --submit, not both")
-    orders = Orders(
+    options = FleetOptions(
         id=os.urandom(4).hex(),
-        program=Program(agent, COMMAND.get()),
+        agent=agent,
+        argv=COMMAND.get(),
         agents=agents,
         ship="land" if land else "submit" if submit else None,
-        labels=labels or [],
-        parent=parent,
+        bounds=Bounds(labels or [], parent),
         max_tasks=max_tasks,
-        until=None if until is None else validation.time(session(), "the end", until, ahead=True) / SECOND,
+        until=None if until is None else validation.time(context(), "the end", until, ahead=True) / SECOND,
         timeout=durations.parse(timeout),
         stall=durations.parse(stall),
         wait=wait,
     )
     if dry_run:
-        show(control.rehearse(session(), orders), as_json, fleet_text.plan)
+        show(control.rehearse(session(), options), as_json, fleet_text.plan)
     elif detach:
-        show(control.detach(session(), orders), as_json, fleet_text.detached)
+        show(control.detach(session(), options), as_json, fleet_text.detached)
     else:
-        _work(orders, as_json)
+        _work(options, as_json)
 
 
 @app.command("fleet-step", hidden=True)
 def fleet_step(request: str, as_json: JsonFlag = False) -> None:
-    """What a fleet runs for itself."""
-    step = _STEPS.validate_json(request)
-    if step.verb == "all":
-        _work(step.orders, as_json)
-    else:
-        terminal.as_json(steps.perform(session(), step))
+    """One step that a fleet takes in a process of its own."""
+    terminal.as_json(steps.perform(session(), _STEP_REQUESTS.validate_json(request)))
 
 
-def _work(orders: Orders, as_json: bool) -> None:
-    with fleet_text.View() as view:
-        summary = control.run(session(), orders, view)
+@app.command("fleet-run", hidden=True)
+def fleet_run(options: str, as_json: JsonFlag = False) -> None:
+    """The process that `fleet --detach` starts."""
+    _work(_OPTIONS.validate_json(options), as_json)
+
+
+def _work(options: FleetOptions, as_json: bool) -> None:
+    with fleet_text.LiveView() as view:
+        summary = control.run(session(), options, view)
     error = {"error": {"code": Code.PAUSED, "message": summary.paused, "missing": (), "hint": summary.hint}}
     show(vars(summary) | (error if summary.paused else {}), as_json, lambda _: fleet_text.summary(summary))
     raise typer.Exit(130 if summary.stopped else 2 if summary.paused else 0)

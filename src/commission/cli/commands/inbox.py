@@ -13,10 +13,10 @@ from commission.cli.options.common import (
     Message,
     TaskArg,
     Text,
+    context,
     id_and_text,
     named,
     option,
-    session,
     show,
     show_change,
     write,
@@ -33,7 +33,7 @@ _PANEL = "Asking a person"
 @app.command(rich_help_panel=START)
 def inbox(as_json: JsonFlag = False) -> None:
     """List what waits for a person."""
-    show(waiting_for_a_person(session()), as_json, report_text.inbox)
+    show(waiting_for_a_person(context()), as_json, report_text.inbox)
 
 
 @app.command(rich_help_panel=_PANEL)

@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from commission.cli.commands import tasks
-from commission.cli.options.common import JsonFlag, Key, Limit, given, option, session, show, write
+from commission.cli.options.common import JsonFlag, Key, Limit, context, given, option, show, write
 from commission.cli.output import task_text, terminal
 from commission.cli.output.terminal import Cell
 from commission.core.model.enums import FieldType, Order, Stage
+from commission.core.query import field_values
 from commission.core.settings import custom_fields, gates, policy
 from commission.core.workflow import delivery
 
@@ -48,7 +49,7 @@ def set_gate(
 @gate_app.command("list")
 def list_gates(as_json: JsonFlag = False) -> None:
     """List the gates."""
-    show(gates.list_gates(session()), as_json, _gates)
+    show(gates.list_gates(context()), as_json, _gates)
 
 
 @gate_app.command("remove")
@@ -82,7 +83,7 @@ def define(
 @field_app.command("list")
 def list_fields(as_json: JsonFlag = False) -> None:
     """List the custom fields."""
-    show(custom_fields.list_fields(session()), as_json, _fields)
+    show(field_values.list_fields(context()), as_json, _fields)
 
 
 @field_app.command()
@@ -96,7 +97,7 @@ def retire(field: FieldKey, key: Key = None, as_json: JsonFlag = False) -> None:
 @policy_app.command("show")
 def show_policy(as_json: JsonFlag = False) -> None:
     """Show the project's policy."""
-    show(policy.policy(session()), as_json, _policy)
+    show(policy.policy(context()), as_json, _policy)
 
 
 @policy_app.command("set")
@@ -164,7 +165,7 @@ def _gates(listed: Sequence[gates.Gate]) -> None:
     terminal.table(["GATE", "EVIDENCE"], rows, "No gates. Define one: commission gate set NAME KIND...")
 
 
-def _fields(listed: Sequence[custom_fields.Field]) -> None:
+def _fields(listed: Sequence[field_values.Field]) -> None:
     rows: list[list[Cell]] = [
         [
             (each.key, "bold"),

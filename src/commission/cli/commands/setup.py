@@ -9,9 +9,7 @@ from commission.cli.commands import shells
 from commission.cli.options.common import JsonFlag, session, show
 from commission.cli.output import terminal
 from commission.host import client_process
-from commission.orchestrator.admin import doctor as examining
-from commission.orchestrator.admin import project_setup
-from commission.orchestrator.admin import uninstall as removing
+from commission.orchestrator.admin import doctor as examining, project_setup, uninstall as removing
 from commission.orchestrator.agents import agent_hooks
 from commission.refusal import Code, Refusal, command
 
@@ -113,7 +111,7 @@ def uninstall(
     show(removing.uninstall(session(), dry_run=dry_run), as_json, _plan)
 
 
-def _findings(report: examining.Report) -> None:
+def _findings(report: examining.Checkup) -> None:
     marks = {"ok": ("✓", "green"), "fixed": ("✓ fixed:", "yellow"), "problem": ("✗", "red")}
     for each in report.findings:
         terminal.line(terminal.OUT, (f"{each.check:<13}", "dim"), marks[each.status], " ", each.message)
@@ -121,7 +119,7 @@ def _findings(report: examining.Report) -> None:
             terminal.line(terminal.OUT, " " * 15, ("hint: ", "cyan"), each.hint)
 
 
-def _plan(plan: removing.Plan) -> None:
+def _plan(plan: removing.Removal) -> None:
     for each in plan.removed:
         terminal.line(terminal.OUT, ("would remove " if plan.dry_run else "removed ", "yellow"), each)
     for each in plan.stays:

@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from commission import core
 from commission.cli.options.common import (
     Helper,
     IfVersion,
@@ -13,17 +12,18 @@ from commission.cli.options.common import (
     Lease,
     Message,
     TaskArg,
+    context,
     given,
     named,
     option,
     seconds,
-    session,
     show,
     show_change,
     write,
 )
 from commission.cli.output import task_text
 from commission.core.model.enums import Status
+from commission.core.workflow import claims, transitions
 
 app = typer.Typer()
 
@@ -39,19 +39,19 @@ def claim(
     as_json: JsonFlag = False,
 ) -> None:
     """Take a task, by default for 8 hours."""
-    show(write(key, core.claim, named(task), seconds(lease), helper=helper), as_json, task_text.task_line)
+    show(write(key, claims.claim, named(task), seconds(lease), helper=helper), as_json, task_text.task_line)
 
 
 @app.command(rich_help_panel=_PANEL)
 def heartbeat(task: TaskArg = None, lease: Lease = None, as_json: JsonFlag = False) -> None:
     """Renew your claim."""
-    show(core.heartbeat(session(), named(task), seconds(lease)), as_json, task_text.task_line)
+    show(claims.heartbeat(context(), named(task), seconds(lease)), as_json, task_text.task_line)
 
 
 @app.command(rich_help_panel=_PANEL)
 def release(task: TaskArg = None, key: Key = None, as_json: JsonFlag = False) -> None:
     """Give a task back."""
-    show_change(write(key, core.release, named(task)), as_json, "is not claimed")
+    show_change(write(key, claims.release, named(task)), as_json, "is not claimed")
 
 
 @app.command(rich_help_panel=_PANEL)
@@ -115,5 +115,5 @@ def reopen(
 
 
 def _move(task: str | None, to: Status, key: str | None, as_json: bool, **closing: object) -> None:
-    change = write(key, core.transition, named(task), to, **given(**closing))
+    change = write(key, transitions.transition, named(task), to, **given(**closing))
     show_change(change, as_json, f"is {'in ' if to is Status.REVIEW else ''}{to} already")

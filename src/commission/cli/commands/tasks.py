@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from commission import core
 from commission.cli.options import task_fields
 from commission.cli.options.common import (
     START,
@@ -14,19 +13,21 @@ from commission.cli.options.common import (
     Lease,
     Limit,
     TaskArg,
+    context,
     given,
     named,
     option,
     seconds,
-    session,
     settings,
     show,
     write,
 )
 from commission.cli.output import task_text, terminal
+from commission.core.editing import create
 from commission.core.model.enums import Status, TaskType
 from commission.core.model.inputs import Where
 from commission.core.query import lists
+from commission.core.workflow import claims
 
 app = typer.Typer()
 
@@ -78,7 +79,7 @@ def add(
     described |= given(links=discovered_from and [{"type": "discovered-from", "task": discovered_from}])
     described |= given(criteria=criteria, gate=gate, needs_approval=needs_approval)
     described |= given(owner=owner, owner_only=owner_only, human_only=human_only)
-    show(write(key, core.add, title, **described), as_json, task_text.task_line)
+    show(write(key, create.add, title, **described), as_json, task_text.task_line)
 
 
 @app.command("list", rich_help_panel=_PANEL)
@@ -136,7 +137,7 @@ def show_task(task: TaskArg = None, as_json: JsonFlag = False) -> None:
     from commission.cli.output import task_page
     from commission.core.views import details
 
-    show(details.detail(session(), named(task)), as_json, task_page.task)
+    show(details.detail(context(), named(task)), as_json, task_page.task)
 
 
 @app.command("next", rich_help_panel=_PANEL)
@@ -152,9 +153,9 @@ def next_task(
     """Name the best ready task that you may take."""
     where = given(labels=labels, under=under)
     if claim:
-        task = write(key, core.claim_next, seconds(lease), helper=helper, **where)
+        task = write(key, claims.claim_next, seconds(lease), helper=helper, **where)
     else:
-        task = core.next_task(session(), **where)
+        task = lists.next_task(context(), **where)
     show(task, as_json, task_text.task_line)
 
 
@@ -162,9 +163,9 @@ def show_page(
     where: Where, limit: int | None, cursor: str | None, as_json: bool, empty: str, usual: int = _LIST_PAGE
 ) -> None:
     if as_json and cursor is None:
-        terminal.as_json_array(lists.each_task(session(), limit=limit or 0, **where))
+        terminal.as_json_array(lists.each_task(context(), limit=limit or 0, **where))
         return
-    page = core.page(session(), limit=usual if limit is None else limit, cursor=cursor, **where)
+    page = lists.page(context(), limit=usual if limit is None else limit, cursor=cursor, **where)
     show(page, as_json, lambda _: task_text.task_table(page.tasks, empty))
     if page.next and not as_json:
         terminal.say(f"There are more: --cursor {page.next} goes on, and --limit 0 prints all.")

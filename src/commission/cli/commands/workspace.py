@@ -4,25 +4,25 @@ import time
 from typing import Annotated, Literal
 
 import typer
+from pydantic import TypeAdapter
 
 from commission.cli.options.common import COMMAND, START, JsonFlag, Lease, TaskArg, seconds, session, show
 from commission.cli.output import terminal, workspace_text
 from commission.cli.output.terminal import OUT
-from commission.orchestrator.agents import multiplexing, run
+from commission.orchestrator.agents import mcp_workspaces, multiplexing, run
+from commission.orchestrator.agents.mcp_workspaces import DownCall, UpCall
 from commission.orchestrator.agents.prompts import Program
 from commission.orchestrator.context import lookup
 from commission.orchestrator.inspect import logs, task_diff, workspace_views
-from commission.orchestrator.lifecycle import cleanup, kept_work, pool, service_control
-from commission.orchestrator.lifecycle import down as taking_down
+from commission.orchestrator.lifecycle import cleanup, down as taking_down, kept_work, pool, service_control
 from commission.orchestrator.lifecycle.request import Request
-from commission.orchestrator.shipping import land as landing
-from commission.orchestrator.shipping import submit as submitting
-from commission.orchestrator.shipping import sync as syncing
+from commission.orchestrator.shipping import land as landing, submit as submitting, sync as syncing
 from commission.orchestrator.supervision import leases
 from commission.refusal import Code, Refusal, command
 
 app = typer.Typer(help="Prepared git worktrees, one for each task. `ws` for short.", no_args_is_help=True)
 
+_TOOL_CALLS: TypeAdapter[UpCall | DownCall] = TypeAdapter(UpCall | DownCall)
 _INSIDE, _SHIPPING, _KEEPING = "In a workspace", "Shipping", "Kept work and spares"
 Next = Annotated[bool, typer.Option("--next", help="Take the best ready task.")]
 New = Annotated[str | None, typer.Option(metavar="TITLE", help="File a task and take it.")]
@@ -279,6 +279,12 @@ def refill() -> None:
 def tidy() -> None:
     """The daemon's clean-up."""
     cleanup.tidy(session())
+
+
+@app.command("tool-call", hidden=True)
+def tool_call(call: str, as_json: JsonFlag = False) -> None:
+    """The MCP server's own `up` and `down`."""
+    terminal.as_json(mcp_workspaces.perform(session(), _TOOL_CALLS.validate_json(call)))
 
 
 def _ports(pairs: list[str] | None) -> dict[str, int]:

@@ -6,10 +6,11 @@ from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
 
 import typer
 
-from commission import core
 from commission.cli.output import task_text, terminal
-from commission.core.model.records import Change, Context
-from commission.core.query import reads
+from commission.core.model.git_facts import GitContext
+from commission.core.model.records import Change
+from commission.core.query import lists, reads
+from commission.orchestrator.context.local import LocalContext
 from commission.orchestrator.context.session import Session
 from commission.text import durations
 
@@ -28,23 +29,28 @@ def session() -> Session:
     return SESSION.get()
 
 
+def context() -> LocalContext:
+    """What core's operations take first."""
+    return session().context
+
+
 def named(task: str | None) -> str:
-    return session().task_id(task)
+    return session().here.task_id(task)
 
 
 def write(
     key: str | None,
-    call: Callable[Concatenate[Context, _Arguments], _Value],
+    call: Callable[Concatenate[GitContext, _Arguments], _Value],
     /,
     *args: _Arguments.args,
     **kwargs: _Arguments.kwargs,
 ) -> _Value:
     """Make a write, under the idempotency key if one was given."""
     if key is None:
-        return call(session(), *args, **kwargs)
+        return call(context(), *args, **kwargs)
     from commission.core.history import idempotency
 
-    return idempotency.once(session(), idempotency.Retry(key), call, *args, **kwargs)
+    return idempotency.once(context(), idempotency.Retry(key), call, *args, **kwargs)
 
 
 def show(value: _Value, as_json: bool, render: Callable[[_Value], object]) -> None:
@@ -92,7 +98,7 @@ def id_and_rest(words: list[str] | None, is_rest: Callable[[str], bool]) -> tupl
 def id_and_text(first: str, second: str | None) -> tuple[str, str]:
     if second is not None:
         return first, second
-    if reads.show_all(session(), [first]):
+    if reads.show_all(context(), [first]):
         raise typer.BadParameter(f"{first} is a task: give the text after it", param_hint="TEXT")
     return named(None), first
 
@@ -102,7 +108,7 @@ def seconds(duration: str | None) -> float | None:
 
 
 def task_ids(incomplete: str) -> list[tuple[str, str]]:
-    tasks = core.list_tasks(session(), limit=1000)
+    tasks = lists.list_tasks(context(), limit=1000)
     # The shells' completion scripts evaluate descriptions, so only harmless characters go there.
     return [(task.id, _harmless(task.title)) for task in tasks if task.id.startswith(incomplete)]
 

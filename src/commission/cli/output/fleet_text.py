@@ -7,48 +7,55 @@ from contextlib import suppress
 
 from commission.cli.output import terminal
 from commission.cli.output.terminal import ERR, OUT, Cell
-from commission.orchestrator.fleet import runs
-from commission.orchestrator.fleet.control import Detached, Planned
-from commission.orchestrator.fleet.engine import Fleet, Summary
-from commission.orchestrator.fleet.runs import Phase
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.fleet import activity
+from commission.orchestrator.fleet.control import Detached
+from commission.orchestrator.fleet.dry_run import Planned
+from commission.orchestrator.fleet.machine import FleetMachine
+from commission.orchestrator.fleet.messages import Announce, News
+from commission.orchestrator.fleet.progress import RunPhase, Summary
 from commission.text import durations
 from commission.text.wording import counted, without_escapes
 
 _REDRAW_EVERY = 0.2
 _MOST_DETAIL = 4
 _COLOURS = {
-    **dict.fromkeys(("landed", "submitted", "finished"), "green"),
-    **dict.fromkeys(("review", "asked", "left", "draining", "stopping"), "yellow"),
-    **dict.fromkeys(("failed", "paused"), "red"),
+    **dict.fromkeys((News.LANDED, News.SUBMITTED, News.FINISHED), "green"),
+    **dict.fromkeys((News.REVIEW, News.ASKED, News.LEFT, News.DRAINING, News.STOPPING), "yellow"),
+    **dict.fromkeys((News.FAILED, News.PAUSED), "red"),
 }
 _SHIPPING: dict[str | None, str] = {"land": "landing", "submit": "submitting"}
 
 
-class View:
+class LiveView:
     def __init__(self) -> None:
         self._live = terminal.interactive(ERR)
         self._drawn = 0
         self._next_drawing = 0.0
 
-    def __enter__(self) -> "View":
+    def __enter__(self) -> "LiveView":
         return self
 
     def __exit__(self, *_exception: object) -> None:
         self._draw([])
 
-    def news(self, task: str, what: str, detail: str = "") -> None:
-        first, *rest = without_escapes(detail).split("\n")
-        head: list[Cell] = [(time.strftime("%H:%M:%S  "), "dim"), (f"{what:<10}", _COLOURS.get(what, ""))]
+    def announce(self, event: Announce) -> None:
+        task, what = event.task, event.news if event.attempt == 1 else f"attempt {event.attempt}"
+        first, *rest = without_escapes(event.detail).split("\n")
+        head: list[Cell] = [
+            (time.strftime("%H:%M:%S  "), "dim"),
+            (f"{what:<10}", _COLOURS.get(event.news, "")),
+        ]
         lines = [[*head, (f"{task}  " if task else "", "bold"), first]]
         lines += [[(" " * 20 + line.strip(), "dim")] for line in rest[-_MOST_DETAIL:]]
         self._draw([])
         terminal.lines(ERR, lines)
         self._next_drawing = 0.0
 
-    def refresh(self, fleet: Fleet) -> None:
+    def refresh(self, session: Session, fleet: FleetMachine) -> None:
         if self._live and time.monotonic() >= self._next_drawing:
             self._next_drawing = time.monotonic() + _REDRAW_EVERY
-            self._draw(_table(fleet))
+            self._draw(_table(session, fleet))
 
     def _draw(self, lines: Sequence[Sequence[Cell]]) -> None:
         up = f"\r\x1b[{self._drawn}A" if self._drawn else ""
@@ -99,22 +106,24 @@ def summary(told: Summary) -> None:
     terminal.lines(OUT, lines)
 
 
-def _table(fleet: Fleet) -> list[list[Cell]]:
+def _table(session: Session, fleet: FleetMachine) -> list[list[Cell]]:
     """No line may wrap or scroll away, or the next drawing would start in the wrong place."""
     width, height = terminal.columns(ERR) - 1, 24
     with suppress(OSError):
         height = os.get_terminal_size(ERR).lines or height
-    shown = sorted(fleet.runs.values(), key=lambda run: run.phase is not Phase.WORKING)[: max(1, height - 4)]
+    shown = sorted(fleet.runs.values(), key=lambda run: run.phase is not RunPhase.WORKING)[
+        : max(1, height - 4)
+    ]
     ids = max((terminal.width(run.task) for run in shown), default=4)
     rows = [(f"{'TASK':<{ids}}  {'AGENT':<8}  {'DOING':<10}  {'TIME':>5}  LAST LINE", "dim")]
     for run in shown:
-        workspace = fleet.session.state.for_task(run.task)
+        workspace = session.state.for_task(run.task)
         process = workspace.agent.process if workspace and workspace.agent else None
-        said = without_escapes(runs.last_line(fleet.session, run.task)).strip().expandtabs(1) or run.title
+        said = without_escapes(activity.last_line(session, run.task)).strip().expandtabs(1) or run.title
         minutes, seconds = divmod(int(time.time() - run.since), 60)
-        doing = _SHIPPING[fleet.orders.ship] if run.phase is Phase.SHIPPING else run.phase
+        doing = _SHIPPING[fleet.options.ship] if run.phase is RunPhase.SHIPPING else run.phase
         text = f"{run.task:<{ids}}  {process.pid if process else '':<8}  {doing:<10}  {minutes:>2}:{seconds:02}  {said}"
-        rows.append((text, "" if run.phase is Phase.WORKING else "dim"))
+        rows.append((text, "" if run.phase is RunPhase.WORKING else "dim"))
     told = fleet.summary
     counts = {
         "landed": told.landed,
@@ -128,7 +137,7 @@ def _table(fleet: Fleet) -> list[list[Cell]]:
     state = "paused" if told.paused else "draining" if fleet.draining else "working"
     rows.append(
         (
-            f"{fleet.orders.agents} x {fleet.orders.program.agent or fleet.orders.program.argv[0]}, {state}: {totals}",
+            f"{fleet.options.agents} x {fleet.options.agent or fleet.options.argv[0]}, {state}: {totals}",
             "bold",
         )
     )

@@ -19,7 +19,7 @@ def task(shown: Detail) -> None:
 
 
 def _facts(shown: Detail) -> Iterable[tuple[str, Cell | None]]:
-    (word, colour), status = task_text.standing(shown), task_text.status(shown.status)[0]
+    (word, colour), status = task_text.state(shown), task_text.status(shown.status)[0]
     yield "status", (word if word == status else f"{status}, {word}", colour)
     yield "priority", f"P{shown.priority} {shown.type}"
     yield "version", str(shown.version)

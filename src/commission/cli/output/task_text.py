@@ -26,7 +26,7 @@ def status(value: str) -> tuple[str, str]:
     return value.replace("_", " "), _COLOURS.get(value, "")
 
 
-def standing(task: Task) -> tuple[str, str]:
+def state(task: Task) -> tuple[str, str]:
     if task.delivery:
         return f"done, {task.delivery.stage}", "dim"
     return ("on hold", "yellow") if task.column == "waiting" and task.on_hold else status(task.column)
@@ -53,7 +53,7 @@ def aside(task: Task) -> str:
 
 
 def task_line(task: Task) -> None:
-    terminal.line(OUT, (task.id, "bold"), "  ", standing(task), "  ", task.title, (aside(task), "dim"))
+    terminal.line(OUT, (task.id, "bold"), "  ", state(task), "  ", task.title, (aside(task), "dim"))
 
 
 def task_table(tasks: Sequence[Task], empty: str | None) -> None:
@@ -62,7 +62,7 @@ def task_table(tasks: Sequence[Task], empty: str | None) -> None:
         [
             (task.id, "bold"),
             f"P{task.priority}",
-            standing(task),
+            state(task),
             *([holder(task.claim)] if claimed else ()),
             task.title if task.claim else task.title + aside(task),
         ]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from commission.host import polling
 from commission.refusal import Refusal
 from commission.text import json_output
 
@@ -28,9 +29,7 @@ def write(stream: int, data: str | bytes) -> bool:
         try:
             view = view[os.write(stream, view) :]
         except BlockingIOError:
-            import select
-
-            select.select([], [stream], [])
+            polling.await_room(stream)
         except OSError:
             if stream == ERR or isinstance(sys.exception(), BrokenPipeError):
                 return False
@@ -119,17 +118,17 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Cell]], empty: str | No
 def width(text: str) -> int:
     if text.isascii():
         return len(text)
-    from rich.cells import cell_len
+    from commission.cli.output import wide_text
 
-    return cell_len(text)
+    return wide_text.width(text)
 
 
 def cut(text: str, room: int) -> str:
     if width(text) <= room:
         return text
-    from rich.cells import set_cell_size
+    from commission.cli.output import wide_text
 
-    return set_cell_size(text, max(0, room - 1)) + "…"
+    return wide_text.cut(text, max(0, room - 1)) + "…"
 
 
 def as_json(value: object) -> None:

@@ -15,7 +15,7 @@ from commission.orchestrator.lifecycle.kept_work import KeptView
 from commission.orchestrator.shipping.land import Landed
 from commission.orchestrator.shipping.submit import Submitted
 from commission.orchestrator.shipping.sync import Synced
-from commission.refusal import command
+from commission.refusal import task_command
 from commission.text import durations
 from commission.workspace.git.conflicts import Conflict
 
@@ -47,7 +47,7 @@ def removed(gone: Removed) -> None:
     if gone.kept_in:
         terminal.say(
             f"Kept in {gone.kept_in}. To bring it back: ",
-            (command("workspace", "restore", gone.task), "bold"),
+            (task_command("workspace restore", gone.task), "bold"),
         )
     branch = (
         f"the branch {gone.branch} stays" if gone.branch_kept else "its branch had nothing new and is gone"

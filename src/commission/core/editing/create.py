@@ -2,15 +2,15 @@
 
 from typing import Unpack
 
-from commission.core.graph import attachments, columns, cycles, links
+from commission.core.graph import attachments, columns, cycles, links, search_index
 from commission.core.history import events
-from commission.core.model import validation
+from commission.core.model import refusals, validation
+from commission.core.model.context import Context
 from commission.core.model.enums import EventType
 from commission.core.model.inputs import Fields, NewTask
-from commission.core.model.records import Context, Project, Task
-from commission.core.query import reads, search
+from commission.core.model.records import Project, Task
+from commission.core.query import reads
 from commission.core.query.projects import get_project
-from commission.core.workflow.transitions import require_unfinished
 
 
 def add(ctx: Context, title: str, **fields: Unpack[Fields]) -> Task:
@@ -25,7 +25,7 @@ def add_scratch(ctx: Context, title: str) -> Task:
 
 def _add(ctx: Context, new: NewTask, *, scratch: bool) -> Task:
     validation.known(new, NewTask)
-    with ctx.store.write():
+    with ctx.write():
         project = project_for(ctx, new.get("parent"))
         wanted = links.wanted(new)
         # Before the new id exists, or a mistyped one could name the task itself.
@@ -36,14 +36,14 @@ def _add(ctx: Context, new: NewTask, *, scratch: bool) -> Task:
         # Nothing waits on a new task, except through a parent.
         if links.add(ctx, task, wanted) and new.get("parent"):
             cycles.require_none(ctx, [key])
-        search.index(ctx, [key])
+        search_index.update(ctx, [key])
         return reads.show(ctx, task)
 
 
 def project_for(ctx: Context, parent: str | None) -> Project:
     if parent is None:
         return ctx.project()
-    require_unfinished(reads.show(ctx, parent), "take a child")
+    refusals.require_unfinished(reads.show(ctx, parent), "take a child")
     return get_project(ctx, parent)
 
 

@@ -4,13 +4,15 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
-from commission.core.graph import attachments, columns, cycles, links, versions
+from commission.core.graph import attachments, columns, cycles, links, search_index, versions
 from commission.core.history import events
-from commission.core.model import validation
+from commission.core.model import refusals, validation
+from commission.core.model.context import Context
 from commission.core.model.enums import EventType, LinkType
+from commission.core.model.git_facts import NO_FACTS, GitFacts, GitQuestions, needs_git
 from commission.core.model.inputs import Edit, NewEvidence, NewLink, OtherEdit, Work
-from commission.core.model.records import Change, Context, Task
-from commission.core.query import permissions, reads, search
+from commission.core.model.records import Change, Task
+from commission.core.query import permissions, reads
 from commission.core.query.projects import get_project
 from commission.core.workflow import authorization, transitions
 from commission.db import Value
@@ -19,12 +21,28 @@ _OF_A_NOTE = {"id", "comment", "work", "helper"}
 _SEARCHED = columns.CONTENT | {"labels", "remove_labels"}
 
 
-def edit(ctx: Context, task: str, *, others: Sequence[OtherEdit] = (), **changes: Unpack[Edit]) -> Change:
+def about_edits(ctx: Context, edits: Sequence[OtherEdit]) -> GitQuestions:
+    """What git has to say before these edits can be made."""
+    questions = [
+        transitions.about_moves(ctx, {each["id"]: each["move"]["to"]}) for each in edits if "move" in each
+    ]
+    return GitQuestions(approvals=[approval for each in questions for approval in each.approvals])
+
+
+def _about_edit(
+    ctx: Context, task: str, *, others: Sequence[OtherEdit] = (), **changes: Unpack[Edit]
+) -> GitQuestions:
+    return about_edits(ctx, _combined(task, changes, others))
+
+
+@needs_git(_about_edit)
+def edit(
+    ctx: Context, git: GitFacts, task: str, *, others: Sequence[OtherEdit] = (), **changes: Unpack[Edit]
+) -> Change:
     """Change a task, and with it up to 500 others: all of them, or none."""
-    validation.known(changes, Edit)
-    validation.count("other tasks", others, validation.OTHERS)
-    with ctx.store.write():
-        changed = edit_all(ctx, [OtherEdit(id=task, **changes), *others])
+    combined = _combined(task, changes, others)
+    with ctx.write():
+        changed = edit_all(ctx, git, combined)
         return Change(reads.show(ctx, task), bool(changed))
 
 
@@ -35,40 +53,50 @@ def note(
     changes = Edit(comment=text, work=work or {})
     if helper is not None:
         changes["helper"] = helper
-    return edit(ctx, task, **changes)
+    return edit.run(ctx, NO_FACTS, task, **changes)
 
 
 def check(ctx: Context, task: str, numbers: Sequence[int], *, checked: bool = True) -> Change:
     """Tick criteria, which are numbered from 0, or take the ticks back."""
-    return edit(ctx, task, check=list(numbers)) if checked else edit(ctx, task, uncheck=list(numbers))
+    return (
+        edit.run(ctx, NO_FACTS, task, check=list(numbers))
+        if checked
+        else edit.run(ctx, NO_FACTS, task, uncheck=list(numbers))
+    )
 
 
 def attach(ctx: Context, task: str, evidence: Sequence[NewEvidence]) -> Change:
     """Attach evidence, such as a test run or a commit."""
-    return edit(ctx, task, evidence=list(evidence))
+    return edit.run(ctx, NO_FACTS, task, evidence=list(evidence))
 
 
 def add_link(ctx: Context, task: str, target: str, kind: LinkType = LinkType.BLOCKS) -> Change:
     """Link a task to another. By default it then waits on that one."""
-    return edit(ctx, task, links=[NewLink(type=kind, task=target)])
+    return edit.run(ctx, NO_FACTS, task, links=[NewLink(type=kind, task=target)])
 
 
 def remove_link(ctx: Context, task: str, target: str) -> Change:
     """Remove a task's link to another, whatever its type."""
-    return edit(ctx, task, unlink=[target])
+    return edit.run(ctx, NO_FACTS, task, unlink=[target])
 
 
-def edit_all(ctx: Context, edits: Sequence[OtherEdit]) -> list[str]:
+def edit_all(ctx: Context, git: GitFacts, edits: Sequence[OtherEdit]) -> list[str]:
     """Inside a write. Returns the tasks that changed."""
     # Versions are those that the caller read, before any of this moved them.
     for each in edits:
         validation.known(each, OtherEdit)
         if each.get("if_version") is not None:
             versions.require(reads.show(ctx, each["id"]), each["if_version"])
-    return list(dict.fromkeys(each["id"] for each in edits if _edit(ctx, each)))
+    return list(dict.fromkeys(each["id"] for each in edits if _edit(ctx, git, each)))
 
 
-def _edit(ctx: Context, changes: OtherEdit) -> bool:
+def _combined(task: str, changes: Edit, others: Sequence[OtherEdit]) -> list[OtherEdit]:
+    validation.known(changes, Edit)
+    validation.count("other tasks", others, validation.OTHERS)
+    return [OtherEdit(id=task, **changes), *others]
+
+
+def _edit(ctx: Context, git: GitFacts, changes: OtherEdit) -> bool:
     task = reads.show(ctx, changes["id"])
     authorization.require_current(ctx, task)
     key = reads.key_of(ctx, task.id)
@@ -96,8 +124,8 @@ def _edit(ctx: Context, changes: OtherEdit) -> bool:
     if "comment" in changes:
         attachments.add_comment(ctx, task.id, changes["comment"])
     if "comment" in changes or told.keys() & _SEARCHED:
-        search.index(ctx, [key])
-    moved = "move" in changes and transitions.transition(ctx, task.id, **changes["move"]).changed
+        search_index.update(ctx, [key])
+    moved = "move" in changes and transitions.transition.run(ctx, git, task.id, **changes["move"]).changed
     return bool(told) or evidence or moved or "comment" in changes
 
 
@@ -111,7 +139,7 @@ def _new_columns(
         if parent == task.id:
             raise cycles.refusal([parent])
         if not task.status.finished:
-            transitions.require_unfinished(reads.show(ctx, parent), "take a child")
+            refusals.require_unfinished(reads.show(ctx, parent), "take a child")
         reads.key_beside(ctx, task.id, parent)
     wanted = columns.of(ctx, project, changes, task)
     stored = ctx.store.row(f"SELECT {', '.join([*wanted, 'key'])} FROM tasks WHERE key = :key", key=key)

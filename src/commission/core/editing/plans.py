@@ -11,11 +11,13 @@ from typing import Any, NotRequired, TypeVar, cast
 from pydantic import TypeAdapter
 
 from commission.core.editing import create, edits
-from commission.core.graph import cycles, links
+from commission.core.graph import cycles, links, search_index
 from commission.core.model import validation
+from commission.core.model.context import Context
+from commission.core.model.git_facts import GitFacts, needs_git
 from commission.core.model.inputs import Fields, NewTask, OtherEdit, Shape
-from commission.core.model.records import Context, Project
-from commission.core.query import reads, search
+from commission.core.model.records import Project
+from commission.core.query import reads
 from commission.refusal import Code, Refusal, command
 from commission.text import json_input
 
@@ -49,7 +51,7 @@ class Applied:
     dry_run: bool
 
 
-class _Rehearsed(Exception):
+class _DryRunOver(Exception):
     """Takes a dry run's transaction back."""
 
 
@@ -65,19 +67,20 @@ def read_plan(raw: bytes) -> Plan:
         raise _bad(f"cannot use the plan as JSON: {first}", more) from None
 
 
-def apply(ctx: Context, plan: Plan, *, dry_run: bool = False) -> Applied:
+@needs_git(lambda ctx, plan, **_: edits.about_edits(ctx, plan.get("edits", [])))
+def apply(ctx: Context, git: GitFacts, plan: Plan, *, dry_run: bool = False) -> Applied:
     """File the plan's tasks, then make its edits: all of it, or nothing. A dry run checks just as much."""
     validation.known(plan, Plan)
     planned, changes = plan.get("tasks", []), plan.get("edits", [])
     validation.count("new tasks", planned, MOST_TASKS)
     validation.count("edits", changes, 1 + validation.OTHERS)
-    with suppress(_Rehearsed), ctx.store.write():
+    with suppress(_DryRunOver), ctx.write():
         places = _references(ctx, planned, changes)
         filed = _file(ctx, planned, places)
         ids = {ref: filed[place].id for ref, place in places.items()}
-        edited = edits.edit_all(ctx, [_resolved(change, ids) for change in changes])
+        edited = edits.edit_all(ctx, git, [_resolved(change, ids) for change in changes])
         if dry_run:
-            raise _Rehearsed
+            raise _DryRunOver
     return Applied(filed, edited, dry_run)
 
 
@@ -129,7 +132,7 @@ def _file(ctx: Context, planned: list[PlannedTask], places: Mapping[str, int]) -
             links.add(ctx, new_ids[place], links.wanted(entry))
     if loop := cycles.find(ctx, keys):
         raise cycles.refusal([names[keys[key]] if key in keys else reads.id_of(ctx, key) for key in loop])
-    search.index(ctx, keys)
+    search_index.update(ctx, keys)
     return [
         Filed(task, entry.get("ref"), entry["title"]) for task, entry in zip(new_ids, planned, strict=True)
     ]

@@ -6,9 +6,10 @@ from datetime import datetime
 
 from commission.core.history import events
 from commission.core.model import validation
+from commission.core.model.context import Context
 from commission.core.model.enums import EventType, UrlKind
 from commission.core.model.inputs import NewEvidence, NewUrl
-from commission.core.model.records import Context, moment
+from commission.core.model.records import moment
 from commission.core.query import reads
 
 

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from commission.core.model import validation
+from commission.core.model.context import Context
 from commission.core.model.enums import TaskType
-from commission.core.model.records import Context, Criterion, Project, Task
+from commission.core.model.records import Criterion, Project, Task
 from commission.core.query import reads
 from commission.db import Value
+from commission.refusal import task_command
 
 # An approval is about these. The others say when, and by whom, the task is to be done.
 CONTENT = frozenset(
@@ -55,10 +57,10 @@ def of(
         metadata = merged(task.metadata if task else {}, given["metadata"])
         columns["metadata"] = validation.document("the metadata", metadata)
     if given.get("fields"):
-        from commission.core.settings import custom_fields
+        from commission.core.query import field_values
 
         present = task.fields if task else {}
-        values = merged(present, custom_fields.as_values(ctx, project, given["fields"], present))
+        values = merged(present, field_values.as_values(ctx, project, given["fields"], present))
         columns["fields"] = validation.document("the custom fields", values)
     return columns
 
@@ -79,7 +81,9 @@ def _criteria(given: Mapping[str, Any], task: Task | None) -> str:
         for number in dict.fromkeys(given.get(name, ())):
             if task and number not in criteria:
                 has = f"has criteria 0 to {len(task.criteria) - 1}" if task.criteria else "has no criteria"
-                raise validation.invalid(f"there is no criterion {number}: {task.id} {has}", "show", task.id)
+                raise validation.invalid(
+                    f"there is no criterion {number}: {task.id} {has}", hint=task_command("show", task.id)
+                )
             if name == "remove_criteria":
                 del criteria[number]
             else:

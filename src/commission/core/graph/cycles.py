@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Collection, Iterator
 from graphlib import CycleError, TopologicalSorter
 
-from commission.core.model.records import Context
+from commission.core.model.context import Context
 from commission.core.query import reads
 from commission.refusal import Code, Refusal, command
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from commission.core.graph import cycles, versions
 from commission.core.history import events
 from commission.core.model import validation
+from commission.core.model.context import Context
 from commission.core.model.enums import EventType, LinkType
 from commission.core.model.inputs import Fields, NewLink
-from commission.core.model.records import Context
 from commission.core.query import reads
 from commission.core.query.readiness import LINEAGE, OPEN_BLOCKERS
+from commission.refusal import task_command
 
 
 def wanted(fields: Fields) -> list[NewLink]:
@@ -36,7 +37,7 @@ def add(ctx: Context, task: str, links: Sequence[NewLink]) -> list[NewLink]:
         )
         if present and present[0] != kind:
             message = f"{task} links to {link['task']} already, as {present[0]}. Remove that link first"
-            raise validation.invalid(message, "unlink", task, link["task"])
+            raise validation.invalid(message, hint=task_command("unlink", task, link["task"]))
         if not present:
             ctx.store.change("INSERT INTO links VALUES (:key, :to, :kind)", key=key, to=target, kind=kind)
             added.append(link)

@@ -1,8 +1,9 @@
 """Every change to a task's row goes through here, and raises its version by one."""
 
-from commission.core.model.records import Context, Task
+from commission.core.model.context import Context
+from commission.core.model.records import Task
 from commission.db import Value
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, task_command
 
 
 def require(task: Task, version: int | None) -> None:
@@ -10,7 +11,7 @@ def require(task: Task, version: int | None) -> None:
         raise Refusal(
             Code.VERSION_CONFLICT,
             f"{task.id} is at version {task.version}, not {version}: it has changed since you read it",
-            hint=command("show", task.id),
+            hint=task_command("show", task.id),
         )
 
 

@@ -3,8 +3,9 @@
 import json
 
 from commission.core.model import validation
+from commission.core.model.context import Context
 from commission.core.model.enums import EventType
-from commission.core.model.records import Context, Project
+from commission.core.model.records import Project
 
 # `ts` never runs backwards, even if the clock does.
 _RECORD = """INSERT INTO events (ts, occurred_at, project, task, actor, type, payload)

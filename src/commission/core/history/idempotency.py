@@ -5,13 +5,16 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from inspect import unwrap
 from typing import Any, Concatenate, ParamSpec, TypeVar, get_type_hints
 
 from pydantic import TypeAdapter
 
 from commission.core.model import validation
+from commission.core.model.context import Context
 from commission.core.model.enums import EventType
-from commission.core.model.records import NO_PROJECT, SECOND, Context
+from commission.core.model.git_facts import GitContext, GitOperation, with_answers
+from commission.core.model.records import NO_PROJECT, SECOND
 from commission.core.query.readiness import LIVE_CLAIM
 from commission.refusal import Code, Refusal, command
 
@@ -37,34 +40,51 @@ class Retry:
 
 
 def once(
-    ctx: Context,
+    ctx: GitContext,
     retry: Retry,
-    write: Callable[Concatenate[Context, _Arguments], _Answer],
+    write: Callable[Concatenate[GitContext, _Arguments], _Answer],
     /,
     *args: _Arguments.args,
     **kwargs: _Arguments.kwargs,
 ) -> _Answer:
     """Make a write, unless it has been made under this key. The receipt is part of the same transaction."""
+    # Stored receipts depend on this name and on the form of the arguments, so neither may change.
+    call = [write.__name__, args, kwargs]
+    if not isinstance(write, GitOperation):
+        return _with_receipt(ctx, retry, call, _adapter(unwrap(write)), lambda: write(ctx, *args, **kwargs))
+    ask, run = write.ask, write.run
+    answer: _Answer = with_answers(
+        ctx,
+        lambda: ask(ctx, *args, **kwargs),
+        lambda git: _with_receipt(ctx, retry, call, _adapter(run), lambda: run(ctx, git, *args, **kwargs)),
+    )
+    return answer
+
+
+def _with_receipt(
+    ctx: Context,
+    retry: Retry,
+    call: list[object],
+    answers: TypeAdapter[Any],
+    write: Callable[[], _Answer],
+) -> _Answer:
     chosen = (
         None if retry.key is None else validation.filled("the idempotency key", retry.key, validation.NAME)
     )
-    answers = _adapter(write)
 
     def identify(scope: int | None) -> tuple[str, str]:
         asker = ctx.actor.name, None if chosen else ctx.actor.session
-        call = json.dumps(
-            [write.__name__, args, kwargs, scope, ctx.reach, asker], sort_keys=True, default=str
-        )
-        request = hashlib.sha256(call.encode()).hexdigest()
+        described = json.dumps([*call, scope, ctx.reach, asker], sort_keys=True, default=str)
+        request = hashlib.sha256(described.encode()).hexdigest()
         return f"chosen {chosen}" if chosen else f"derived {request}", request
 
-    with ctx.store.write():
+    with ctx.write():
         identity = identify(scope := ctx.scope)
         if (recorded := _recorded(ctx, *identity)) is not None:
             replayed: _Answer = answers.validate_json(recorded)
             return replayed
         (start,) = ctx.store.row("SELECT coalesce(max(cursor), 0) FROM events")
-        answer = write(ctx, *args, **kwargs)
+        answer = write()
         # A project's first write is what gives it a key.
         identity = identify(ctx.scope) if scope in (None, NO_PROJECT) else identity
         _record(ctx, *identity, answers.dump_json(answer).decode(), None if chosen else start)

@@ -6,9 +6,11 @@ from datetime import datetime
 from typing import Any
 
 from commission.core.model import validation
+from commission.core.model.context import Context
 from commission.core.model.enums import EventType
-from commission.core.model.records import Context, Task, moment
+from commission.core.model.records import Task, moment
 from commission.core.query import reads
+from commission.refusal import command
 
 _FOLLOWED_AT_ONCE = 200
 _LARGEST = (1 << 63) - 1
@@ -80,5 +82,5 @@ def changes(ctx: Context, *, after: int = 0, limit: int = 0) -> Changes:
 
 def _bounded(field: str, number: int) -> int:
     if number < 0:
-        raise validation.invalid(f"{field} cannot be negative", "log", "--help")
+        raise validation.invalid(f"{field} cannot be negative", hint=command("log", "--help"))
     return min(number, _LARGEST)

@@ -1,12 +1,10 @@
-"""The records that core hands out, and what it needs from outside."""
+"""The records that core hands out."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, Protocol
+from typing import Any
 
 from commission.core.model.enums import LinkType, Order, Resolution, Stage, Status, TaskType
-from commission.db import Store
 
 SECOND = 1_000_000
 # The scope of a caller whose repository has had no write yet.
@@ -91,6 +89,15 @@ class Delivery:
     live_at: datetime | None
 
 
+def column_for(status: str, claimed: bool, blocked: bool, ready: bool) -> str:
+    """The one definition of a board's columns: ready, blocked or waiting if nobody is at work, else the status."""
+    if ready:
+        return "ready"
+    if claimed or status not in (Status.OPEN, Status.IN_PROGRESS):
+        return status
+    return "blocked" if blocked else "waiting"
+
+
 @dataclass(frozen=True)
 class Task:
     id: str
@@ -142,12 +149,8 @@ class Task:
 
     @property
     def column(self) -> str:
-        """Ready, blocked or waiting, if nobody is at work on it; else its status."""
-        if self.ready:
-            return "ready"
-        if self.claim or self.status not in (Status.OPEN, Status.IN_PROGRESS):
-            return self.status
-        return "blocked" if self.blocked else "waiting"
+        """The task's column on the board. For a finished task, its status."""
+        return column_for(self.status, self.claim is not None, self.blocked, self.ready)
 
     @property
     def merged(self) -> bool:
@@ -163,7 +166,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Standing:
+class LeaseState:
     """A task's latest claim, live or not, for those who renew leases."""
 
     claim: str
@@ -171,40 +174,3 @@ class Standing:
     ended: bool
     lapsed: bool
     due: bool
-
-
-class Context(Protocol):
-    """Who is calling, from where and when. Each part is asked for only when it is needed."""
-
-    @property
-    def store(self) -> Store: ...
-
-    @property
-    def actor(self) -> Actor: ...
-
-    @property
-    def inside(self) -> str | None:
-        """The task in whose workspace the caller stands."""
-
-    @property
-    def scope(self) -> int | None:
-        """The key of the project that lists are limited to. None outside a repository: all of them."""
-
-    @property
-    def reach(self) -> Collection[int] | None:
-        """The keys of the only projects whose tasks exist for the caller. None: all of them."""
-
-    def project(self) -> Project:
-        """The caller's project, registered if this is its first write."""
-
-    def now(self) -> int:
-        """Microseconds since 1970."""
-
-    def fingerprint(self, project: Project) -> dict[str, str] | None:
-        """A digest of each of the project's guidance files. None if its repository is not here."""
-
-    def patch(self, task: Task) -> str | None:
-        """Names the changes on the task's branch. None if it has none."""
-
-    def has_patch(self, task: Task, patch: str | None) -> bool:
-        """Whether the branch still makes exactly those changes, even if it has been rebased."""

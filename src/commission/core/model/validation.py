@@ -7,8 +7,9 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, TypeVar
 
+from commission.core.model.context import Context
 from commission.core.model.inputs import When
-from commission.core.model.records import SECOND, Context, microseconds
+from commission.core.model.records import SECOND, microseconds
 from commission.refusal import Code, Refusal, command
 from commission.text import durations
 
@@ -125,5 +126,5 @@ def is_text(value: str) -> bool:
     return "\0" not in value and (value.isascii() or value.encode(errors="replace").decode() == value)
 
 
-def invalid(message: str, *hint: str) -> Refusal:
-    return Refusal(Code.INVALID, message, hint=command(*hint or ["--help"]))
+def invalid(message: str, *, hint: str | None = None) -> Refusal:
+    return Refusal(Code.INVALID, message, hint=hint or command("--help"))

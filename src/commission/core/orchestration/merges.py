@@ -4,41 +4,76 @@ from collections.abc import Mapping
 
 from commission.core.editing import edits
 from commission.core.graph import attachments, versions
+from commission.core.model import refusals
+from commission.core.model.context import Context
 from commission.core.model.enums import Resolution, Stage, Status, UrlKind
+from commission.core.model.git_facts import NO_FACTS, ApprovalCheck, GitFacts, needs_git
 from commission.core.model.inputs import Closing, Edit, NewEvidence, NewUrl
-from commission.core.model.records import Context, Task
+from commission.core.model.records import Task
 from commission.core.query import reads
-from commission.core.workflow import completion, delivery, transitions
+from commission.core.workflow import authorization, completion, delivery, transitions, verdicts
+from commission.refusal import Refusal
 
 
-def require_finishable(ctx: Context, task: Task, evidence: Mapping[str, str]) -> None:
-    """Refuse unless `done` would pass, once the task has these kinds of evidence too."""
-    if task.status is Status.CANCELLED:
-        transitions.require_unfinished(task, "be landed")
-    completion.require(ctx, task, force=task.resolution is Resolution.FORCED, given=evidence.keys())
+@needs_git(verdicts.about_task)
+def require_landable(ctx: Context, git: GitFacts, task: str, evidence: Mapping[str, str]) -> None:
+    """Refuse unless the caller could finish the task, once it has these kinds of evidence too."""
+    with ctx.store.read():
+        found = reads.show(ctx, task)
+        authorization.authorize(ctx, found)
+        if found.status is Status.CANCELLED:
+            refusals.require_unfinished(found, "be landed")
+        completion.require(
+            ctx, git, found, force=found.resolution is Resolution.FORCED, given=evidence.keys()
+        )
 
 
 def record_submitted(ctx: Context, task: str, evidence: Mapping[str, str], url: str | None) -> None:
-    with ctx.store.write():
+    """Put a task in review, with the evidence and the pull request of its submitted branch."""
+    with ctx.write():
         found = _attach(ctx, reads.show(ctx, task), evidence)
         changes = Edit(urls=[NewUrl(url=url, kind=UrlKind.PULL_REQUEST)] if url else [])
         if url and found.claim:
             changes["work"] = {"pr": url}
         if not found.status.finished:
             changes["move"] = {"to": Status.REVIEW}
-        edits.edit(ctx, task, **changes)
+        edits.edit.run(ctx, NO_FACTS, task, **changes)
 
 
-def record_merged(ctx: Context, task: str, evidence: Mapping[str, str], tip: str, merge_commit: str) -> None:
-    """Finish a task whose work the base has, through the usual checks. One that is done gets its delivery."""
-    with ctx.store.write():
-        found = _attach(ctx, reads.show(ctx, task), evidence)
-        url = pull_request(ctx, task)
-        if found.status is not Status.DONE:
-            transitions.move(ctx, found, Status.DONE, Closing(commit=tip, pull_request=url))
-        elif not found.delivery:
-            versions.advance(ctx, found, revised=False, **delivery.built(ctx, tip, url))
-        delivery.advance(ctx, reads.show(ctx, task), Stage.MERGED, merge_commit)
+@needs_git(verdicts.about_task)
+def record_merged(
+    ctx: Context, git: GitFacts, task: str, evidence: Mapping[str, str], tip: str, merge_commit: str
+) -> None:
+    """Finish a task whose work was found in the base, through the usual checks."""
+    with ctx.write():
+        authorization.authorize(ctx, reads.show(ctx, task))
+        _finish(ctx, git, task, evidence, tip, merge_commit)
+
+
+def record_landed(
+    ctx: Context, task: str, evidence: Mapping[str, str], tip: str, merge_commit: str, base: str
+) -> str | None:
+    """Finish a task whose work `land` has just put on `base`.
+
+    If the task changed between the last check and the base's move, it goes to a person instead, and this
+    returns the comment that says why.
+    """
+    with ctx.write():
+        # `land` compared the approval with the branch before the base moved. That cannot be done again now.
+        approvals = verdicts.about_task(ctx, task).approvals
+        git = GitFacts(
+            approvals={owner.task: ApprovalCheck(patch, unchanged=True) for owner, patch in approvals}
+        )
+        try:
+            with ctx.write():
+                _finish(ctx, git, task, evidence, tip, merge_commit)
+        except Refusal as refusal:
+            comment = f"Landed on {base} as {merge_commit[:10]}, but {refusal.message}"
+            found = edits.note(ctx, task, comment).task
+            if found.status in (Status.OPEN, Status.IN_PROGRESS):
+                transitions.move(ctx, found, Status.REVIEW)
+            return comment
+    return None
 
 
 def pull_request(ctx: Context, task: str) -> str | None:
@@ -53,7 +88,7 @@ def pull_request(ctx: Context, task: str) -> str | None:
     return next((url for (url,) in history if url in linked), min(linked, default=None))
 
 
-def submitted(ctx: Context, task: str, commit: str) -> bool:
+def was_submitted(ctx: Context, task: str, commit: str) -> bool:
     """Whether this very commit has been recorded as the task's work."""
     evidence = attachments.evidence_of(ctx, reads.key_of(ctx, task))
     return any((each.kind, each.ref) == ("commit", commit) for each in evidence)
@@ -66,3 +101,16 @@ def _attach(ctx: Context, task: Task, evidence: Mapping[str, str]) -> Task:
     ):
         versions.advance(ctx, task)
     return reads.show(ctx, task.id)
+
+
+def _finish(
+    ctx: Context, git: GitFacts, task: str, evidence: Mapping[str, str], tip: str, merge_commit: str
+) -> None:
+    """A task that is done already only gets its delivery."""
+    found = _attach(ctx, reads.show(ctx, task), evidence)
+    url = pull_request(ctx, task)
+    if found.status is not Status.DONE:
+        transitions.move(ctx, found, Status.DONE, Closing(commit=tip, pull_request=url), git=git)
+    elif not found.delivery:
+        versions.advance(ctx, found, revised=False, **delivery.built(ctx, tip, url))
+    delivery.advance(ctx, reads.show(ctx, task), Stage.MERGED, merge_commit)

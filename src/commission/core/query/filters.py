@@ -3,9 +3,9 @@
 import json
 
 from commission.core.model import validation
+from commission.core.model.context import Context
 from commission.core.model.enums import Stage, Status, TaskType
 from commission.core.model.inputs import Where
-from commission.core.model.records import Context
 from commission.core.query import permissions, readiness, reads
 from commission.db import Value
 
@@ -85,9 +85,9 @@ def _by_traits(ctx: Context, where: Where, terms: list[str], values: dict[str, V
 
 
 def _by_fields(ctx: Context, where: Where, terms: list[str], values: dict[str, Value]) -> None:
-    from commission.core.settings import custom_fields
+    from commission.core.query import field_values
 
-    for place, (key, wanted) in enumerate(custom_fields.as_filter(ctx, where["fields"]).items()):
+    for place, (key, wanted) in enumerate(field_values.as_filter(ctx, where["fields"]).items()):
         values[f"path{place}"] = f'$."{key}"'
         values[f"field{place}"] = json.dumps(wanted)
         # A field of several choices matches if it has all that are asked for; any other has just the one.

@@ -9,12 +9,13 @@ from functools import lru_cache
 from typing import Unpack
 
 from commission.core.model import validation
+from commission.core.model.context import Context
 from commission.core.model.enums import Order
 from commission.core.model.inputs import Where
-from commission.core.model.records import Context, Task
+from commission.core.model.records import Task
 from commission.core.query import filters, readiness, reads
 from commission.db import Value
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, command, task_command
 
 _DEPENDENTS = """(SELECT count(*) FROM links JOIN tasks waiting ON waiting.key = task
     WHERE target = t.key AND links.type = 'blocks' AND waiting.closed_at IS NULL)"""
@@ -75,7 +76,7 @@ def next_task(ctx: Context, *, skip: Collection[str] = (), **where: Unpack[Where
         return task
     if not skip and (others := ready(ctx, limit=1, **where)):
         message = f"no task is ready for {ctx.actor.name}: those that are ready are reserved for others"
-        raise Refusal(Code.NOTHING_READY, message, hint=command("why", others[0].id))
+        raise Refusal(Code.NOTHING_READY, message, hint=task_command("why", others[0].id))
     raise nothing_ready()
 
 
@@ -150,4 +151,6 @@ def _place(cursor: str | None, parts: list[_Part]) -> list[int]:
         number, *keys = map(int, cursor.split("_"))
         if number < len(parts) and len(keys) == len(parts[number].keys):
             return [number, *keys]
-    raise validation.invalid(f"{cursor[:80]!r} is not a cursor of this list", "list", "--cursor", "0")
+    raise validation.invalid(
+        f"{cursor[:80]!r} is not a cursor of this list", hint=command("list", "--cursor", "0")
+    )

@@ -1,7 +1,9 @@
 """What a project's policy means for a task `t`, as SQL, and who may therefore take it."""
 
-from commission.core.model.records import Context, Task
-from commission.refusal import Code, Refusal, command
+from commission.core.model import refusals, validation
+from commission.core.model.context import Context
+from commission.core.model.records import Task
+from commission.refusal import Code, Refusal, command, task_command
 
 
 def _applies(effect: str) -> str:
@@ -23,32 +25,29 @@ NEEDS_APPROVAL = (
 
 
 def may_take(ctx: Context) -> str:
-    """SQL that needs the caller's name as `:actor`."""
-    return "(NOT t.owner_only OR t.owner = :actor)" + ("" if ctx.actor.human else f" AND NOT {HUMAN_ONLY}")
+    """SQL that is true if the caller may take the task. It needs the caller's name as `:actor`."""
+    return " AND ".join(f"NOT {condition}" for condition in _reservations(ctx).values())
 
 
 def exclusion(ctx: Context, task: Task) -> Refusal | None:
     """Why the caller may not take this task, if that is so."""
-    if task.human_only and not ctx.actor.human:
-        return not_human(ctx, f"take {task.id}", command("ready", "--mine"))
-    if task.owner_only and task.owner != ctx.actor.name:
-        message = f"only its owner, {task.owner}, can take {task.id}"
-        return Refusal(Code.OWNER_ONLY, message, hint=command("ready", "--mine"))
+    cases = " ".join(f"WHEN {condition} THEN '{code}'" for code, condition in _reservations(ctx).items())
+    sql = f"SELECT CASE {cases} END FROM tasks t WHERE t.id = :id"
+    (code,) = ctx.store.row(
+        sql, id=task.id, actor=validation.text("the actor's name", ctx.actor.name, validation.NAME)
+    )
+    hint = command("ready", "--mine")
+    if code == Code.HUMAN_ONLY:
+        return refusals.not_human(ctx.actor, f"take {task.id}", hint)
+    if code == Code.OWNER_ONLY:
+        return Refusal(Code.OWNER_ONLY, f"only its owner, {task.owner}, can take {task.id}", hint=hint)
     return None
 
 
-def require_human(ctx: Context, action: str, hint: str) -> None:
-    if not ctx.actor.human:
-        raise not_human(ctx, action, hint)
-
-
-def not_human(ctx: Context, action: str, hint: str) -> Refusal:
-    return Refusal(
-        Code.HUMAN_ONLY,
-        f"only a person can {action}, and {ctx.actor.name} counts as a program",
-        missing=['with COMMISSION_ACTOR set, "actors": {"NAME": "human"} in .commission.json'],
-        hint=hint,
-    )
+def _reservations(ctx: Context) -> dict[Code, str]:
+    """The one definition of who may take a task: by refusal code, SQL that is true if it is kept from the caller."""
+    for_people = {} if ctx.actor.human else {Code.HUMAN_ONLY: HUMAN_ONLY}
+    return for_people | {Code.OWNER_ONLY: "(t.owner_only AND t.owner <> :actor)"}
 
 
 def require_not_loosened(ctx: Context, before: Task, after: Task) -> None:
@@ -60,4 +59,4 @@ def require_not_loosened(ctx: Context, before: Task, after: Task) -> None:
         action = f"take {before.id} away from {before.owner}"
     else:
         return
-    require_human(ctx, action, command("why", before.id))
+    refusals.require_human(ctx.actor, action, task_command("why", before.id))

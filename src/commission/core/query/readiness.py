@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from enum import StrEnum
 
-from commission.core.model.records import Context
+from commission.core.model.context import Context
 from commission.db import Store, Value, lookup_table
 
 LIVE_CLAIM = "(NOT c.ended AND (c.expires_at IS NULL OR c.expires_at > :now))"

@@ -6,18 +6,9 @@ from functools import lru_cache
 from typing import Any
 
 from commission.core.model import validation
+from commission.core.model.context import Context
 from commission.core.model.enums import LinkType, Resolution, Stage, Status, TaskType
-from commission.core.model.records import (
-    Claim,
-    Context,
-    Criterion,
-    Delivery,
-    Hold,
-    Link,
-    Task,
-    maybe_moment,
-    moment,
-)
+from commission.core.model.records import Claim, Criterion, Delivery, Hold, Link, Task, maybe_moment, moment
 from commission.core.query import permissions, readiness
 from commission.core.query.readiness import BLOCKED, LIVE_CLAIM, LIVE_HOLD, ON_HOLD, READY
 from commission.db import Value
@@ -97,7 +88,7 @@ def key_beside(ctx: Context, task: str, other: str) -> int:
     key = key_of(ctx, other)
     sql = "SELECT 1 FROM tasks a, tasks b WHERE a.id = :id AND b.key = :key AND a.project <> b.project"
     if ctx.store.row(sql, id=task, key=key):
-        raise validation.invalid(f"{other} is in another project than {task}", "link", "--help")
+        raise validation.invalid(f"{other} is in another project than {task}", hint=command("link", "--help"))
     return key
 
 

@@ -1,38 +1,21 @@
-"""Full-text search, and the upkeep of its index: the one thing that is stored although it is derived."""
+"""Full-text search."""
 
-import json
 import re
-from collections.abc import Collection
 
 from commission.core.model import validation
-from commission.core.model.records import Context, Task
+from commission.core.model.context import Context
+from commission.core.model.records import Task
 from commission.core.query import reads
-from commission.db import lookup_table
 
 # Chinese, Japanese and Thai put no space between words, so each of their letters is indexed as one.
 _UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]"
-_SPELL = "iif(length({0}) = octet_length({0}), {0}, lookup(:spaced, {0}))"
-_INDEX = f"""WITH texts AS MATERIALIZED (
-        SELECT t.key, title, concat_ws(char(10), description, acceptance, notes, design,
-            (SELECT group_concat(value ->> 'text', char(10)) FROM json_each(criteria)),
-            (SELECT group_concat(label, ' ') FROM labels WHERE task = t.key),
-            (SELECT group_concat(text, char(10)) FROM comments WHERE task = t.key),
-            (SELECT group_concat(concat_ws(' ', text, answer), char(10)) FROM questions WHERE task = t.key)
-        ) AS body
-        FROM json_each(:keys) j CROSS JOIN tasks t ON t.key = j.value
-    )
-    INSERT OR REPLACE INTO search (rowid, title, body)
-    SELECT key, {_SPELL.format("title")}, {_SPELL.format("body")} FROM texts"""
 
 
-class _Spaced(dict[str, str]):
+class SpacedText(dict[str, str]):
+    """Maps any text to itself with those letters set apart. It is a mapping so that SQL can call `lookup`."""
+
     def __missing__(self, text: str) -> str:
         return re.sub(_UNSPACED, r" \g<0> ", text)
-
-
-def index(ctx: Context, keys: Collection[int]) -> None:
-    """Bring the index up to date for these tasks, inside the write that changed their text."""
-    ctx.store.change(_INDEX, keys=json.dumps(sorted(keys)), spaced=lookup_table(_Spaced()))
 
 
 def search(ctx: Context, text: str, *, limit: int = 20) -> list[Task]:
@@ -60,6 +43,6 @@ def _query(text: str) -> str:
     terms = []
     for phrase, word in re.findall(r'"([^"]*)"|([^\s"]+)', text):
         if any(map(str.isalnum, phrase or word)):
-            spelled = phrase or word if text.isascii() else _Spaced()[phrase or word]
+            spelled = phrase or word if text.isascii() else SpacedText()[phrase or word]
             terms.append(f'"{spelled}"' + ("*" if word.endswith("*") else ""))
     return " ".join(terms)

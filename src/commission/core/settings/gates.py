@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from commission.core.history import events
 from commission.core.model import validation
+from commission.core.model.context import Context
 from commission.core.model.enums import EventType
-from commission.core.model.records import Context, Project, Task
+from commission.core.model.records import Project, Task
 from commission.core.query import reads
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, command, task_command
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,10 @@ def set_gate(ctx: Context, name: str, kinds: Sequence[str]) -> Gate:
     validation.count("kinds of evidence", kinds)
     wanted = list(dict.fromkeys(validation.identifier("the kind of evidence", kind) for kind in kinds))
     if not wanted:
-        raise validation.invalid("a gate needs at least one kind of evidence", "gate", "set", "--help")
-    with ctx.store.write():
+        raise validation.invalid(
+            "a gate needs at least one kind of evidence", hint=command("gate set", "--help")
+        )
+    with ctx.write():
         project = ctx.project()
         changed = ctx.store.change(
             "INSERT INTO gates VALUES (:project, :name, :kinds)"
@@ -48,12 +51,14 @@ def set_gate(ctx: Context, name: str, kinds: Sequence[str]) -> Gate:
 
 def remove_gate(ctx: Context, name: str) -> Gate:
     """Remove a gate that no unfinished task has to pass."""
-    with ctx.store.write():
+    with ctx.write():
         project = ctx.project()
         gate = named(ctx, project, name)
         sql = "SELECT id FROM tasks WHERE project = :project AND gate = :name AND closed_at IS NULL"
         if user := ctx.store.row(sql, project=project.key, name=name):
-            raise validation.invalid(f"{user[0]} still has to pass the gate {name}", "show", user[0])
+            raise validation.invalid(
+                f"{user[0]} still has to pass the gate {name}", hint=task_command("show", user[0])
+            )
         sql = "DELETE FROM gates WHERE project = :project AND name = :name"
         ctx.store.change(sql, project=project.key, name=name)
         events.record(ctx, project, EventType.CONFIGURED, gate=name, kinds=[])
@@ -65,7 +70,7 @@ def named(ctx: Context, project: Project, name: str) -> Gate:
     if row := ctx.store.row(sql, project=project.key, name=validation.identifier("the gate", name)):
         return Gate(name, json.loads(row[0]))
     message = f"there is no gate {name}. Define it with the kinds of evidence that it asks for"
-    raise Refusal(Code.NOT_FOUND, message, hint=command("gate", "set", name, "test", "commit"))
+    raise Refusal(Code.NOT_FOUND, message, hint=command("gate set", name, "test", "commit"))
 
 
 def lacking(ctx: Context, task: Task) -> list[str]:

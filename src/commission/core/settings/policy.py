@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from commission.core.history import events
-from commission.core.model import validation
+from commission.core.model import refusals, validation
+from commission.core.model.context import Context
 from commission.core.model.enums import EventType, Order, TaskType
-from commission.core.model.records import Context
-from commission.core.query import lists, permissions
+from commission.core.query import lists
 from commission.refusal import command
 
 
@@ -43,8 +43,8 @@ def set_policy(
     deploys: bool | None = None,
 ) -> Policy:
     """Replace the parts of the policy that are given. Only a person can."""
-    permissions.require_human(ctx, "change the project's policy", command("policy", "show"))
-    with ctx.store.write():
+    refusals.require_human(ctx.actor, "change the project's policy", command("policy show"))
+    with ctx.write():
         project = ctx.project()
         before = policy(ctx)
         ctx.store.change(
@@ -83,4 +83,4 @@ def _parse(rule: str) -> tuple[str, str]:
         case "label", _, label:
             return "label", validation.filled("a label", label, validation.NAME)
     message = f"{rule[:80]!r} is not a rule: write all, type:bug, priority:0 or label:security"
-    raise validation.invalid(message, "policy", "set", "--help")
+    raise validation.invalid(message, hint=command("policy set", "--help"))

@@ -12,10 +12,11 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from commission.core.model.records import Context, moment
-from commission.core.query import search
+from commission.core.graph import search_index
+from commission.core.model.context import Context
+from commission.core.model.records import moment
 from commission.db import MIGRATIONS, dump, open_store
-from commission.db.dump import Page
+from commission.db.dump import TablePage
 from commission.refusal import Code, Refusal, command
 from commission.text import json_input
 
@@ -76,7 +77,7 @@ def require_empty(ctx: Context) -> None:
         raise Refusal(Code.NOT_EMPTY, message, hint=command("list", "--all"))
 
 
-def _load(ctx: Context, source: Iterable[Page]) -> Restored:
+def _load(ctx: Context, source: Iterable[TablePage]) -> Restored:
     store = ctx.store
     with store.write():
         require_empty(ctx)
@@ -85,7 +86,7 @@ def _load(ctx: Context, source: Iterable[Page]) -> Restored:
         dump.load(store, source)
         keys = [key for (key,) in store.rows("SELECT key FROM tasks")]
         for start in range(0, len(keys), _INDEXED_AT_ONCE):
-            search.index(ctx, keys[start : start + _INDEXED_AT_ONCE])
+            search_index.update(ctx, keys[start : start + _INDEXED_AT_ONCE])
         return Restored(
             {table: store.row(f"SELECT count(*) FROM {table}")[0] for table in dump.tables(store)}
         )
@@ -110,7 +111,7 @@ def _level(line: bytes, latest: int) -> int:
     return level
 
 
-def _pages(lines: Iterator[bytes]) -> Iterator[Page]:
+def _pages(lines: Iterator[bytes]) -> Iterator[TablePage]:
     digest = hashlib.sha256()
     for line in lines:
         if line.startswith(b'{"end"'):
@@ -133,5 +134,5 @@ def _object(line: bytes) -> dict[str, Any]:
 
 
 @cache
-def _reader() -> TypeAdapter[Page]:
-    return TypeAdapter(Page)
+def _reader() -> TypeAdapter[TablePage]:
+    return TypeAdapter(TablePage)

@@ -5,15 +5,18 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from commission.core.history import attempts
-from commission.core.model.records import Context, Task
+from commission.core.model.context import Context
+from commission.core.model.fleets import MOST_ATTEMPTS, Failure
+from commission.core.model.git_facts import GitFacts, GitQuestions, needs_git
+from commission.core.model.records import Task
 from commission.core.query import lists, reads
 from commission.core.query.projects import get_project
 from commission.core.query.readiness import LINEAGE, Obstacle
 from commission.core.views import details
 from commission.core.views.details import Detail
-from commission.core.workflow import authorization, completion, obstacles
+from commission.core.workflow import authorization, completion, obstacles, verdicts
 from commission.core.workflow.completion import Unmet
-from commission.refusal import Refusal, command
+from commission.refusal import Code, Refusal, task_command
 
 PRIMER = """\
 # commission
@@ -86,10 +89,17 @@ def prime(ctx: Context, primer: str = PRIMER) -> str:
     return primer + ("\n## Claimed under your name\n" + "".join(lines) if held else "")
 
 
-def bundle(ctx: Context, task: str, workspace: Place | None = None, *, last_step: str = "") -> Bundle:
+def _about_approval_and_guidance(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitQuestions:
+    return replace(verdicts.about_task(ctx, task), guidance=[get_project(ctx, task)])
+
+
+@needs_git(_about_approval_and_guidance)
+def bundle(
+    ctx: Context, git: GitFacts, task: str, workspace: Place | None = None, *, last_step: str = ""
+) -> Bundle:
     """All that an agent needs in order to start one task. `last_step` is for one that does not close it itself."""
     with ctx.store.read():
-        found = details.detail(ctx, task)
+        found, failures = details.detail.run(ctx, git, task), attempts.failures(ctx, task)
         sql = f"{LINEAGE} SELECT (SELECT id FROM tasks WHERE key = line.key) FROM line LIMIT :most OFFSET 1"
         above = ctx.store.rows(sql, key=reads.key_of(ctx, task), most=_MOST_RELATED)
         targets = [*found.after, *(link.task for link in found.links)]
@@ -103,13 +113,13 @@ def bundle(ctx: Context, task: str, workspace: Place | None = None, *, last_step
                 for each in obstacles.of(ctx, found)
                 if not (each.code == Obstacle.HELD and _holds(ctx, found))
             ],
-            to_finish=[] if found.status.finished else completion.unmet(ctx, found),
-            failures=attempts.failures(ctx, task),
-            guidance=sorted(ctx.fingerprint(get_project(ctx, task)) or ()),
+            to_finish=[] if found.status.finished else completion.unmet(ctx, git, found),
+            failures=[str(failure) for failure in failures],
+            guidance=sorted(git.guidance[get_project(ctx, task).key] or ()),
             workspace=workspace,
             text="",
         )
-    sections = (f"## {heading}\n{body}" for heading, body in _sections(made, last_step) if body)
+    sections = (f"## {heading}\n{body}" for heading, body in _sections(made, failures, last_step) if body)
     kind = f"{found.type}, priority {found.priority}, {found.status}, version {found.version}"
     return replace(made, text="\n\n".join([f"# {found.id}: {found.title}\n{kind}", *sections]) + "\n")
 
@@ -120,12 +130,12 @@ def _holds(ctx: Context, task: Task) -> bool:
     return False
 
 
-def _sections(made: Bundle, last_step: str) -> Iterator[tuple[str, str]]:
+def _sections(made: Bundle, failures: list[Failure], last_step: str) -> Iterator[tuple[str, str]]:
     task, verdict = made.task, made.task.verdict
     if verdict and not verdict.approved:
         yield f"Rejected by {verdict.actor}: put this right", verdict.reason or ""
-    failures = [each for each in made.failures if not each.startswith(attempts.REJECTED)]
-    yield "Earlier attempts failed; their work is in the workspace", _list(failures[-attempts.MOST :])
+    reasons = [failure.reason for failure in failures if failure.rejected_by is None]
+    yield "Earlier attempts failed; their work is in the workspace", _list(reasons[-MOST_ATTEMPTS:])
     yield "Description", task.description.strip()
     yield "Acceptance", task.acceptance.strip()
     yield (
@@ -160,9 +170,11 @@ def _sections(made: Bundle, last_step: str) -> Iterator[tuple[str, str]]:
             _list(f"with {other}: {', '.join(files[:_MOST_RELATED])}" for other, files in clashes),
         )
     if not task.status.finished:
-        steps = [f"{each.message}: `{each.hint}`" for each in made.to_finish if each.code != "needs_approval"]
-        review = f"`{command('review', task.id)}`, since a person has to approve it"
-        last = review if task.needs_approval and made.to_finish else f"`{command('done', task.id)}`"
+        steps = [
+            f"{each.message}: `{each.hint}`" for each in made.to_finish if each.code != Code.NEEDS_APPROVAL
+        ]
+        review = f"`{task_command('review', task.id)}`, since a person has to approve it"
+        last = review if task.needs_approval and made.to_finish else f"`{task_command('done', task.id)}`"
         yield "To finish", _list([*steps, last_step or last])
 
 

@@ -3,16 +3,20 @@
 import re
 from collections.abc import Sequence
 
-from commission.core.model.records import Context, Task, moment
+from commission.core.model.context import Context
+from commission.core.model.git_facts import GitFacts, needs_git
+from commission.core.model.records import Task, moment
 from commission.core.views import boards
+from commission.core.workflow import verdicts
 
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|&~#!$]")
 
 
-def export(ctx: Context) -> str:
+@needs_git(verdicts.about_project)
+def export(ctx: Context, git: GitFacts) -> str:
     """A page to read or to commit. Nothing reads it back."""
     with ctx.store.read():
-        board, standup = boards.board(ctx), boards.standup(ctx)
+        board, standup = boards.board(ctx), boards.standup.run(ctx, git)
     lines = [
         "DO NOT EDIT: `commission export` writes this page from the task graph, and nothing reads it back.",
         "",

@@ -4,24 +4,22 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from commission.core.model import validation
+from commission.core.model.context import Context
 from commission.core.model.enums import Status
+from commission.core.model.git_facts import GitFacts, needs_git
 from commission.core.model.inputs import When, Where
-from commission.core.model.records import Context, Task, moment
+from commission.core.model.records import Task, column_for, moment
 from commission.core.query import lists, readiness, reads
 from commission.core.query.filters import compile_where
 from commission.core.query.readiness import BLOCKED, OBSTACLES, READY, Obstacle
 from commission.core.views import inbox
 from commission.core.views.inbox import Item
+from commission.core.workflow import verdicts
 
 COLUMNS = ("ready", "in_progress", "review", "blocked", "waiting")
 
-_COLUMN = f"""CASE
-    WHEN t.status = 'review' THEN 'review'
-    WHEN t.status = 'in_progress' AND {OBSTACLES[Obstacle.HELD]} THEN 'in_progress'
-    WHEN {BLOCKED} THEN 'blocked'
-    WHEN {READY} THEN 'ready'
-    ELSE 'waiting'
-END"""
+# What `column_for` takes. A task that is open has no claim, which spares most tasks that lookup.
+_STATE = f"t.status, t.status <> 'open' AND {OBSTACLES[Obstacle.HELD]}, {BLOCKED}, {READY}"
 _RECENT = 20
 _UP_NEXT = 5
 
@@ -61,7 +59,8 @@ def board(ctx: Context, *, limit: int = 0, where: Where | None = None) -> Board:
     return Board(**shown, finished=finished, counts={name: len(ids) for name, ids in columns.items()})
 
 
-def standup(ctx: Context, since: When = "24h") -> Standup:
+@needs_git(verdicts.about_project)
+def standup(ctx: Context, git: GitFacts, since: When = "24h") -> Standup:
     """What was finished lately, what is under way, what waits for a person, and what comes next."""
     start = moment(validation.time(ctx, "the start", since, ahead=False))
     with ctx.store.read():
@@ -71,7 +70,7 @@ def standup(ctx: Context, since: When = "24h") -> Standup:
             finished=lists.latest_finished(ctx, {"closed_since": start}, 0),
             in_progress=reads.show_all(ctx, columns[Status.IN_PROGRESS]),
             review=reads.show_all(ctx, columns[Status.REVIEW]),
-            inbox=inbox.inbox(ctx),
+            inbox=inbox.inbox.run(ctx, git),
             up_next=reads.show_all(ctx, columns["ready"][:_UP_NEXT]),
             counts={name: len(ids) for name, ids in columns.items()},
         )
@@ -80,11 +79,11 @@ def standup(ctx: Context, since: When = "24h") -> Standup:
 def _columns(ctx: Context, where: Where) -> dict[str, list[str]]:
     condition, values = compile_where(ctx, where)
     columns: dict[str, list[str]] = {name: [] for name in COLUMNS}
-    for task, column in ctx.store.each(
-        f"""SELECT t.id, {_COLUMN} FROM tasks t WHERE t.closed_at IS NULL AND {condition}
+    for task, status, claimed, blocked, ready in ctx.store.each(
+        f"""SELECT t.id, {_STATE} FROM tasks t WHERE t.closed_at IS NULL AND {condition}
         ORDER BY {lists.sort_keys(lists.order(ctx))}""",
         **readiness.values(ctx),
         **values,
     ):
-        columns[column].append(task)
+        columns[column_for(status, claimed, blocked, ready)].append(task)
     return columns

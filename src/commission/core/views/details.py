@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from commission.core.graph import attachments
 from commission.core.graph.attachments import Comment, Evidence, Url
 from commission.core.model import validation
+from commission.core.model.context import Context
 from commission.core.model.enums import LinkType
-from commission.core.model.records import Context, Link, Task
+from commission.core.model.git_facts import GitFacts, needs_git
+from commission.core.model.records import Link, Task
 from commission.core.query import reads
-from commission.core.workflow import approvals, questions
-from commission.core.workflow.approvals import Verdict
+from commission.core.workflow import questions, verdicts
 from commission.core.workflow.questions import Question
+from commission.core.workflow.verdicts import Verdict
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,8 @@ class Detail(Task):
     comments: list[Comment]
 
 
-def detail(ctx: Context, task: str) -> Detail:
+@needs_git(verdicts.about_task)
+def detail(ctx: Context, git: GitFacts, task: str) -> Detail:
     """A task with its children, the links to it, its evidence, approval, questions and comments."""
     with ctx.store.read():
         found, key = reads.show(ctx, task), reads.key_of(ctx, task)
@@ -37,16 +40,13 @@ def detail(ctx: Context, task: str) -> Detail:
             f"SELECT links.type, id FROM links JOIN tasks ON key = task WHERE target = :key LIMIT {validation.ITEMS}",
             key=key,
         )
-        # As in `reads.as_task`, and for the same reason.
-        whole = object.__new__(Detail)
-        vars(whole).update(
-            vars(found),
+        return Detail(
+            **vars(found),
             children=[child for (child,) in children],
             linked_from=[Link(LinkType(kind), other) for kind, other in linked],
             urls=attachments.urls_of(ctx, key),
             evidence=attachments.evidence_of(ctx, key),
-            verdict=approvals.latest(ctx, found),
+            verdict=verdicts.latest(ctx, git, found),
             questions=questions.questions_of(ctx, key),
             comments=attachments.comments_of(ctx, key),
         )
-        return whole

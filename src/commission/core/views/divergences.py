@@ -2,15 +2,16 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 
-from commission.core.model.records import Context
-from commission.core.query import readiness, reads
+from commission.core.model.context import Context
+from commission.core.model.enums import Order
+from commission.core.model.git_facts import GitFacts, GitQuestions, needs_git
+from commission.core.query import lists, readiness, reads
 from commission.core.query.projects import all_projects
 from commission.core.query.readiness import BLOCKED, LIVE_CLAIM, OBSTACLES, Obstacle
-from commission.core.workflow import approvals
-from commission.refusal import command
+from commission.core.workflow import verdicts
+from commission.refusal import task_command
 
 
 @dataclass(frozen=True)
@@ -59,38 +60,49 @@ _QUERIES = {
 }
 
 
-def divergences(ctx: Context) -> list[Divergence]:
+def _about_approvals_and_guidance(ctx: Context) -> GitQuestions:
+    claimed = {project for _, _, project, _ in _claims_with_guidance(ctx)}
+    projects = [project for project in all_projects(ctx) if project.key in claimed]
+    return replace(verdicts.about_project(ctx), guidance=projects)
+
+
+@needs_git(_about_approvals_and_guidance)
+def divergences(ctx: Context, git: GitFacts) -> list[Divergence]:
     """Stale approvals, changed guidance, lapsed claims, forced closes, and links that no longer make sense."""
     with ctx.store.read():
-        found = [*_stale_approvals(ctx), *_changed_guidance(ctx)]
+        found = [*_stale_approvals(ctx, git), *_changed_guidance(ctx, git)]
         for kind, (query, verb) in _QUERIES.items():
             sql = f"SELECT t.id, t.title, {query} AND {reads.in_scope(ctx)}"
             for task, title, message in ctx.store.rows(sql, **readiness.values(ctx)):
-                found.append(Divergence(kind, task, title, message, command(verb, task)))
+                found.append(Divergence(kind, task, title, message, task_command(verb, task)))
     return found
 
 
-def _stale_approvals(ctx: Context) -> Iterator[Divergence]:
+def _stale_approvals(ctx: Context, git: GitFacts) -> Iterator[Divergence]:
     approved = "t.key IN (SELECT task FROM approvals WHERE approved)"
     for task in reads.select(
         ctx, f"tasks t WHERE {approved} AND t.closed_at IS NULL AND {reads.in_scope(ctx)}"
     ):
-        verdict = approvals.latest(ctx, task)
-        if verdict and verdict.stale and (lack := approvals.lack(verdict)):
-            yield Divergence("stale_approval", task.id, task.title, lack, command("log", task.id))
+        verdict = verdicts.latest(ctx, git, task)
+        if verdict and verdict.stale and (lack := verdicts.lack(verdict)):
+            yield Divergence("stale_approval", task.id, task.title, lack, task_command("log", task.id))
 
 
-def _changed_guidance(ctx: Context) -> Iterator[Divergence]:
-    projects = {project.key: project for project in all_projects(ctx)}
-    current = cache(lambda key: ctx.fingerprint(projects[key]))
-    for task, title, project, stored in ctx.store.rows(
-        f"""SELECT t.id, title, project, fingerprint FROM tasks t JOIN claims c ON c.task = t.key
-        WHERE t.closed_at IS NULL AND {LIVE_CLAIM} AND fingerprint IS NOT NULL AND {reads.in_scope(ctx)}""",
-        now=ctx.now(),
-    ):
-        then, now = json.loads(stored), current(project)
-        # What cannot be known never warns.
+def _changed_guidance(ctx: Context, git: GitFacts) -> Iterator[Divergence]:
+    for task, title, project, stored in _claims_with_guidance(ctx):
+        then, now = json.loads(stored), git.guidance.get(project)
+        # Guidance that cannot be read here gives no warning.
         if now is not None and then != now:
             files = sorted({name for name, _ in then.items() ^ now.items()})
             message = f"{', '.join(files)} changed after it was claimed"
-            yield Divergence("changed_guidance", task, title, message, command("bundle", task))
+            yield Divergence("changed_guidance", task, title, message, task_command("bundle", task))
+
+
+def _claims_with_guidance(ctx: Context) -> list[tuple[str, str, int, str]]:
+    """For each live claim: its task's id, title and project, and the guidance that it recorded."""
+    return ctx.store.rows(
+        f"""SELECT t.id, title, project, fingerprint FROM claims c CROSS JOIN tasks t ON c.task = t.key
+        WHERE t.closed_at IS NULL AND {LIVE_CLAIM} AND fingerprint IS NOT NULL AND {reads.in_scope(ctx)}
+        ORDER BY {lists.sort_keys(Order.PRIORITY)}""",
+        now=ctx.now(),
+    )

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from commission.core.model.context import Context
 from commission.core.model.enums import Order, Status
-from commission.core.model.records import Context
+from commission.core.model.git_facts import GitFacts, needs_git
 from commission.core.query import lists, permissions, readiness, reads
 from commission.core.query.projects import get_project
-from commission.core.workflow import completion, obstacles
+from commission.core.workflow import completion, obstacles, verdicts
 from commission.core.workflow.completion import Unmet
 
 
@@ -28,7 +29,8 @@ class Why:
     to_finish: list[Unmet]
 
 
-def why(ctx: Context, task: str) -> Why:
+@needs_git(verdicts.about_task)
+def why(ctx: Context, git: GitFacts, task: str) -> Why:
     """Why a task is ready or not, where it stands in line, who may take it, and what finishing it needs."""
     with ctx.store.read():
         found = reads.show(ctx, task)
@@ -53,5 +55,5 @@ def why(ctx: Context, task: str) -> Why:
             position=position,
             order=project.order,
             reserved=exclusion.message if exclusion else None,
-            to_finish=[] if found.status.finished else completion.unmet(ctx, found),
+            to_finish=[] if found.status.finished else completion.unmet(ctx, git, found),
         )

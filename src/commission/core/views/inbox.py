@@ -4,11 +4,13 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
+from commission.core.model.context import Context
 from commission.core.model.enums import Order, Status
-from commission.core.model.records import Context, Task
+from commission.core.model.git_facts import GitFacts, needs_git
+from commission.core.model.records import Task
 from commission.core.query import lists, permissions, readiness, reads
-from commission.core.workflow import approvals, questions
-from commission.refusal import command
+from commission.core.workflow import questions, verdicts
+from commission.refusal import task_command
 
 # An approval that only the policy asks for comes up at review, or the inbox would hold the whole backlog.
 _CONCERNED = f"""SELECT key FROM tasks WHERE status = 'review'
@@ -18,12 +20,12 @@ _CONCERNED = f"""SELECT key FROM tasks WHERE status = 'review'
     UNION SELECT key FROM tasks t WHERE human_only AND {readiness.READY}
     UNION SELECT key FROM (SELECT DISTINCT project FROM rules WHERE effect = 'human_only')
         CROSS JOIN tasks t USING (project) WHERE closed_at IS NULL AND {permissions.HUMAN_ONLY} AND {readiness.READY}"""
-Kind = Literal["question", "approval", "review", "task"]
+ItemKind = Literal["question", "approval", "review", "task"]
 
 
 @dataclass(frozen=True)
 class Item:
-    kind: Kind
+    kind: ItemKind
     task: str
     title: str
     status: Status
@@ -36,7 +38,8 @@ class Item:
     choices: list[str] = field(default_factory=list)
 
 
-def inbox(ctx: Context) -> list[Item]:
+@needs_git(verdicts.about_project)
+def inbox(ctx: Context, git: GitFacts) -> list[Item]:
     """Questions; work in review; approvals that will be needed; and ready tasks that only a person may take."""
     with ctx.store.read():
         tasks = reads.select(
@@ -44,31 +47,32 @@ def inbox(ctx: Context) -> list[Item]:
             f"({_CONCERNED}) CROSS JOIN tasks t USING (key) WHERE {reads.in_scope(ctx)} AND t.closed_at IS NULL"
             f" ORDER BY {lists.sort_keys(Order.PRIORITY)}",
         )
-        items = [item for task in tasks for item in _items(ctx, task)]
+        items = [item for task in tasks for item in _items(ctx, git, task)]
     return sorted(items, key=lambda item: (item.kind != "question", item.status is not Status.REVIEW))
 
 
-def _items(ctx: Context, task: Task) -> list[Item]:
-    def item(kind: Kind, message: str, *hint: str) -> Item:
-        return Item(
-            kind, task.id, task.title, task.status, task.version, message, task.updated_at, command(*hint)
-        )
+def _items(ctx: Context, git: GitFacts, task: Task) -> list[Item]:
+    def item(kind: ItemKind, message: str, hint: str) -> Item:
+        return Item(kind, task.id, task.title, task.status, task.version, message, task.updated_at, hint)
 
     items = []
     for asked in questions.questions_of(ctx, reads.key_of(ctx, task.id)):
         if asked.answer is None:
-            question = item(
-                "question", asked.text, "answer", task.id, "--question", str(asked.number), "TEXT"
-            )
+            hint = task_command("answer", task.id, "--question", str(asked.number), "TEXT")
+            question = item("question", asked.text, hint)
             items.append(replace(question, since=asked.asked_at, number=asked.number, choices=asked.choices))
-    in_review, verdict = task.status is Status.REVIEW, approvals.latest(ctx, task)
-    lack = approvals.lack(verdict) if task.needs_approval else None
+    in_review, verdict = task.status is Status.REVIEW, verdicts.latest(ctx, git, task)
+    lack = verdicts.lack(verdict) if task.needs_approval else None
     if lack and (in_review or (verdict.approved if verdict else _asks_itself(ctx, task))):
-        items.append(item("approval", lack, "approve", task.id, "--if-version", str(task.version)))
+        items.append(
+            item("approval", lack, task_command("approve", task.id, "--if-version", str(task.version)))
+        )
     elif in_review and not task.needs_approval:
-        items.append(item("review", "it is in review", "show", task.id))
+        items.append(item("review", "it is in review", task_command("show", task.id)))
     if task.human_only and task.ready:
-        items.append(item("task", "it is ready, and only a person may take it", "claim", task.id))
+        items.append(
+            item("task", "it is ready, and only a person may take it", task_command("claim", task.id))
+        )
     return items
 
 

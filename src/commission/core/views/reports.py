@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from commission.core.model import validation
+from commission.core.model.context import Context
 from commission.core.model.enums import Order, Status, TaskType
 from commission.core.model.inputs import When
-from commission.core.model.records import SECOND, Context, moment
+from commission.core.model.records import SECOND, moment
 from commission.core.query import lists, reads
 from commission.core.query.readiness import LIVE_CLAIM
 

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from commission.core.model.context import Context
 from commission.core.model.enums import Order
-from commission.core.model.records import Context, Task
+from commission.core.model.records import Task
 from commission.core.query import lists, reads
 
 _ADJACENT = """SELECT parent FROM tasks WHERE key = :key AND parent IS NOT NULL

@@ -1,31 +1,34 @@
 """A gate says what must be attached. An approval says that a person accepted the work, as it then was."""
 
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import replace
 
 from commission.core.graph import versions
 from commission.core.history import events
-from commission.core.model import validation
+from commission.core.model import refusals, validation
+from commission.core.model.context import Context
 from commission.core.model.enums import EventType, Status
-from commission.core.model.records import Change, Context, Task, moment
-from commission.core.query import permissions, reads
-from commission.core.workflow import transitions
-from commission.refusal import Code, Refusal, command
+from commission.core.model.git_facts import BranchOwner, GitFacts, GitQuestions, needs_git
+from commission.core.model.records import Change, Task
+from commission.core.query import reads
+from commission.core.query.projects import get_project
+from commission.core.workflow import transitions, verdicts
+from commission.refusal import Code, Refusal, command, task_command
 
 
-@dataclass(frozen=True)
-class Verdict:
-    approved: bool
-    actor: str
-    created_at: datetime
-    version: int
-    reason: str | None
-    # What has changed since an approval, if anything has.
-    stale: str | None
+def _about_branch(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitQuestions:
+    """A verdict records the patch that it was given for."""
+    owner = BranchOwner(task, reads.show(ctx, task).created_at, get_project(ctx, task))
+    return GitQuestions(patches=[owner] if ctx.actor.human else [])
 
 
+def _about_branch_and_approval(ctx: Context, task: str, **_kwargs: object) -> GitQuestions:
+    return replace(_about_branch(ctx, task), approvals=verdicts.about_task(ctx, task).approvals)
+
+
+@needs_git(_about_branch_and_approval)
 def approve(
     ctx: Context,
+    git: GitFacts,
     task: str,
     *,
     reason: str | None = None,
@@ -36,24 +39,25 @@ def approve(
 
     A commit does not raise a task's version, so `if_patch` names the changes that were seen; empty for none.
     """
-    with ctx.store.write():
+    with ctx.write():
         found = _decidable(ctx, task, "approve", if_version)
-        patch = ctx.patch(found)
+        patch = git.patches[task]
         if if_patch is not None and if_patch != (patch or ""):
             message = f"the work on the branch of {task} has changed since you looked at it"
-            raise Refusal(Code.VERSION_CONFLICT, message, hint=command("workspace", "diff", task))
-        if (last := latest(ctx, found)) and last.approved and not last.stale:
+            raise Refusal(Code.VERSION_CONFLICT, message, hint=task_command("workspace diff", task))
+        if (last := verdicts.latest(ctx, git, found)) and last.approved and not last.stale:
             return Change(found, changed=False)
         # A task that was marked done early may have work that still has to be accepted before it lands.
         if not (found.status is Status.DONE and found.needs_approval):
-            transitions.require_unfinished(found, "be approved")
+            refusals.require_unfinished(found, "be approved")
         _record(ctx, found, True, patch, validation.optional("the reason", reason))
         return Change(reads.show(ctx, task))
 
 
-def reject(ctx: Context, task: str, reason: str, *, if_version: int | None = None) -> Change:
+@needs_git(_about_branch)
+def reject(ctx: Context, git: GitFacts, task: str, reason: str, *, if_version: int | None = None) -> Change:
     """Send a task back to the frontier, with the reason for whoever takes it next. Only a person can."""
-    with ctx.store.write():
+    with ctx.write():
         found = _decidable(ctx, task, "reject", if_version)
         if not reason.strip():
             raise Refusal(
@@ -63,46 +67,16 @@ def reject(ctx: Context, task: str, reason: str, *, if_version: int | None = Non
                 hint=command("reject", "--help"),
             )
         if found.status is Status.CANCELLED:
-            transitions.require_unfinished(found, "be rejected")
-        _record(ctx, found, False, ctx.patch(found), validation.filled("the reason", reason))
+            refusals.require_unfinished(found, "be rejected")
+        _record(ctx, found, False, git.patches[task], validation.filled("the reason", reason))
         if found.status is not Status.OPEN:
             transitions.move(ctx, found, Status.OPEN, {"reason": reason})
         return Change(reads.show(ctx, task))
 
 
-def latest(ctx: Context, task: Task) -> Verdict | None:
-    row = ctx.store.row(
-        """SELECT approved, actor, a.created_at, a.version, reason, patch, t.revised > a.version
-        FROM tasks t JOIN approvals a ON a.task = t.key WHERE t.id = :id ORDER BY a.key DESC LIMIT 1""",
-        id=task.id,
-    )
-    if row is None:
-        return None
-    approved, actor, at, version, reason, patch, revised = row
-    stale = None
-    if approved and revised:
-        stale = "its content, criteria or evidence"
-    elif approved and not ctx.has_patch(task, patch):
-        stale = "the work on its branch"
-    return Verdict(bool(approved), actor, moment(at), version, reason, stale)
-
-
-def outstanding(ctx: Context, task: Task) -> str | None:
-    """Why the task lacks an approval that it needs, if it does."""
-    return lack(latest(ctx, task)) if task.needs_approval else None
-
-
-def lack(last: Verdict | None) -> str | None:
-    if last is None:
-        return "it needs a person's approval"
-    if not last.approved:
-        return f"{last.actor} rejected it, and it needs a new approval"
-    return last.stale and f"the approval by {last.actor} is stale, since {last.stale} changed after it"
-
-
 def _decidable(ctx: Context, task: str, action: str, version: int | None) -> Task:
     found = reads.show(ctx, task)
-    permissions.require_human(ctx, f"{action} {task}", command("inbox"))
+    refusals.require_human(ctx.actor, f"{action} {task}", command("inbox"))
     versions.require(found, version)
     return found
 

@@ -4,15 +4,21 @@ import json
 import os
 
 from commission.core.graph.columns import merged
-from commission.core.model import validation
+from commission.core.model import refusals, validation
+from commission.core.model.context import Context
 from commission.core.model.inputs import Edit, Work
-from commission.core.model.records import Context, Task
-from commission.refusal import Code, Refusal, command
+from commission.core.model.records import Task
+from commission.refusal import Code, Refusal, task_command
 
 
-def new_claim_id(key: int) -> str:
+def new_nonce() -> str:
+    """The random part of a claim's id."""
+    return os.urandom(8).hex()
+
+
+def claim_id(key: int, nonce: str) -> str:
     # The id names its task, so that presenting it says nothing about any other.
-    return f"c{key}_{os.urandom(8).hex()}"
+    return f"c{key}_{nonce}"
 
 
 def is_holder(ctx: Context, task: Task) -> bool:
@@ -28,7 +34,7 @@ def is_holder(ctx: Context, task: Task) -> bool:
         raise Refusal(
             Code.SUPERSEDED,
             f"your claim on {task.id} is over: {actor} has claimed it since. Leave the task to them",
-            hint=command("show", task.id),
+            hint=task_command("show", task.id),
         )
     return bool(claim) and ((actor, session) == (caller.name, caller.session) or ctx.inside == task.id)
 
@@ -42,18 +48,7 @@ def require_current(ctx: Context, task: Task) -> None:
 def authorize(ctx: Context, task: Task) -> None:
     """While a claim is live, only its holder or a human moves the task or its workspace."""
     if not is_holder(ctx, task) and task.claim and not ctx.actor.human:
-        raise held(task)
-
-
-def held(task: Task) -> Refusal:
-    return Refusal(Code.HELD, f"{task.id} is {holding(task)}", hint=command("ready"))
-
-
-def holding(task: Task) -> str:
-    assert task.claim
-    ends = task.claim.expires_at
-    until = f"until {ends.astimezone():%Y-%m-%d %H:%M:%S}" if ends else "with no expiry"
-    return f"held by {task.claim.actor} {until}"
+        raise refusals.held(task)
 
 
 def record_work(ctx: Context, task: Task, changes: Edit) -> dict[str, object]:
@@ -62,7 +57,7 @@ def record_work(ctx: Context, task: Task, changes: Edit) -> dict[str, object]:
         return {}
     if task.claim is None:
         message = f"work details belong to a claim, and {task.id} has none"
-        raise Refusal(Code.NOT_CLAIMED, message, hint=command("claim", task.id))
+        raise Refusal(Code.NOT_CLAIMED, message, hint=task_command("claim", task.id))
     authorize(ctx, task)
     helper = validation.optional("the helper", changes.get("helper", task.claim.helper), validation.NAME)
     work = merged(task.claim.work, _details(changes.get("work", {})))

@@ -1,30 +1,23 @@
 """Claims are leases: they end by themselves unless they are renewed."""
 
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Unpack
 
 from commission.core.history import events
-from commission.core.model import validation
+from commission.core.model import refusals, validation
+from commission.core.model.context import Context
 from commission.core.model.enums import EventType, Status
+from commission.core.model.git_facts import GitFacts, GitQuestions, needs_git
 from commission.core.model.inputs import Where
-from commission.core.model.records import (
-    NO_PROJECT,
-    SECOND,
-    Change,
-    Claim,
-    Context,
-    Project,
-    Standing,
-    Task,
-    moment,
-)
+from commission.core.model.records import NO_PROJECT, SECOND, Change, Claim, LeaseState, Task, moment
 from commission.core.query import lists, permissions, reads
 from commission.core.query.projects import get_project
 from commission.core.query.readiness import LIVE_CLAIM, Obstacle
 from commission.core.workflow import authorization, transitions
 from commission.db import Value
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, command, task_command
 from commission.text import durations
 
 DEFAULT_LEASE = 8 * 3600.0
@@ -44,8 +37,27 @@ _TAKE = f"""
 _TIMES = "SELECT updated_at, (SELECT ts FROM events ORDER BY cursor DESC LIMIT 1) FROM tasks WHERE key = :key"
 
 
-def claim(ctx: Context, task: str, lease: float | None = None, *, helper: str | None = None) -> Task:
+def about_guidance(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitQuestions:
+    """A claim records the project's guidance files, so that a later change to them can be shown."""
+    return GitQuestions(guidance=[get_project(ctx, task)])
+
+
+def _about_own_guidance(ctx: Context, *_args: object, **_kwargs: object) -> GitQuestions:
+    return GitQuestions(guidance=[] if ctx.scope == NO_PROJECT else [ctx.project()])
+
+
+@needs_git(about_guidance)
+def claim(
+    ctx: Context, git: GitFacts, task: str, lease: float | None = None, *, helper: str | None = None
+) -> Task:
     """Take a task for `lease` seconds; 0 never expires. A task in review stays in review."""
+    return claim_with_nonce(ctx, git, task, lease, helper, authorization.new_nonce())
+
+
+def claim_with_nonce(
+    ctx: Context, git: GitFacts, task: str, lease: float | None, helper: str | None, nonce: str
+) -> Task:
+    """`claim`, for a caller who has chosen the random part of the claim's id."""
 
     def checked() -> Task:
         found = reads.show(ctx, task)
@@ -53,42 +65,71 @@ def claim(ctx: Context, task: str, lease: float | None = None, *, helper: str | 
         _require_claimable(ctx, found)
         return found
 
-    return _take(ctx, get_project(ctx, task), checked, lease, helper)
+    return _take(ctx, git.guidance[get_project(ctx, task).key], checked, lease, helper, nonce)
 
 
+@needs_git(_about_own_guidance)
 def claim_next(
-    ctx: Context, lease: float | None = None, *, helper: str | None = None, **where: Unpack[Where]
+    ctx: Context,
+    git: GitFacts,
+    lease: float | None = None,
+    *,
+    helper: str | None = None,
+    **where: Unpack[Where],
 ) -> Task:
     """Take the best ready task that the caller may take, in one step."""
-    if ctx.scope == NO_PROJECT:
+    if not git.guidance:
+        # The repository has had no write, so it has no project to ask about.
         raise lists.nothing_ready()
-    return _take(ctx, ctx.project(), lambda: lists.next_task(ctx, **where), lease, helper)
+    (guidance,) = git.guidance.values()
+    return _take(
+        ctx, guidance, lambda: lists.next_task(ctx, **where), lease, helper, authorization.new_nonce()
+    )
 
 
 def heartbeat(ctx: Context, task_id: str, lease: float | None = None) -> Task:
     """Renew the caller's claim, even one that has lapsed, if nobody has taken the task since."""
-    with ctx.store.write():
+    with ctx.write():
         task = reads.show(ctx, task_id)
         holder = authorization.is_holder(ctx, task)
         if task.claim and not holder:
-            raise authorization.held(task)
-        if not holder or not renew(ctx, task_id, standings(ctx, [task_id])[task_id].claim, lease):
-            raise Refusal(Code.NOT_CLAIMED, f"you hold no claim on {task_id}", hint=command("claim", task_id))
+            raise refusals.held(task)
+        if not holder or not renew(ctx, task_id, lease_states(ctx, [task_id])[task_id].claim, lease):
+            raise Refusal(
+                Code.NOT_CLAIMED, f"you hold no claim on {task_id}", hint=task_command("claim", task_id)
+            )
         return reads.show(ctx, task_id)
 
 
 def release(ctx: Context, task_id: str) -> Change:
     """Give a task back to the frontier. One in review loses its claim and stays in review."""
-    with ctx.store.write():
+    with ctx.write():
         authorization.authorize(ctx, reads.show(ctx, task_id))
-        standing = standings(ctx, [task_id]).get(task_id)
-        changed = bool(standing and end_claim(ctx, task_id, standing.claim))
+        lease_state = lease_states(ctx, [task_id]).get(task_id)
+        changed = bool(lease_state and end_claim(ctx, task_id, lease_state.claim))
         return Change(reads.show(ctx, task_id), changed)
+
+
+def renew_leases(ctx: Context, claims: Mapping[str, str], lease: float | None = None) -> list[str]:
+    """Keep claims alive, given by task. Returns the tasks whose claim has ended or been superseded.
+
+    Each is renewed only once it is due, so this can be called often. With `lease`, all get that length now.
+    """
+    states = lease_states(ctx, claims)
+    current = {
+        task: state for task, state in states.items() if state.claim == claims[task] and not state.ended
+    }
+    lost = [task for task in claims if task not in current]
+    due = [task for task, state in current.items() if state.due or lease is not None]
+    if due:
+        with ctx.write():
+            lost += [task for task in due if not renew(ctx, task, claims[task], lease)]
+    return lost
 
 
 def renew(ctx: Context, task_id: str, claim_id: str, lease: float | None = None) -> bool:
     """Extend exactly this claim, by a new lease or by its own. False if it has ended or been superseded."""
-    with ctx.store.write():
+    with ctx.write():
         return bool(
             ctx.store.change(
                 """UPDATE claims SET lease = coalesce(:lease, lease), heartbeat_at = :now,
@@ -104,7 +145,7 @@ def renew(ctx: Context, task_id: str, claim_id: str, lease: float | None = None)
 
 def end_claim(ctx: Context, task_id: str, claim_id: str, reason: str | None = None) -> bool:
     """Release exactly this claim, on its holder's behalf. False if it has ended or been superseded."""
-    with ctx.store.write():
+    with ctx.write():
         if not transitions.end_claim(ctx, task_id, claim_id):
             return False
         events.record(ctx, task_id, EventType.RELEASED, reason=reason)
@@ -114,8 +155,10 @@ def end_claim(ctx: Context, task_id: str, claim_id: str, reason: str | None = No
         return True
 
 
-def standings(ctx: Context, tasks: Collection[str], *, only_due: bool = False) -> dict[str, Standing]:
+def lease_states(ctx: Context, tasks: Collection[str], *, only_due: bool = False) -> dict[str, LeaseState]:
     """The latest claim of each task that has had one. A lease is due once a third of it has passed."""
+    if not tasks:
+        return {}
     rows = ctx.store.rows(
         f"""SELECT t.id, c.id, t.status, c.ended, NOT c.ended AND NOT {LIVE_CLAIM},
             NOT c.ended AND c.lease > 0 AND :now >= c.heartbeat_at + c.lease / 3 AS due
@@ -125,11 +168,13 @@ def standings(ctx: Context, tasks: Collection[str], *, only_due: bool = False) -
         tasks=json.dumps(list(tasks)),
         now=ctx.now(),
     )
-    return {task: Standing(claim, Status(status), *map(bool, flags)) for task, claim, status, *flags in rows}
+    return {
+        task: LeaseState(claim, Status(status), *map(bool, flags)) for task, claim, status, *flags in rows
+    }
 
 
 def _require_claimable(ctx: Context, task: Task) -> None:
-    transitions.require_unfinished(task, "be claimed")
+    refusals.require_unfinished(task, "be claimed")
     if exclusion := permissions.exclusion(ctx, task):
         raise exclusion
     if task.ready or task.claim:
@@ -143,26 +188,30 @@ def _require_claimable(ctx: Context, task: Task) -> None:
 
 
 def _take(
-    ctx: Context, project: Project, choose: Callable[[], Task], lease: float | None, helper: str | None
+    ctx: Context,
+    guidance: dict[str, str] | None,
+    choose: Callable[[], Task],
+    lease: float | None,
+    helper: str | None,
+    nonce: str,
 ) -> Task:
     """The claim primitive. Every rival waits for its transaction, so all that can stays outside."""
     seconds, model = DEFAULT_LEASE if lease is None else lease, events.model(ctx)
     helper, length = validation.optional("the helper", helper, validation.NAME), _length(seconds)
-    fingerprint = ctx.fingerprint(project)
     values: dict[str, Value] = {
         "actor": events.actor(ctx),
         "session": ctx.actor.session,
         "model": model,
         "helper": helper,
-        "fingerprint": None if fingerprint is None else json.dumps(fingerprint),
+        "fingerprint": None if guidance is None else json.dumps(guidance),
         "lease": length,
     }
-    with ctx.store.write():
+    with ctx.write():
         task = choose()
         key, now = reads.key_of(ctx, task.id), ctx.now()
-        claim_id = authorization.new_claim_id(key)
+        claim_id = authorization.claim_id(key, nonce)
         if not ctx.store.change(_TAKE, key=key, id=claim_id, now=now, **values):
-            raise authorization.held(task)
+            raise refusals.held(task)
         events.record(ctx, task.id, EventType.CLAIMED, lease=seconds, model=model, helper=helper)
         if task.status is not Status.OPEN:
             return reads.show(ctx, task.id)
@@ -171,14 +220,20 @@ def _take(
     # Reading the whole task again would add a fifth to the time of a claim.
     ends = moment(now + length) if length else None
     held = Claim(claim_id, ctx.actor.name, moment(now), ends, moment(active), model, helper, {})
-    changes = {"status": Status.IN_PROGRESS, "version": task.version + 1, "updated_at": moment(updated)}
-    vars(task).update(changes, ready=False, claim=held)
-    return task
+    return replace(
+        task,
+        status=Status.IN_PROGRESS,
+        version=task.version + 1,
+        updated_at=moment(updated),
+        ready=False,
+        claim=held,
+    )
 
 
 def _length(lease: float) -> int:
     if not 0 <= lease <= durations.LONGEST:
         raise validation.invalid(
-            f"a lease runs from 0 seconds to ten years, and {lease} was given", "claim", "--help"
+            f"a lease runs from 0 seconds to ten years, and {lease} was given",
+            hint=command("claim", "--help"),
         )
     return round(lease * SECOND)

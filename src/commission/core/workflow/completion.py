@@ -4,11 +4,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from commission.core.graph import links
+from commission.core.model.context import Context
 from commission.core.model.enums import Status
-from commission.core.model.records import Context, Task
+from commission.core.model.git_facts import GitFacts
+from commission.core.model.records import Task
 from commission.core.settings import gates
-from commission.core.workflow import approvals
-from commission.refusal import Code, Refusal, command
+from commission.core.workflow import verdicts
+from commission.refusal import Code, Refusal, command, task_command
 
 # Forcing overrides commission's own checks. It cannot finish a child, or stand in for a person.
 _FORCEABLE = (Code.UNCHECKED_CRITERIA, Code.MISSING_EVIDENCE)
@@ -24,29 +26,38 @@ class Unmet:
     hint: str
 
 
-def unmet(ctx: Context, task: Task, given: Collection[str] = ()) -> list[Unmet]:
+def unmet(ctx: Context, git: GitFacts, task: Task, given: Collection[str] = ()) -> list[Unmet]:
     """What the task still needs in order to be done, apart from the kinds of evidence `given`."""
-    found = [open_children(ctx, task), _criteria(task), _approval(ctx, task), _evidence(ctx, task, given)]
+    found = [
+        open_children(ctx, task),
+        _criteria(task),
+        _approval(ctx, git, task),
+        _evidence(ctx, task, given),
+    ]
     return [each for each in found if each]
 
 
-def require(ctx: Context, task: Task, *, force: bool = False, given: Collection[str] = ()) -> list[str]:
+def require(
+    ctx: Context, git: GitFacts, task: Task, *, force: bool = False, given: Collection[str] = ()
+) -> list[str]:
     """Refuse unless the task can be done. Returns what `force` had to override."""
-    needs = unmet(ctx, task, given)
-    if standing := [each for each in needs if not (force and each.code in _FORCEABLE)]:
-        message = f"{task.id} cannot be done: {'; '.join(each.message for each in standing)}"
-        if all(each.code in _FORCEABLE for each in standing):
-            message += f". If that no longer applies: {command('done', task.id, '--force', '-m', 'WHY')}"
+    needs = unmet(ctx, git, task, given)
+    if blocking := [each for each in needs if not (force and each.code in _FORCEABLE)]:
+        message = f"{task.id} cannot be done: {'; '.join(each.message for each in blocking)}"
+        if all(each.code in _FORCEABLE for each in blocking):
+            message += f". If that no longer applies: {task_command('done', task.id, '--force', '-m', 'WHY')}"
         elif force:
             message += ". That cannot be forced"
-        missing = [item for each in standing for item in each.missing]
-        raise Refusal(Code(standing[0].code), message, missing=missing, hint=standing[0].hint)
+        missing = [item for each in blocking for item in each.missing]
+        raise Refusal(Code(blocking[0].code), message, missing=missing, hint=blocking[0].hint)
     return [item for each in needs for item in each.missing]
 
 
 def open_children(ctx: Context, task: Task) -> Unmet | None:
     if children := links.unfinished_children(ctx, task.id):
-        return Unmet(Code.OPEN_CHILDREN, "it has unfinished children", children, command("why", children[0]))
+        return Unmet(
+            Code.OPEN_CHILDREN, "it has unfinished children", children, task_command("why", children[0])
+        )
     return None
 
 
@@ -59,17 +70,17 @@ def _criteria(task: Task) -> Unmet | None:
         Code.UNCHECKED_CRITERIA,
         f"{counted} unchecked (check one only once it is true)",
         [f"criterion {number}: {text}" for number, text in unchecked.items()],
-        command("check", task.id, *map(str, unchecked)),
+        task_command("check", task.id, numbers=list(unchecked)),
     )
 
 
-def _approval(ctx: Context, task: Task) -> Unmet | None:
-    if (reason := approvals.outstanding(ctx, task)) is None:
+def _approval(ctx: Context, git: GitFacts, task: Task) -> Unmet | None:
+    if (reason := verdicts.outstanding(ctx, git, task)) is None:
         return None
     if ctx.actor.human:
-        hint = command("approve", task.id)
+        hint = task_command("approve", task.id)
     elif task.status in (Status.OPEN, Status.IN_PROGRESS):
-        hint = command("review", task.id)
+        hint = task_command("review", task.id)
     else:
         hint = command("inbox")
     return Unmet(Code.NEEDS_APPROVAL, reason, ["approval"], hint)
@@ -82,5 +93,5 @@ def _evidence(ctx: Context, task: Task, given: Collection[str]) -> Unmet | None:
         Code.MISSING_EVIDENCE,
         f"the gate {task.gate} lacks evidence of {', '.join(kinds)}",
         [f"evidence.{kind}" for kind in kinds],
-        command("evidence", task.id, *(f"{kind}=REF" for kind in kinds)),
+        task_command("evidence", task.id, evidence=dict.fromkeys(kinds, "REF")),
     )

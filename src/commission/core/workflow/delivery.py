@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from commission.core.graph import versions
 from commission.core.history import events
 from commission.core.model import validation
+from commission.core.model.context import Context
 from commission.core.model.enums import EventType, Stage
-from commission.core.model.records import Context, Task
+from commission.core.model.records import Task
 from commission.core.query import reads
 from commission.core.query.projects import get_project
 from commission.db import Value
+from commission.refusal import command
 
 # The number that a pull request's URL ends in. An index holds it.
 _NUMBER = "substr({0}, length(rtrim({0}, '0123456789')) + 1)"
@@ -45,14 +47,14 @@ def report_delivery(
     stage = validation.word("the stage", Stage, stage)
     if stage is Stage.BUILT or not (commits or pull_requests):
         message = "a delivery is reported as merged or live, with a commit or a pull request"
-        raise validation.invalid(message, "delivery", "report", "--help")
+        raise validation.invalid(message, hint=command("delivery report", "--help"))
     validation.count("commits", commits, validation.LINKS)
     validation.count("pull requests", pull_requests, validation.LINKS)
     merge_commit = merge_commit and _commit(merge_commit)
-    with ctx.store.write():
+    with ctx.write():
         if stage is Stage.LIVE and ctx.scope is not None and not ctx.project().deploys:
             message = "this project does not deploy, so its work is delivered once it is merged"
-            raise validation.invalid(message, "policy", "set", "--deploys")
+            raise validation.invalid(message, hint=command("policy set", "--deploys"))
         # Without the +, SQLite would rather go through the project's whole history.
         source = f"tasks t WHERE +{reads.in_scope(ctx)} AND "
         found: list[Task] = []

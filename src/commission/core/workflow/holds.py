@@ -2,14 +2,15 @@
 
 from commission.core.graph import versions
 from commission.core.history import events
-from commission.core.model import validation
+from commission.core.model import refusals, validation
+from commission.core.model.context import Context
 from commission.core.model.enums import EventType
 from commission.core.model.inputs import When
-from commission.core.model.records import Change, Context, maybe_moment
+from commission.core.model.records import Change, maybe_moment
 from commission.core.query import reads
 from commission.core.query.readiness import LINEAGE, LIVE_HOLD
-from commission.core.workflow import authorization, transitions
-from commission.refusal import Code, Refusal, command
+from commission.core.workflow import authorization
+from commission.refusal import Code, Refusal, command, task_command
 
 
 def hold(ctx: Context, task: str, reason: str, *, until: When | None = None, only: bool = False) -> Change:
@@ -17,17 +18,17 @@ def hold(ctx: Context, task: str, reason: str, *, until: When | None = None, onl
     end = None if until is None else validation.time(ctx, "the end of the hold", until, ahead=True)
     if end is not None and end <= ctx.now():
         raise validation.invalid(
-            f"the hold would have ended already: {until} is not in the future", "hold", "--help"
+            f"the hold would have ended already: {until} is not in the future", hint=command("hold", "--help")
         )
     if not reason.strip():
         raise Refusal(
             Code.INVALID, "a hold needs a reason", missing=["-m WHY"], hint=command("hold", "--help")
         )
     reason = validation.filled("the reason", reason, validation.LINE)
-    with ctx.store.write():
+    with ctx.write():
         found, key = reads.show(ctx, task), reads.key_of(ctx, task)
         authorization.require_current(ctx, found)
-        transitions.require_unfinished(found, "be put on hold")
+        refusals.require_unfinished(found, "be put on hold")
         if ctx.store.rows("SELECT reason, until, alone FROM holds WHERE task = :key", key=key) == [
             (reason, end, only)
         ]:
@@ -50,14 +51,14 @@ def hold(ctx: Context, task: str, reason: str, *, until: When | None = None, onl
 
 def resume(ctx: Context, task: str) -> Change:
     """End a task's own hold."""
-    with ctx.store.write():
+    with ctx.write():
         found = reads.show(ctx, task)
         authorization.require_current(ctx, found)
         if found.hold is None:
             if found.on_hold:
                 ancestor = next(iter(covering(ctx, task)))
                 message = f"{task} is on hold because {ancestor} is"
-                raise Refusal(Code.ON_HOLD, message, hint=command("resume", ancestor))
+                raise Refusal(Code.ON_HOLD, message, hint=task_command("resume", ancestor))
             return Change(found, changed=False)
         ctx.store.change("DELETE FROM holds WHERE task = :key", key=reads.key_of(ctx, task))
         versions.advance(ctx, found)

@@ -1,13 +1,15 @@
 """What keeps a task off the frontier, in words. The verdicts are those of `readiness`."""
 
 from commission.core.graph import links
+from commission.core.model import refusals
+from commission.core.model.context import Context
 from commission.core.model.enums import Status
-from commission.core.model.records import Context, Task
+from commission.core.model.records import Task
 from commission.core.query import readiness, reads
 from commission.core.query.readiness import OBSTACLES, Obstacle
-from commission.core.workflow import authorization, completion, holds, questions
+from commission.core.workflow import completion, holds, questions
 from commission.core.workflow.completion import Unmet
-from commission.refusal import command
+from commission.refusal import command, task_command
 from commission.text.wording import listed
 
 _MOST_NAMED = 10
@@ -30,19 +32,19 @@ def _explain(ctx: Context, task: Task, obstacle: Obstacle) -> Unmet:
                 blocker if waiter == task.id else f"{blocker} (as a part of {waiter})"
                 for blocker, waiter in blockers.items()
             ]
-            hint = command("why", next(iter(blockers)))
+            hint = task_command("why", next(iter(blockers)))
             return Unmet(obstacle, f"it waits on {listed(named, _MOST_NAMED)}", list(blockers), hint)
         case Obstacle.OPEN_CHILDREN:
             children = completion.open_children(ctx, task)
             assert children
             return children
         case Obstacle.HELD:
-            return Unmet(obstacle, f"it is {authorization.holding(task)}", [], command("ready"))
+            return Unmet(obstacle, f"it is {refusals.holding(task)}", [], command("ready"))
         case Obstacle.ON_HOLD:
             covering = holds.covering(ctx, task.id)
             held, reason = next(iter(covering.items()))
             whose = "it is" if held == task.id else f"it is a part of {held}, which is"
-            return Unmet(obstacle, f"{whose} on hold: {reason}", list(covering), command("resume", held))
+            return Unmet(obstacle, f"{whose} on hold: {reason}", list(covering), task_command("resume", held))
         case Obstacle.UNANSWERED:
             asked = questions.questions_of(ctx, reads.key_of(ctx, task.id))
             waiting = [f"question {each.number}: {each.text}" for each in asked if each.answer is None]
@@ -50,6 +52,6 @@ def _explain(ctx: Context, task: Task, obstacle: Obstacle) -> Unmet:
         case Obstacle.WRONG_STATUS if task.status is Status.REVIEW:
             return Unmet(obstacle, "it is in review", [], command("inbox"))
         case Obstacle.WRONG_STATUS:
-            return Unmet(obstacle, f"it is {task.status}", [], command("reopen", task.id))
+            return Unmet(obstacle, f"it is {task.status}", [], task_command("reopen", task.id))
         case Obstacle.SCRATCH:
-            return Unmet(obstacle, "it only stands for a workspace", [], command("workspace", "list"))
+            return Unmet(obstacle, "it only stands for a workspace", [], command("workspace list"))

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from commission.core.graph import versions
+from commission.core.graph import search_index, versions
 from commission.core.history import events
-from commission.core.model import validation
+from commission.core.model import refusals, validation
+from commission.core.model.context import Context
 from commission.core.model.enums import EventType
-from commission.core.model.records import Change, Context, maybe_moment, moment
-from commission.core.query import permissions, reads, search
-from commission.core.workflow import authorization, transitions
-from commission.refusal import Code, Refusal, command
+from commission.core.model.records import Change, maybe_moment, moment
+from commission.core.query import reads
+from commission.core.workflow import authorization
+from commission.refusal import Code, Refusal, command, task_command
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,10 @@ def ask(ctx: Context, task: str, text: str, *, choices: Sequence[str] = ()) -> C
     offered = list(
         dict.fromkeys(validation.filled("a choice", choice, validation.TITLE) for choice in choices)
     )
-    with ctx.store.write():
+    with ctx.write():
         found, key = reads.show(ctx, task), reads.key_of(ctx, task)
         authorization.require_current(ctx, found)
-        transitions.require_unfinished(found, "take a question")
+        refusals.require_unfinished(found, "take a question")
         asked = questions_of(ctx, key)
         if any((each.text, each.choices, each.answer) == (text, offered, None) for each in asked):
             return Change(found, changed=False)
@@ -53,16 +54,16 @@ def ask(ctx: Context, task: str, text: str, *, choices: Sequence[str] = ()) -> C
         )
         versions.advance(ctx, found)
         events.record(ctx, task, EventType.ASKED, number=len(asked) + 1, text=text, choices=offered or None)
-        search.index(ctx, [key])
+        search_index.update(ctx, [key])
         return Change(reads.show(ctx, task))
 
 
 def answer(ctx: Context, task: str, text: str, *, number: int | None = None, other: bool = False) -> Change:
     """Answer a question, with one of its choices unless `other` is set. Only a person can."""
     text = validation.filled("the answer", text)
-    with ctx.store.write():
+    with ctx.write():
         found, key = reads.show(ctx, task), reads.key_of(ctx, task)
-        permissions.require_human(ctx, f"answer a question on {task}", command("inbox"))
+        refusals.require_human(ctx.actor, f"answer a question on {task}", command("inbox"))
         question = _waiting(ctx, task, key, number)
         if question.choices and not other:
             text = _choice(task, question, text)
@@ -77,7 +78,7 @@ def answer(ctx: Context, task: str, text: str, *, number: int | None = None, oth
         )
         versions.advance(ctx, found)
         events.record(ctx, task, EventType.ANSWERED, number=question.number, text=text)
-        search.index(ctx, [key])
+        search_index.update(ctx, [key])
         return Change(reads.show(ctx, task))
 
 
@@ -99,7 +100,9 @@ def _waiting(ctx: Context, task: str, key: int, number: int | None) -> Question:
     ]
     if not waiting:
         which = "" if number is None else f" {number}"
-        raise Refusal(Code.NOT_FOUND, f"{task} has no unanswered question{which}", hint=command("show", task))
+        raise Refusal(
+            Code.NOT_FOUND, f"{task} has no unanswered question{which}", hint=task_command("show", task)
+        )
     if len(waiting) > 1:
         raise Refusal(
             Code.INVALID,
@@ -120,5 +123,5 @@ def _choice(task: str, question: Question, text: str) -> str:
         Code.INVALID,
         "that is none of the question's choices. Give one by its words or its number, or answer freely",
         missing=[f"{number}: {choice}" for number, choice in enumerate(question.choices, 1)],
-        hint=command("answer", task, "--question", str(question.number), "--other", "--", text),
+        hint=task_command("answer", task, "--question", str(question.number), "--other", "--", text),
     )

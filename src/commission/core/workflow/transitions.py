@@ -1,17 +1,20 @@
 """The only code that sets a status."""
 
+from collections.abc import Mapping
 from typing import Unpack
 
 from commission.core.graph import versions
 from commission.core.history import events
-from commission.core.model import validation
+from commission.core.model import refusals, validation
+from commission.core.model.context import Context
 from commission.core.model.enums import EventType, Resolution, Status
+from commission.core.model.git_facts import NO_FACTS, GitFacts, GitQuestions, needs_git
 from commission.core.model.inputs import Closing
-from commission.core.model.records import Change, Context, Task
+from commission.core.model.records import Change, Task
 from commission.core.query import permissions, reads
-from commission.core.workflow import authorization
+from commission.core.workflow import authorization, verdicts
 from commission.db import Value
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, command, task_command
 
 _ONLY_WITH = {
     **dict.fromkeys(("force", "commit", "pull_request", "link"), Status.DONE),
@@ -23,13 +26,28 @@ _CLOSE_DETAILS = (
 )
 
 
+def about_moves(ctx: Context, moves: Mapping[str, object]) -> GitQuestions:
+    """What git has to say before these tasks can move, each to its status. Only `done` depends on a branch."""
+    finishing = [
+        task for task, to in moves.items() if validation.word("the status", Status, str(to)) is Status.DONE
+    ]
+    return verdicts.about_tasks(ctx, finishing)
+
+
+@needs_git(lambda ctx, task, to, **_: about_moves(ctx, {task: to}))
 def transition(
-    ctx: Context, task: str, to: Status, *, if_version: int | None = None, **closing: Unpack[Closing]
+    ctx: Context,
+    git: GitFacts,
+    task: str,
+    to: Status,
+    *,
+    if_version: int | None = None,
+    **closing: Unpack[Closing],
 ) -> Change:
     """Move a task to a status. While a claim is live, only its holder or a person may."""
     to = validation.word("the status", Status, to)
     validation.known(closing, Closing)
-    with ctx.store.write():
+    with ctx.write():
         found = reads.show(ctx, task)
         versions.require(found, if_version)
         authorization.authorize(ctx, found)
@@ -39,14 +57,18 @@ def transition(
         if not found.claim and not ctx.actor.human and (exclusion := permissions.exclusion(ctx, found)):
             raise exclusion
         if to is Status.IN_PROGRESS and not found.claim:
-            require_unfinished(found, "be started")
-            raise Refusal(Code.NOT_CLAIMED, f"{task} starts when it is claimed", hint=command("claim", task))
-        move(ctx, found, to, closing)
+            refusals.require_unfinished(found, "be started")
+            raise Refusal(
+                Code.NOT_CLAIMED, f"{task} starts when it is claimed", hint=task_command("claim", task)
+            )
+        move(ctx, found, to, closing, git=git)
         return Change(reads.show(ctx, task))
 
 
-def move(ctx: Context, task: Task, to: Status, closing: Closing | None = None) -> None:
-    """Check a move and make it, inside a write whose caller may make it."""
+def move(
+    ctx: Context, task: Task, to: Status, closing: Closing | None = None, *, git: GitFacts = NO_FACTS
+) -> None:
+    """Check a move and make it, inside a write whose caller may make it. A move to `done` needs `git`."""
     closing = closing or {}
     for name, value in closing.items():
         if value and _ONLY_WITH.get(name, to) is not to:
@@ -56,13 +78,13 @@ def move(ctx: Context, task: Task, to: Status, closing: Closing | None = None) -
     row: dict[str, Value] = {}
     forced: list[str] = []
     if to is not Status.OPEN:
-        require_unfinished(task, f"move to {to}")
+        refusals.require_unfinished(task, f"move to {to}")
     elif task.status.finished:
         if task.parent:
-            require_unfinished(reads.show(ctx, task.parent), "have an unfinished child")
+            refusals.require_unfinished(reads.show(ctx, task.parent), "have an unfinished child")
         row = dict.fromkeys(_CLOSE_DETAILS)
     if to is Status.DONE:
-        row, forced = _finishing(ctx, task, closing, reason)
+        row, forced = _finishing(ctx, git, task, closing, reason)
     elif to is Status.CANCELLED:
         row = _cancelling(ctx, task, closing, reason)
     elif to is Status.OPEN:
@@ -98,17 +120,8 @@ def end_claim(ctx: Context, task: str, claim: str | None = None) -> bool:
     return bool(ctx.store.change(sql, task=task, claim=claim))
 
 
-def require_unfinished(task: Task, action: str) -> None:
-    if task.status.finished:
-        raise Refusal(
-            Code.WRONG_STATUS,
-            f"{task.id} is {task.status}, so it cannot {action}",
-            hint=command("reopen", task.id),
-        )
-
-
 def _finishing(
-    ctx: Context, task: Task, closing: Closing, reason: str | None
+    ctx: Context, git: GitFacts, task: Task, closing: Closing, reason: str | None
 ) -> tuple[dict[str, Value], list[str]]:
     from commission.core.workflow import completion, delivery
 
@@ -119,7 +132,7 @@ def _finishing(
             missing=["-m WHY"],
             hint=command("done", "--help"),
         )
-    forced = completion.require(ctx, task, force=closing.get("force", False))
+    forced = completion.require(ctx, git, task, force=closing.get("force", False))
     link = closing.get("link")
     row = delivery.built(ctx, closing.get("commit"), closing.get("pull_request"))
     row |= {"resolution": Resolution.FORCED if forced else Resolution.COMPLETED}
@@ -129,11 +142,13 @@ def _finishing(
 def _cancelling(ctx: Context, task: Task, closing: Closing, reason: str | None) -> dict[str, Value]:
     replaced_by, duplicate_of = closing.get("replaced_by"), closing.get("duplicate_of")
     if replaced_by and duplicate_of:
-        raise validation.invalid("a task is replaced or a duplicate, not both", "cancel", "--help")
+        raise validation.invalid(
+            "a task is replaced or a duplicate, not both", hint=command("cancel", "--help")
+        )
     if successor := replaced_by or duplicate_of:
         if successor == task.id or reads.show(ctx, successor).status is Status.CANCELLED:
             message = f"{successor} cannot stand in for {task.id}: name another task that is not cancelled"
-            raise validation.invalid(message, "list")
+            raise validation.invalid(message, hint=command("list"))
         resolution = Resolution.REPLACED if replaced_by else Resolution.DUPLICATE
         return {"resolution": resolution, "replaced_by": reads.key_beside(ctx, task.id, successor)}
     if not reason:
@@ -141,6 +156,6 @@ def _cancelling(ctx: Context, task: Task, closing: Closing, reason: str | None) 
             Code.INVALID,
             f"cancelling {task.id} needs a reason or a replacement",
             missing=["-m WHY, or --replaced-by ID"],
-            hint=command("cancel", task.id, "-m", "No longer needed"),
+            hint=task_command("cancel", task.id, "-m", "No longer needed"),
         )
     return {"resolution": Resolution.DROPPED}

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from commission import core
 from commission.host import daemon_control, daemon_socket, system
+from commission.orchestrator.context import drafts
 from commission.orchestrator.context.session import Session
-from commission.orchestrator.lifecycle import down, pool, start_point
-from commission.orchestrator.supervision import daemon, leases, teardown
-from commission.refusal import Refusal, command
+from commission.orchestrator.lifecycle import down, pool
+from commission.orchestrator.supervision import daemon, leases, recovery
+from commission.refusal import Refusal, command, task_command
 from commission.workspace import plugins, runner
 from commission.workspace.git import status_cache
 from commission.workspace.git.command import Git
@@ -28,7 +28,7 @@ _FIX = command("doctor", "--fix")
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     check: str
     # ok, problem or fixed
     status: str
@@ -37,9 +37,9 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Report:
+class Checkup:
     ok: bool
-    findings: list[Finding]
+    findings: list[Diagnosis]
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class _Problem:
 _Check = Iterator[_Problem | str]
 
 
-def examine(session: Session, *, fix: bool = False) -> Report:
+def examine(session: Session, *, fix: bool = False) -> Checkup:
     checks = (_git, _disk, _store, _state, _repositories, _workspaces, _agents, _leftovers)
     findings = []
     for check in (*checks, _kept, _config, _plugins, _watches, _daemon):
@@ -61,22 +61,22 @@ def examine(session: Session, *, fix: bool = False) -> Report:
         try:
             findings += [_outcome(name, each, fix) for each in list(check(session))]
         except Refusal as refusal:
-            findings.append(Finding(name, "problem", refusal.message, refusal.hint))
+            findings.append(Diagnosis(name, "problem", refusal.message, refusal.hint))
         except OSError as error:
-            findings.append(Finding(name, "problem", str(error)))
-    return Report(all(each.status != "problem" for each in findings), findings)
+            findings.append(Diagnosis(name, "problem", str(error)))
+    return Checkup(all(each.status != "problem" for each in findings), findings)
 
 
-def _outcome(check: str, found: _Problem | str, fix: bool) -> Finding:
+def _outcome(check: str, found: _Problem | str, fix: bool) -> Diagnosis:
     if isinstance(found, str):
-        return Finding(check, "ok", found)
+        return Diagnosis(check, "ok", found)
     if fix and found.repair:
         try:
             found.repair()
         except Refusal as refusal:
-            return Finding(check, "problem", f"{found.message}: {refusal.message}", refusal.hint)
-        return Finding(check, "fixed", found.message)
-    return Finding(check, "problem", found.message, found.hint)
+            return Diagnosis(check, "problem", f"{found.message}: {refusal.message}", refusal.hint)
+        return Diagnosis(check, "fixed", found.message)
+    return Diagnosis(check, "problem", found.message, found.hint)
 
 
 def _git(_session: Session) -> _Check:
@@ -97,7 +97,7 @@ def _disk(session: Session) -> _Check:
 
 
 def _store(session: Session) -> _Check:
-    if damage := session.store.damage():
+    if damage := session.tasks.store_damage():
         yield _Problem(
             f"{session.home.db} is damaged: {damage}", shlex.join(["ls", "-l", session.home.folder])
         )
@@ -118,27 +118,26 @@ def _state(session: Session) -> _Check:
 
 
 def _repositories(session: Session) -> _Check:
-    session.registered()
     used = {each.repository.git_dir for each in session.state.all().values() if each.task}
-    for project in core.all_projects(session):
+    for project in session.tasks.all_projects():
         if project.git_dir in used and not os.path.isdir(project.git_dir):
             message = f"{project.root} is gone. If it has moved, run any command in its new place"
-            yield _Problem(message, command("workspace", "list"))
+            yield _Problem(message, command("workspace list"))
 
 
 def _workspaces(session: Session) -> _Check:
     records = list(session.state.all().values())
     for each in records:
         name = each.task or "a spare"
-        if teardown.abandoned(session, each):
-            yield _Problem(f"{name} was left half done", repair=partial(teardown.clear_up, session, each.id))
+        if recovery.abandoned(session, each):
+            yield _Problem(f"{name} was left half done", repair=partial(recovery.clear_up, session, each.id))
         elif each.phase is Phase.SPARE and not each.intact:
             yield _Problem(f"the spare {each.path} is not whole", repair=partial(pool.drop, session, each.id))
         elif each.phase is Phase.READY and each.deleted:
             repair = partial(down.down, session, each.task, force=True)
             yield _Problem(f"the folder of {name} was deleted: {each.path}", repair=repair)
         elif each.phase is Phase.READY and not each.intact and os.path.isdir(each.repository.git_dir):
-            hint = command("workspace", "down", each.task, "--force")
+            hint = task_command("workspace down", each.task, force=True)
             yield _Problem(f"{each.path} is out of reach, or git no longer knows it", hint)
     for kind, chosen in (("workspaces", True), ("spares", False)):
         folders = [each.path for each in records if bool(each.task) == chosen]
@@ -146,8 +145,8 @@ def _workspaces(session: Session) -> _Check:
 
 
 def _agents(session: Session) -> _Check:
-    for each in leases.needing_care(session):
-        repair = partial(leases.care_for, session, each.id)
+    for each in leases.to_reap(session):
+        repair = partial(leases.reap, session, each.id)
         yield _Problem(f"the agent of {each.task} has ended or lost its task", repair=repair)
 
 
@@ -170,11 +169,11 @@ def _kept(session: Session) -> _Check:
 
 
 def _config(session: Session) -> _Check:
-    if session.location:
+    if session.here.location:
         repository = session.repository()
-        session.trusted_config(repository)
-        if project := session.registered():
-            chain.plan(session.job(start_point.draft(session, project)))
+        session.configs.trusted(repository)
+        if project := session.tasks.registered_project():
+            chain.plan(session.job(drafts.new(session, project)))
         yield f"{repository.root} is ready for workspaces"
 
 

@@ -6,7 +6,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from commission import core
+from commission.core.model import refusals
 from commission.orchestrator.context.session import Session
 from commission.refusal import Code, Refusal, command
 from commission.workspace.config import detect, trust
@@ -32,27 +32,28 @@ def init(session: Session, prefix: str | None = None) -> Initialised:
             f"a bare repository has no checkout to write to: commit {CONFIG_FILE} to its default branch",
             hint=shlex.join(["git", "-C", repository.git_dir, "worktree", "list"]),
         )
-    session.config(repository)
-    with session.store.write():
-        if prefix is not None:
-            _adopt(session, prefix)
-        project = session.project() if prefix is None else core.set_prefix(session, prefix)
-        fresh = not path.exists()
-        if fresh:
-            named = {"project": project.name} | ({} if prefix is None else {"prefix": prefix})
-            path.write_text(
-                json.dumps({**named, "workspace": detect.workspace_section(repository)}, indent=2) + "\n"
-            )
-            session.forget_configs()
+    session.configs.of(repository)
+    fresh = not path.exists()
+    # First, so that nothing is registered if git cannot list the repository's files.
+    proposed = detect.workspace_section(repository) if fresh else None
+    if prefix is None:
+        project = session.tasks.own_project()
+    else:
+        _adopt(session, prefix)
+        project = session.tasks.set_prefix(prefix)
+    if fresh:
+        named = {"project": project.name} | ({} if prefix is None else {"prefix": prefix})
+        path.write_text(json.dumps({**named, "workspace": proposed}, indent=2) + "\n")
+        session.configs.forget()
     return Initialised(project.name, project.prefix, str(path), fresh)
 
 
 def _adopt(session: Session, prefix: str) -> None:
     """The project with that prefix becomes this repository's, if its own is gone, as after a restore elsewhere."""
     repository = session.repository()
-    for project in () if session.registered() else core.all_projects(session):
+    for project in () if session.tasks.registered_project() else session.tasks.all_projects():
         if project.prefix == prefix and not os.path.isdir(project.git_dir):
-            core.move_project(session, project, repository.git_dir, repository.root)
+            session.tasks.move_project(project, repository.git_dir, repository.root)
             repositories.mark_place(repository.git_dir)
             session.reporter.note(
                 f"the tasks of {project.root}, which is not here, now belong to this repository"
@@ -61,17 +62,17 @@ def _adopt(session: Session, prefix: str) -> None:
 
 def untrusted(session: Session) -> list[str]:
     repository = session.repository()
-    return trust.untrusted(session.home, repository, trust.commands(session.config(repository)))
+    return trust.untrusted(session.home, repository, trust.commands(session.configs.of(repository)))
 
 
 def require_person(session: Session) -> None:
-    core.require_human(session, "trust a config", command("trust"))
+    refusals.require_human(session.actor, "trust a config", command("trust"))
 
 
 def grant(session: Session) -> list[str]:
     """Trust the commands that the config had when this session first read it."""
     require_person(session)
     repository = session.repository()
-    lines = trust.commands(session.config(repository))
+    lines = trust.commands(session.configs.of(repository))
     trust.grant(session.home, repository, lines)
     return lines

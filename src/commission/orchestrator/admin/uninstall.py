@@ -3,13 +3,14 @@
 import os
 from dataclasses import dataclass
 
-from commission import core
+from commission.core.model import refusals
 from commission.host import daemon_control
 from commission.orchestrator.agents import agent_hooks
-from commission.orchestrator.context.session import Session, repository_of
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.context.storage import repository_of
 from commission.orchestrator.lifecycle import down, pool
-from commission.orchestrator.supervision import fleet_registry, teardown
-from commission.refusal import Code, Refusal, command
+from commission.orchestrator.supervision import fleet_registry, recovery
+from commission.refusal import Code, Refusal, command, task_command
 from commission.text.wording import listed
 from commission.workspace import excludes, plugins
 from commission.workspace.git import unsaved_work
@@ -19,15 +20,15 @@ from commission.workspace.state.records import Phase, Workspace
 
 
 @dataclass(frozen=True)
-class Plan:
+class Removal:
     dry_run: bool
     removed: list[str]
     stays: list[str]
 
 
-def uninstall(session: Session, *, dry_run: bool = False) -> Plan:
+def uninstall(session: Session, *, dry_run: bool = False) -> Removal:
     if not dry_run:
-        core.require_human(session, "uninstall commission", command("uninstall", "--dry-run"))
+        refusals.require_human(session.actor, "uninstall commission", command("uninstall", "--dry-run"))
     records = list(session.state.all().values())
     workspaces = [each for each in records if each.task]
     if fleets := fleet_registry.living(session.home):
@@ -46,7 +47,7 @@ def uninstall(session: Session, *, dry_run: bool = False) -> Plan:
         f"kept work of {each.workspace.task}: {each.folder(session.home)}"
         for each in kept.every(session.home)
     ]
-    return Plan(dry_run, removed, stays)
+    return Removal(dry_run, removed, stays)
 
 
 def _require_saved(session: Session, workspaces: list[Workspace]) -> None:
@@ -54,7 +55,7 @@ def _require_saved(session: Session, workspaces: list[Workspace]) -> None:
     for each in workspaces:
         if each.phase is not Phase.READY or (each.agent and each.agent.alive):
             obstacles[each.task] = "something is at work in it"
-        elif unsaved := unsaved_work.take(
+        elif unsaved := unsaved_work.find(
             session.job(each).git, each, plugins.installed().disposables
         ).unsaved:
             obstacles[each.task] = listed(unsaved, 1)
@@ -63,7 +64,7 @@ def _require_saved(session: Session, workspaces: list[Workspace]) -> None:
             Code.UNSAVED_WORK,
             "some workspaces hold work that is not saved. Commit it, or have it set aside",
             missing=[f"{task}: {reason}" for task, reason in obstacles.items()],
-            hint=command("workspace", "down", next(iter(obstacles)), "--force"),
+            hint=task_command("workspace down", next(iter(obstacles)), force=True),
         )
 
 
@@ -72,10 +73,10 @@ def _remove(session: Session, workspaces: list[Workspace]) -> None:
         down.down(session, each.task)
     daemon_control.stop(session.home)
     bins = {trash.beside(each.path) for each in (*workspaces, *session.state.all().values())}
-    for project in core.all_projects(session):
+    for project in session.tasks.all_projects():
         # A refill that was under way ends with the daemon; its lock tells when.
         with pool.lock(session, project):
-            teardown.recover(session)
+            recovery.recover(session)
             for spare in pool.spares(session):
                 pool.drop(session, spare.id)
         if os.path.isdir(project.git_dir):

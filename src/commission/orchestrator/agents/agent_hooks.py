@@ -5,16 +5,17 @@ import os
 import shlex
 import shutil
 import sysconfig
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from commission import core
-from commission.core.query import reads
-from commission.core.views import agent_context
+from commission.core.interface import PRIMER
+from commission.core.model.records import Actor
 from commission.host.locks import Lock
 from commission.orchestrator.agents import run
-from commission.orchestrator.context.session import Session
+from commission.orchestrator.context import relocation
+from commission.orchestrator.context.session import Session, open_session
 from commission.orchestrator.inspect import bundles, workspace_views
 from commission.orchestrator.lifecycle import down
 from commission.orchestrator.lifecycle.request import Request
@@ -22,7 +23,7 @@ from commission.refusal import Code, Refusal, command
 from commission.text import json_input
 from commission.workspace import plugins
 from commission.workspace.config import agent_settings
-from commission.workspace.contract import Installation
+from commission.workspace.contract import Installation, Runtime
 from commission.workspace.state import files
 
 # What a conversation takes from a hook.
@@ -68,7 +69,7 @@ def set_up(session: Session, agent: str, *, project: bool = False, remove: bool 
         if remove:
             _remember(session, {path: each for path, each in added.items() if path not in wanted})
         else:
-            files.publish(primer, agent_context.PRIMER.encode())
+            files.publish(primer, PRIMER.encode())
     return SetUp(agent, list(wanted), any(changed))
 
 
@@ -93,12 +94,18 @@ def on_event(session: Session, agent: str, event: str, raw: bytes) -> str:
     except (ValueError, TypeError) as error:
         raise _bad_call(f"its input is not a JSON object: {error}") from None
     folder = given.get("worktree_path" if event == "worktree-remove" else "cwd")
-    if isinstance(folder, str) and os.path.isabs(folder):
-        session.folder = os.path.realpath(folder)
+    own_folder = os.path.realpath(folder) if isinstance(folder, str) and os.path.isabs(folder) else None
+    with closing(open_session(session.home, folder=own_folder, reporter=session.reporter)) as there:
+        relocation.follow(there)
+        return _handle(there, runtime, event, given)
+
+
+def _handle(session: Session, runtime: Runtime, event: str, given: dict[str, Any]) -> str:
+    agent = runtime.name
     if not plugins.installed().runtime_in(os.environ):
         # Hooks are not given an agent's markers, and must not pass for its user.
         pid = run.ancestor_running(runtime.program)
-        session.act_as(core.Actor(agent, session=f"{agent}:{pid}"))
+        session.act_as(Actor(agent, session=f"{agent}:{pid}"))
     match event:
         case "start":
             text = _greeting(session)
@@ -107,35 +114,37 @@ def on_event(session: Session, agent: str, event: str, raw: bytes) -> str:
             return run.up_for_caller(session, _request(session, name), runtime).path
         case "worktree-remove":
             # The agent cannot be told no, so unsaved work is set aside instead.
-            if session.inside and isinstance(folder, str):
-                down.down(session, session.inside, force=True)
+            if session.here.task and isinstance(given.get("worktree_path"), str):
+                down.down(session, session.here.task, force=True)
             return ""
     raise _bad_call(f"there is no event {event!r} with that input")
 
 
 def _greeting(session: Session) -> str:
     """Nothing, in a repository where commission is not in use."""
-    if not os.path.exists(session.home.db) or not session.registered():
+    if not os.path.exists(session.home.db) or not session.tasks.registered_project():
         return ""
-    text, task = agent_context.prime(session), session.inside
+    text, task = session.tasks.prime(), session.here.task
     # An agent that we launched has its task in its prompt.
-    if task and "COMMISSION_PROMPT" not in os.environ and not core.show(session, task).scratch:
+    if task and "COMMISSION_PROMPT" not in os.environ and not session.tasks.show(task).scratch:
         text += f"\nYou are in the workspace of {task}.\n\n{bundles.bundle(session, task).text}"
     return text[:_LONGEST_GREETING]
 
 
 def _request(session: Session, name: str) -> Request:
     """A task's id names that task. Any other name gets a scratch task, the same one each time."""
-    project = session.project()
-    if reads.show_all(session, [name]) and core.get_project(session, name) == project:
+    project = session.tasks.own_project()
+    if session.tasks.show_all([name]) and session.tasks.project_of(name) == project:
         return Request(name)
     title = f"Work on {name}"
-    standing = [
+    with_workspace = [
         each.task
         for each in session.state.all().values()
         if each.task and workspace_views.in_scope(session, each)
     ]
-    same = [task.id for task in reads.show_all(session, standing) if task.scratch and task.title == title]
+    same = [
+        task.id for task in session.tasks.show_all(with_workspace) if task.scratch and task.title == title
+    ]
     return Request(same[0]) if same else Request(new=title, scratch=True)
 
 

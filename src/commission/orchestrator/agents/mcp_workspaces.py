@@ -1,14 +1,32 @@
-"""`up` and `down` for a long-lived caller. Hooks adopt orphans for their whole process, so each gets its own."""
+"""`up` and `down` as MCP tools. The server lives long, so each call runs in a process of its own."""
 
-import json
 import os
-import subprocess
+from dataclasses import dataclass
 from typing import Any
 
 from commission.core.model import validation
-from commission.host import daemon_control
-from commission.orchestrator.context.session import SESSION_VARIABLE, Session
-from commission.refusal import Code, Refusal
+from commission.orchestrator.agents import run
+from commission.orchestrator.context.identity import SESSION_VARIABLE
+from commission.orchestrator.context.self_call import SelfCall
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.lifecycle import down as taking_down
+from commission.orchestrator.lifecycle.request import Request
+from commission.refusal import Code, Hint, Refusal
+from commission.text import durations, json_output
+
+
+@dataclass(frozen=True)
+class UpCall:
+    task: str | None
+    new: str | None
+    base: str | None
+    lease: float | None
+
+
+@dataclass(frozen=True)
+class DownCall:
+    task: str
+    force: bool
 
 
 def up(
@@ -20,31 +38,44 @@ def up(
     lease: float | None = None,
 ) -> dict[str, Any]:
     """With neither a task nor the title of a new one, it takes the next that is ready."""
-    options = {"new": new, "base": base, "lease": None if lease is None else f"{lease:f}"}
-    words = [f"--{name}={value}" for name, value in options.items() if value is not None]
-    which = ["--", task] if task is not None else ["--next"] if new is None else []
-    return _run(session, "up", *words, *which)
+    return _run_apart(
+        session, UpCall(task, new, base, None if lease is None else durations.parse(f"{lease:f}"))
+    )
 
 
 def down(session: Session, task: str, *, force: bool = False) -> dict[str, Any]:
-    return _run(session, "down", *(["--force"] if force else []), "--", task)
+    return _run_apart(session, DownCall(task, force))
 
 
-def _run(session: Session, action: str, *words: str) -> dict[str, Any]:
+def perform(session: Session, call: UpCall | DownCall) -> object:
+    """In the process of its own. A refusal goes back with the parts of its hint, which its plain JSON lacks."""
+    try:
+        if isinstance(call, DownCall):
+            return taking_down.down(session, call.task, force=call.force)
+        take_next = call.task is None and call.new is None
+        return run.up_for_caller(
+            session, Request(call.task, take_next, call.new, call.base, lease=call.lease)
+        )
+    except Refusal as refusal:
+        parts = vars(refusal.hint) if isinstance(refusal.hint, Hint) else None
+        return {"error": refusal.as_json(), "hint_parts": parts}
+
+
+def _run_apart(session: Session, call: UpCall | DownCall) -> dict[str, Any]:
+    for value in vars(call).values():
+        if isinstance(value, str):
+            validation.text("an argument", value, validation.LINE)
     actor = session.actor
-    for word in words:
-        validation.text("an argument", word, validation.LINE)
-    done = subprocess.run(
-        [*daemon_control.python("commission"), "workspace", action, "--json", *words],
-        cwd=session.folder,
-        env=os.environ | {"COMMISSION_ACTOR": actor.name, SESSION_VARIABLE: actor.session or actor.name},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        start_new_session=True,
-    )
-    if done.returncode not in (0, 2):
-        raise RuntimeError(f"`workspace {action}` exited with {done.returncode}")
-    answer: dict[str, Any] = json.loads(done.stdout)
-    if error := answer.get("error"):
-        raise Refusal(Code(error["code"]), error["message"], missing=error["missing"], hint=error["hint"])
-    return answer
+    environ = os.environ | {"COMMISSION_ACTOR": actor.name, SESSION_VARIABLE: actor.session or actor.name}
+    words = ["workspace", "tool-call", json_output.compact(call)]
+    answer: dict[str, Any] | None = SelfCall(words, session.here.path, environ, quiet=False).answer()
+    error = answer and answer.get("error")
+    if answer is None or (error and error["code"] not in tuple(Code)):
+        raise RuntimeError("the workspace command failed; its stderr says why")
+    if not error:
+        return answer
+    hint = error["hint"]
+    if parts := answer.get("hint_parts"):
+        hint = Hint(hint)
+        hint.name, hint.task, hint.arguments = parts["name"], parts["task"], parts["arguments"]
+    raise Refusal(Code(error["code"]), error["message"], missing=error["missing"], hint=hint)

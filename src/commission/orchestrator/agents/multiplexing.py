@@ -6,15 +6,14 @@ import shutil
 import time
 from dataclasses import dataclass, replace
 
-from commission.host import daemon_control
 from commission.orchestrator.agents import run
 from commission.orchestrator.agents.prompts import Program
-from commission.orchestrator.context import lookup
+from commission.orchestrator.context import lookup, self_call
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.inspect import workspace_views
 from commission.orchestrator.lifecycle import up
 from commission.orchestrator.lifecycle.request import Request
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, task_command
 from commission.workspace import plugins, runner
 from commission.workspace.job import Job
 
@@ -49,7 +48,9 @@ def open_window(session: Session, request: Request, program: Program, name: str)
         if time.monotonic() > deadline:
             message = f"the agent did not start in its window. {workspace.task} is up, so try it without one"
             raise Refusal(
-                Code.CANNOT_START, message, hint=command("workspace", "run", workspace.task, *_words(program))
+                Code.CANNOT_START,
+                message,
+                hint=task_command("workspace run", workspace.task, *_words(program)),
             )
         time.sleep(0.02)
 
@@ -61,7 +62,7 @@ def _inner(session: Session, job: Job, program: Program) -> list[str]:
         "COMMISSION_DB": session.home.db,
         "COMMISSION_CLAIM": job.workspace.claim,
     }
-    words = [*daemon_control.python("commission"), "workspace", "run", job.workspace.task, *_words(program)]
+    words = self_call.argv("workspace", "run", job.workspace.task, *_words(program))
     return ["env", *(f"{name}={value}" for name, value in passed.items()), *words]
 
 

@@ -50,7 +50,7 @@ class Program:
         """Refuse what is sure not to start, before a task is claimed for it."""
         if bool(self.agent) == bool(self.argv):
             message = "name an agent with --agent, or give a command after --, but not both"
-            raise Refusal(Code.USAGE, message, hint=command("workspace", "run", "--help"))
+            raise Refusal(Code.USAGE, message, hint=command("workspace run", "--help"))
         name = self.argv[0] if self.agent is None else plugins.installed().runtime(self.agent).program
         if "/" not in name and name != "commission" and not shutil.which(name):
             raise runner.cannot_start(name or f"{self.agent}", "there is no such program")
@@ -76,7 +76,7 @@ def invocation(
     launch = plugins.installed().runtime(program.agent).launch
     if launch is None:
         raise runner.cannot_start(program.agent, "its plugin does not say how to launch it")
-    configured = session.config(workspace.repository).agents.get(program.agent)
+    configured = session.configs.of(workspace.repository).agents.get(program.agent)
     git_dir = workspace.repository.git_dir
     # Not git's config or hooks, through which a sandboxed agent could run commands outside.
     folders = [workspace.admin, *(f"{git_dir}/{name}" for name in ("objects", "refs", "logs", "reftable"))]

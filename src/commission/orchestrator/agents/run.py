@@ -7,27 +7,28 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 
-from commission import core
-from commission.host import client_process, daemon_control, daemon_socket, system
+from commission.host import client_process, daemon_control, daemon_socket
 from commission.orchestrator.agents import prompts
 from commission.orchestrator.agents.prompts import Program
 from commission.orchestrator.context import lookup
-from commission.orchestrator.context.session import SESSION_VARIABLE, Session
+from commission.orchestrator.context.identity import SESSION_VARIABLE
+from commission.orchestrator.context.session import Session
 from commission.orchestrator.inspect import workspace_views
 from commission.orchestrator.lifecycle import up
 from commission.orchestrator.lifecycle.request import Handle, Request
 from commission.orchestrator.supervision import daemon, leases
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, command, task_command
 from commission.workspace import plugins, processes
 from commission.workspace.contract import Runtime
 from commission.workspace.job import Job
 from commission.workspace.provision import launch
+from commission.workspace.state.exits import Exit
 from commission.workspace.state.records import Agent, Process, Workspace
 
 # The end of the line in a log after which an agent's output begins.
 LAUNCHED = " agent starts\n"
 
-_LONGEST_PULSE = 0.5
+_LONGEST_TICK = 0.5
 
 
 def watch(
@@ -81,7 +82,7 @@ def detached(session: Session, request: Request, program: Program) -> workspace_
         raise Refusal(
             Code.NO_DAEMON,
             "a detached agent needs the daemon, which is switched off or out of reach",
-            hint=command("workspace", "run", "--help"),
+            hint=command("workspace run", "--help"),
         )
     return _under_keeper(session, request, program, None)
 
@@ -124,21 +125,21 @@ def foreground(
         agent = _make_room(
             session, handle, request, release=handle.took and not stays_with_person, launched=True
         )
-        next_pulse = 0.0
+        next_tick = 0.0
 
         def started(process: Process | None, keeper: Process | None) -> None:
             _record(session, job, agent, process, keeper)
             # From here on the workspace is the agent's: unlock it, and undo it no more.
             preparing.close()
 
-        def pulse() -> None:
-            nonlocal next_pulse
+        def on_tick() -> None:
+            nonlocal next_tick
             # The daemon does the same, if there is one.
-            if time.monotonic() >= next_pulse and not daemon_control.running(session.home):
+            if time.monotonic() >= next_tick and not daemon_control.running(session.home):
                 leases.renew_leases(session)
-                if any(each.id == job.workspace.id for each in leases.needing_care(session)):
-                    leases.care_for(session, job.workspace.id)
-                next_pulse = time.monotonic() + min(_LONGEST_PULSE, agent.lease / 6 or _LONGEST_PULSE)
+                if any(each.id == job.workspace.id for each in leases.to_reap(session)):
+                    leases.reap(session, job.workspace.id)
+                next_tick = time.monotonic() + min(_LONGEST_TICK, agent.lease / 6 or _LONGEST_TICK)
 
         with closing(job.log()) as log:
             called = prompts.invocation(session, job, program, headless=not os.isatty(0))
@@ -150,14 +151,14 @@ def foreground(
                 cwd=job.workspace.path,
                 to_stderr=output_to_stderr,
                 started=started,
-                pulse=pulse,
+                on_tick=on_tick,
                 log=log.write,
             )
-            log.remark(f"agent {system.describe_exit(code)}")
+            log.remark(f"agent {Exit.of_code(code)}")
     with session.state.lock(job.workspace.id):
         workspace = session.state.all().get(job.workspace.id)
         if workspace and workspace.agent and workspace.agent.run == agent.run:
-            leases.dismiss(session, workspace, ending=system.describe_exit(code))
+            leases.stop_agent(session, workspace, ending=Exit.of_code(code))
     return _as_a_shell_would(code)
 
 
@@ -170,7 +171,7 @@ def execute(
     if client_process.has_terminal():
         client_process.require_own_process()
     job = session.job(lookup.usable(session, task_id))
-    cwd = session.folder if job.workspace.contains(session.folder) else job.workspace.path
+    cwd = session.here.path if job.workspace.contains(session.here.path) else job.workspace.path
     code, left = launch.attached(job, argv, job.variables(), cwd=cwd, to_stderr=output_to_stderr)
     job.keep_track_of([process for pid in left if (process := Process.of(pid))])
     return _as_a_shell_would(code)
@@ -182,7 +183,7 @@ def require_no_agent(workspace: Workspace) -> None:
         raise Refusal(
             Code.AGENT_RUNNING,
             f"an agent runs in {workspace.task} already, as pid {present.process.pid}",
-            hint=command("workspace", "stop", workspace.task),
+            hint=task_command("workspace stop", workspace.task),
         )
 
 
@@ -206,7 +207,7 @@ def _record(
     session: Session, job: Job, agent: Agent, process: Process | None, keeper: Process | None
 ) -> None:
     job.update(agent=replace(agent, process=process, keeper=keeper))
-    core.renew(session, job.workspace.task, agent.claim, agent.lease)
+    session.tasks.renew_leases({job.workspace.task: agent.claim}, agent.lease)
     daemon_socket.notify(session.home)
 
 

@@ -1,38 +1,37 @@
-"""Finding a task's workspace, or saying why it cannot be used."""
+"""Finding a task's workspace and branch, or saying why the workspace cannot be used."""
 
-import hashlib
 import os
-import re
 from dataclasses import replace
 
-from commission import core
+from commission.core.model.git_facts import BranchOwner
 from commission.core.model.records import Task
+from commission.orchestrator.context import task_branch
 from commission.orchestrator.context.session import Session
-from commission.refusal import Code, Refusal, command
+from commission.orchestrator.context.task_branch import TaskBranch
+from commission.refusal import Code, Refusal, command, task_command
 from commission.workspace.state.records import Phase, Repository, Workspace
 
 
-def slug(task: Task) -> str:
-    """Lower-case letters and digits only, which suits SQL and host names alike. Unique across stores."""
-    letters = re.sub(r"[^a-z0-9]", "", task.id.lower())[-32:]
-    digest = hashlib.sha256(f"{task.id} {task.created_at.isoformat()}".encode()).hexdigest()
-    return f"{'' if letters[:1].isalpha() else 't'}{letters}x{digest[:6]}"
+def branch(session: Session, task: Task) -> TaskBranch | None:
+    """The task's branch. None if it has none, or its repository is not here."""
+    owner = BranchOwner(task.id, task.created_at, session.tasks.project_of(task.id))
+    return task_branch.find(session.context.storage, owner)
 
 
 def find(session: Session, task_id: str | None) -> Workspace:
     """The task's workspace, with the claim that is live now. Its own hooks may ask while it comes up."""
-    task = core.show(session, session.task_id(task_id))
+    task = session.tasks.show(session.here.task_id(task_id))
     workspace = session.state.for_task(task.id)
     if workspace is None:
         raise no_workspace(task)
     return replace(workspace, claim=task.claim.id, actor=task.claim.actor) if task.claim else workspace
 
 
-def standing(session: Session, task_id: str | None) -> Workspace:
+def ready(session: Session, task_id: str | None) -> Workspace:
     """The same, if it is ready."""
     workspace = find(session, task_id)
     if workspace.phase is not Phase.READY:
-        raise no_workspace(core.show(session, workspace.task))
+        raise no_workspace(session.tasks.show(workspace.task))
     return workspace
 
 
@@ -49,10 +48,12 @@ def require_intact(workspace: Workspace) -> None:
     if not os.path.isdir(workspace.repository.git_dir):
         raise repository_gone(workspace.repository)
     if workspace.deleted:
-        what, words = "was deleted; its commits are on its branch", ["up", workspace.task]
+        what = "was deleted; its commits are on its branch"
+        hint = task_command("workspace up", workspace.task)
     else:
-        what, words = "is out of reach, or git no longer knows it", ["down", workspace.task, "--force"]
-    raise Refusal(Code.DAMAGED, f"{workspace.path} {what}", hint=command("workspace", *words))
+        what = "is out of reach, or git no longer knows it"
+        hint = task_command("workspace down", workspace.task, force=True)
+    raise Refusal(Code.DAMAGED, f"{workspace.path} {what}", hint=hint)
 
 
 def repository_gone(repository: Repository) -> Refusal:
@@ -61,5 +62,5 @@ def repository_gone(repository: Repository) -> Refusal:
 
 
 def no_workspace(task: Task) -> Refusal:
-    hint = command("workspace", "list") if task.status.finished else command("workspace", "up", task.id)
+    hint = command("workspace list") if task.status.finished else task_command("workspace up", task.id)
     return Refusal(Code.NO_WORKSPACE, f"{task.id} has no workspace", hint=hint)

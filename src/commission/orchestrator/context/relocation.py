@@ -1,25 +1,44 @@
-"""Following a repository that has been moved."""
+"""Following a repository that has been moved. Each entry point does this once, before anything else."""
 
 import os
 from dataclasses import replace
 
-from commission import core
 from commission.core.model.records import Project
-from commission.orchestrator.context.session import Session, repository_of
-from commission.workspace import excludes
-from commission.workspace.config import trust
-from commission.workspace.git import repositories
-from commission.workspace.git.command import Git
-from commission.workspace.git.lookups import Location
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.context.storage import repository_of
+from commission.refusal import Refusal
 
 
-def follow(session: Session, location: Location) -> Project | None:
-    """If this is a project's repository in a new place, and no copy of it, move the project here."""
-    places = repositories.former_places(location.git_dir)
-    project = next((found for place in places if (found := core.find_project(session, place))), None)
-    if project is None:
+def follow(session: Session) -> None:
+    """If the caller is in a project's repository in a new place, and no copy of it, move the project there."""
+    try:
+        project = _left_behind(session)
+    except Refusal:
+        return  # The store cannot be used. A command that needs it says so itself, and `doctor` reports it.
+    if project:
+        _move(session, project)
+
+
+def _left_behind(session: Session) -> Project | None:
+    location = session.here.location if os.path.exists(session.home.db) else None
+    if location is None or session.context.registered():
         return None
-    old, new = repository_of(project), repositories.describe(location, session.folder)
+    from commission.workspace.git import repositories
+
+    for place in repositories.former_places(location.git_dir):
+        if project := session.tasks.find_project(place):
+            return project
+    return None
+
+
+def _move(session: Session, project: Project) -> None:
+    # Every command loads this module, and hardly any needs these.
+    from commission.workspace import excludes
+    from commission.workspace.config import trust
+    from commission.workspace.git import repositories
+    from commission.workspace.git.command import Git
+
+    old, new = repository_of(project), session.here.repository
     with session.state.edit() as records:
         for each in list(records.values()):
             if each.repository in (old, new):
@@ -34,4 +53,4 @@ def follow(session: Session, location: Location) -> Project | None:
     trust.move(session.home, old, new)
     repositories.mark_place(new.git_dir)
     session.reporter.note(f"the repository has moved from {old.root}; its tasks and workspaces follow it")
-    return core.move_project(session, project, new.git_dir, new.root)
+    session.tasks.move_project(project, new.git_dir, new.root)

@@ -1,18 +1,19 @@
-"""A task's branch, whether its workspace stands or has been taken down."""
+"""A task's branch, whether its workspace is up or has been taken down."""
 
+import hashlib
+import re
 from dataclasses import dataclass
+from datetime import datetime
 
-from commission import core
-from commission.core.model.records import Task
-from commission.orchestrator.context import lookup
-from commission.orchestrator.context.session import Session, repository_of
+from commission.core.model.git_facts import BranchOwner
+from commission.orchestrator.context.storage import Storage, repository_of
 from commission.workspace.git import bases, branches, patches
 from commission.workspace.git.command import Git
 from commission.workspace.state.records import Repository
 
 
 @dataclass(frozen=True)
-class Work:
+class TaskBranch:
     repository: Repository
     branch: str
     tip: str
@@ -26,25 +27,28 @@ class Work:
     def bases(self) -> list[str]:
         return bases.tips(self.repository.git_dir, self.base)
 
+    def patch(self) -> str | None:
+        """The name of the branch's changes, which an approval records. None if it has none."""
+        return patches.identify(self.git, self.repository.git_dir, self.bases, self.tip)
 
-def of(session: Session, task: Task) -> Work | None:
-    project = core.get_project(session, task.id)
-    if not session.repository_here(project):
+    def makes(self, patch: str | None) -> bool:
+        """Whether the branch makes exactly the changes of that name, even if it has been rebased since."""
+        return patches.same(self.git, self.repository.git_dir, self.bases, self.tip, patch)
+
+
+def find(storage: Storage, owner: BranchOwner) -> TaskBranch | None:
+    if not storage.has_repository(owner.project):
         return None
-    repository = repository_of(project)
-    if workspace := session.state.for_task(task.id):
+    repository = repository_of(owner.project)
+    if workspace := storage.state.for_task(owner.task):
         tip = branches.tip(repository, workspace.branch) if workspace.branch else None
-        return Work(repository, workspace.branch, tip, workspace.base) if tip else None
-    left = branches.left_by(repository, lookup.slug(task))
-    return Work(repository, left.name, left.commit, left.base) if left else None
+        return TaskBranch(repository, workspace.branch, tip, workspace.base) if tip else None
+    left = branches.left_by(repository, slug(owner.task, owner.created_at))
+    return TaskBranch(repository, left.name, left.commit, left.base) if left else None
 
 
-def patch(session: Session, task: Task) -> str | None:
-    work = of(session, task)
-    return patches.name(work.git, work.repository.git_dir, work.bases, work.tip) if work else None
-
-
-def has_patch(session: Session, task: Task, named: str | None) -> bool:
-    """A branch goes only once the base has its changes, so one that is gone has not changed."""
-    work = of(session, task)
-    return work is None or patches.same(work.git, work.repository.git_dir, work.bases, work.tip, named)
+def slug(task: str, created_at: datetime) -> str:
+    """A task's name in lower-case letters and digits, which suits SQL and host names. It is unique across stores."""
+    letters = re.sub(r"[^a-z0-9]", "", task.lower())[-32:]
+    digest = hashlib.sha256(f"{task} {created_at.isoformat()}".encode()).hexdigest()
+    return f"{'' if letters[:1].isalpha() else 't'}{letters}x{digest[:6]}"

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from commission import core
 from commission.orchestrator.context.session import Session
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, task_command
 from commission.workspace.job import log_path
 from commission.workspace.output import logfile
 
@@ -13,7 +12,7 @@ def read(
     session: Session, task_id: str | None, service: str | None = None, *, follow: bool = False
 ) -> Iterator[bytes]:
     """The masked output of the task's hooks, agents and services, or of one service. It outlasts `down`."""
-    task = core.show(session, session.task_id(task_id))
+    task = session.tasks.show(session.here.task_id(task_id))
     path = log_path(session.home, task.id)
 
     def growing() -> bool:
@@ -22,7 +21,7 @@ def read(
             return False
         if service is not None:
             return service in workspace.services and workspace.services[service].running
-        return workspace.in_flux or bool(workspace.agent and workspace.agent.alive)
+        return workspace.unsettled or bool(workspace.agent and workspace.agent.alive)
 
     if service is None:
         yield from logfile.read(path, growing)
@@ -33,14 +32,14 @@ def read(
     if service is not None:
         workspace = session.state.for_task(task.id)
         if service not in {*logfile.of_services(path), *(workspace.services if workspace else ())}:
-            hint = command("workspace", "logs", task.id)
+            hint = task_command("workspace logs", task.id)
             raise Refusal(Code.NOT_FOUND, f"{task.id} has no log of a service {service!r}", hint=hint)
         yield from logfile.read(log_path(session.home, task.id, service), growing)
 
 
 def tail(session: Session, task_id: str, size: int) -> str:
     """The end of that log, and of each service's."""
-    path = log_path(session.home, core.show(session, task_id).id)
+    path = log_path(session.home, session.tasks.show(task_id).id)
     ends = [logfile.tail(path, size)]
     for name, each in logfile.of_services(path).items():
         ends += [_heading(name), logfile.tail(each, size // 4)]

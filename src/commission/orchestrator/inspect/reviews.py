@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from commission.core.views import details, explanations
-from commission.core.views.details import Detail
-from commission.core.views.explanations import Why
+from commission.core.interface import Detail, Why
+from commission.orchestrator.context import lookup
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.inspect import task_diff
 from commission.orchestrator.inspect.task_diff import Diff
@@ -25,10 +24,12 @@ class Review:
 def review(session: Session, task: str) -> Review:
     """A task with its evidence and its diff."""
     # Version and patch are read before the diff, so that a change in between makes an approval fail.
-    found = details.detail(session, task)
-    patch, diff, problem = session.patch(found), None, None
+    found = session.tasks.detail(task)
+    branch = lookup.branch(session, found)
+    patch = branch.patch() if branch else None
+    diff, problem = None, None
     try:
         diff = task_diff.diff(session, task)
     except Refusal as refusal:
         problem = None if refusal.code is Code.NO_WORKSPACE else refusal.message
-    return Review(found, explanations.why(session, task), patch or "", diff, problem)
+    return Review(found, session.tasks.why(task), patch or "", diff, problem)

@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 
-from commission import core
-from commission.orchestrator.context import lookup, task_branch
+from commission.orchestrator.context import drafts, lookup
 from commission.orchestrator.context.session import Session
-from commission.orchestrator.lifecycle import start_point
 from commission.refusal import Code, Refusal, command
 from commission.workspace.git import bases, diffs, lookups, patches
 from commission.workspace.output.masking import Masker
@@ -24,8 +22,8 @@ class Diff:
 
 def diff(session: Session, task_id: str | None) -> Diff:
     """All that a task has changed, uncommitted and untracked work included."""
-    task = core.show(session, session.task_id(task_id))
-    work = task_branch.of(session, task)
+    task = session.tasks.show(session.here.task_id(task_id))
+    work = lookup.branch(session, task)
     if work is None:
         raise lookup.no_workspace(task)
     git_dir = work.repository.git_dir
@@ -34,8 +32,8 @@ def diff(session: Session, task_id: str | None) -> Diff:
     fork = patches.fork_point(git_dir, work.bases, head)
     if fork is None:
         message = f"{task.id} shares no history with {bases.short(work.base)}"
-        raise Refusal(Code.BAD_REF, message, hint=command("workspace", "list"))
+        raise Refusal(Code.BAD_REF, message, hint=command("workspace list"))
     files, patch = diffs.between(work.repository, fork, head, workspace)
-    job = session.job(workspace or start_point.draft(session, core.get_project(session, task.id)))
+    job = session.job(workspace or drafts.new(session, session.tasks.project_of(task.id)))
     masked = Masker(job.secrets()).mask(patch).decode(errors="surrogateescape")
     return Diff(task.id, bases.short(work.base), fork, files, masked)

@@ -4,13 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
-from commission import core
 from commission.core.model.enums import Status
 from commission.core.model.records import Claim
 from commission.host import daemon_socket
 from commission.orchestrator.context import lookup
 from commission.orchestrator.context.session import Session
-from commission.workspace import processes
+from commission.workspace import plugins, processes
 from commission.workspace.config import environment
 from commission.workspace.git import bases, lookups, status_cache
 from commission.workspace.git.conflicts import Conflict, find_conflicts, has_changes
@@ -54,7 +53,7 @@ class Listed(View):
 
 
 def view(session: Session, workspace: Workspace, tree: processes.Tree | None = None) -> View:
-    task = core.show(session, workspace.task)
+    task = session.tasks.show(workspace.task)
     process = workspace.agent and workspace.agent.process
     return View(
         task=task.id,
@@ -74,7 +73,7 @@ def view(session: Session, workspace: Workspace, tree: processes.Tree | None = N
 
 
 def in_scope(session: Session, workspace: Workspace) -> bool:
-    return session.location is None or workspace.repository.git_dir == session.location.git_dir
+    return session.here.location is None or workspace.repository.git_dir == session.here.location.git_dir
 
 
 def listing(session: Session) -> list[Listed]:
@@ -112,7 +111,7 @@ def conflicts(session: Session, of: Workspace | None = None) -> list[Conflict]:
 
 def _surveyed(
     session: Session, wanted: Callable[[Workspace], bool]
-) -> tuple[list[Workspace], list[str | None], list[status_cache.Status | None]]:
+) -> tuple[list[Workspace], list[str | None], list[status_cache.WorktreeStatus | None]]:
     ready = (each for each in session.state.all().values() if each.phase is Phase.READY and wanted(each))
     workspaces = sorted(ready, key=lambda each: each.since)
     if len(workspaces) >= _WORTH_LIBGIT2:
@@ -127,10 +126,10 @@ def _conflicts(
     session: Session,
     workspaces: list[Workspace],
     heads: list[str | None],
-    found: list[status_cache.Status | None],
+    found: list[status_cache.WorktreeStatus | None],
 ) -> list[Conflict]:
-    standings = core.standings(session, [each.task for each in workspaces])
-    dropped = {task for task, each in standings.items() if each.status is Status.CANCELLED}
+    states = session.tasks.lease_states([each.task for each in workspaces])
+    dropped = {task for task, each in states.items() if each.status is Status.CANCELLED}
     live = [None if each.task in dropped else head for each, head in zip(workspaces, heads, strict=True)]
     return find_conflicts(session.home, workspaces, live, found)
 
@@ -141,7 +140,7 @@ def variables(session: Session, task_id: str | None) -> dict[str, str | None]:
     ours = environment.own_variables(session.home, workspace)
     ours |= {
         name: value
-        for name, value in environment.plugin_variables(workspace).items()
+        for name, value in environment.plugin_variables(plugins.installed().variables, workspace).items()
         if name not in workspace.env_keys
     }
     return {**ours, **dict.fromkeys(name for name in workspace.env_keys if name not in ours)}

@@ -3,12 +3,11 @@
 import os
 import time
 
-from commission import core
 from commission.core.model.records import Actor
 from commission.host import client_process, daemon_control
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.lifecycle import down, pool
-from commission.orchestrator.supervision import daemon, leases, teardown
+from commission.orchestrator.supervision import daemon, leases, recovery, teardown
 from commission.refusal import Refusal
 from commission.workspace import processes
 from commission.workspace.git import bases, lookups, merge_detection
@@ -27,18 +26,16 @@ def before_command(session: Session) -> None:
     """Every workspace command first clears up after any that died, and sees that the daemon runs."""
     if not os.path.exists(session.home.db):
         return
-    # This is where a moved repository is noticed.
-    session.registered()
-    teardown.recover(session)
+    recovery.recover(session)
     if not client_process.served() and session.state.all() and not daemon_control.running(session.home):
-        for workspace in leases.needing_care(session):
-            leases.care_for(session, workspace.id)
+        for workspace in leases.to_reap(session):
+            leases.reap(session, workspace.id)
         daemon.ensure(session)
 
 
 def refill(session: Session) -> None:
     _step_back(session)
-    pool.fill(session, session.project())
+    pool.fill(session, session.tasks.own_project())
 
 
 def tidy(session: Session) -> None:
@@ -49,11 +46,11 @@ def tidy(session: Session) -> None:
     _step_back(session)
 
     def may_remove(workspace: Workspace) -> bool:
-        if session.location:
-            return workspace.repository.git_dir == session.location.git_dir
+        if session.here.location:
+            return workspace.repository.git_dir == session.here.location.git_dir
         return not workspace.task or not teardown.has_hooks(session, workspace)
 
-    teardown.recover(session, may_remove)
+    recovery.recover(session, may_remove)
     for spare in pool.expired(session):
         pool.drop(session, spare.id)
     for workspace in filter(may_remove, finished(session)):
@@ -66,9 +63,9 @@ def tidy(session: Session) -> None:
 def finished(session: Session) -> list[Workspace]:
     """Workspaces whose task has been finished since they came up."""
     ready = {each.task: each for each in session.state.all().values() if each.phase is Phase.READY}
-    standings = core.standings(session, ready) if ready else {}
+    states = session.tasks.lease_states(list(ready))
     closed = {
-        task: core.show(session, task).closed_at for task, each in standings.items() if each.status.finished
+        task: session.tasks.show(task).closed_at for task, each in states.items() if each.status.finished
     }
     return [
         ready[task]
@@ -103,7 +100,7 @@ def _is_merged(workspace: Workspace) -> bool:
 
 def _is_in_use(workspace: Workspace) -> bool:
     attended = workspace.agent and workspace.agent.alive
-    return bool(attended or processes.standing_in(workspace) or processes.of_workspace(workspace))
+    return bool(attended or processes.working_in(workspace) or processes.of_workspace(workspace))
 
 
 def _step_back(session: Session) -> None:

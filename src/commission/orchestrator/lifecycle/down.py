@@ -4,17 +4,16 @@ import os
 import shlex
 from dataclasses import dataclass
 
-from commission import core
 from commission.host import daemon_socket
 from commission.orchestrator.context import lookup
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.supervision import teardown
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, command, task_command
 from commission.text.wording import counted, first_few
 from commission.workspace import plugins, processes
 from commission.workspace.config import trust
 from commission.workspace.git import branches, unsaved_work
-from commission.workspace.git.unsaved_work import Survey
+from commission.workspace.git.unsaved_work import UnsavedWork
 from commission.workspace.job import Job
 from commission.workspace.provision import hooks, kept
 from commission.workspace.state.records import Phase
@@ -35,18 +34,18 @@ class Removed:
 
 
 def down(session: Session, task_id: str | None, *, force: bool = False) -> Removed:
-    task = core.show(session, session.task_id(task_id))
+    task = session.tasks.show(session.here.task_id(task_id))
     found = session.state.for_task(task.id)
-    core.authorize(session, task)
+    session.tasks.authorize(task.id)
     if found:
-        if processes.workspace_in(os.environ) == found.id and found.in_flux:
+        if processes.workspace_in(os.environ) == found.id and found.unsettled:
             raise Refusal(
-                Code.USAGE, "a hook cannot take its own workspace down", hint=command("workspace", "list")
+                Code.USAGE, "a hook cannot take its own workspace down", hint=command("workspace list")
             )
         with session.state.lock(found.id):
             # Anything may have happened while we waited for the lock.
-            task, workspace = core.show(session, task.id), session.state.all().get(found.id)
-            core.authorize(session, task)
+            task, workspace = session.tasks.show(task.id), session.state.all().get(found.id)
+            session.tasks.authorize(task.id)
             if workspace and workspace.phase is Phase.READY:
                 return take_down(session, session.job(workspace), force=force)
     # The daemon clears finished tasks' workspaces away, and may have been quicker.
@@ -58,12 +57,12 @@ def down(session: Session, task_id: str | None, *, force: bool = False) -> Remov
 def take_down(session: Session, job: Job, *, force: bool = False, keep_claim: bool = False) -> Removed:
     """The caller may do this, and holds the workspace's lock."""
     workspace = job.workspace
-    commands = trust.commands(session.config(workspace.repository), only=teardown.HOOKS)
+    commands = trust.commands(session.configs.of(workspace.repository), only=teardown.HOOKS)
     if not force:
         trust.require(session.home, workspace.repository, commands)
         if not workspace.deleted:
             lookup.require_intact(workspace)
-    standing = core.standings(session, [workspace.task]).get(workspace.task)
+    lease_state = session.tasks.lease_states([workspace.task]).get(workspace.task)
 
     found = _check(job, force)
     ran = _pre_down(job, force, trusted=not trust.untrusted(session.home, workspace.repository, commands))
@@ -76,8 +75,10 @@ def take_down(session: Session, job: Job, *, force: bool = False, keep_claim: bo
             saved = str(kept.keep(job, found).folder(session.home))
 
     # From this write on, a crash is finished by the next command, not undone.
-    claim = standing.claim if standing else workspace.claim
-    job.update(phase=Phase.REMOVING, owes=("post_down",), ends_claim=not keep_claim, claim=claim, busy="")
+    claim = lease_state.claim if lease_state else workspace.claim
+    job.update(
+        phase=Phase.REMOVING, pending_hooks=("post_down",), ends_claim=not keep_claim, claim=claim, busy=""
+    )
     teardown.finish(session, job, processes_stopped=True)
     daemon_socket.notify(session.home)
     stays = branches.tip(workspace.repository, workspace.branch) is not None
@@ -101,10 +102,10 @@ def after_merge(session: Session, job: Job) -> bool:
     return True
 
 
-def _check(job: Job, force: bool) -> Survey:
+def _check(job: Job, force: bool) -> UnsavedWork:
     workspace = job.workspace
     with job.reporter.step("check") as step:
-        found = unsaved_work.take(job.git, workspace, plugins.installed().disposables)
+        found = unsaved_work.find(job.git, workspace, plugins.installed().disposables)
         unsaved = found.unsaved
         step.detail = "unsaved work" if unsaved else "nothing unsaved"
         if unsaved and not force:
@@ -113,7 +114,7 @@ def _check(job: Job, force: bool) -> Survey:
                 f"{workspace.task} has work that is not committed, in {shlex.quote(workspace.path)}. "
                 "Commit it, or have it set aside",
                 missing=first_few(unsaved, _MOST_NAMED),
-                hint=command("workspace", "down", workspace.task, "--force"),
+                hint=task_command("workspace down", workspace.task, force=True),
             )
     return found
 

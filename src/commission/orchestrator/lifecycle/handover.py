@@ -4,23 +4,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from commission import core
+from commission.core.interface import Occupant
+from commission.core.model import refusals
 from commission.core.model.records import Task
-from commission.orchestrator.context import lookup
+from commission.orchestrator.context import drafts, lookup
 from commission.orchestrator.context.session import Session
-from commission.orchestrator.lifecycle import down, start_point
-from commission.orchestrator.lifecycle.request import Handle, Overtaken, Request, hold
+from commission.orchestrator.lifecycle import down
+from commission.orchestrator.lifecycle.request import Handle, Overtaken, Request
 from commission.orchestrator.supervision import leases, teardown
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, task_command
 from commission.workspace import processes
 from commission.workspace.git import bases
+from commission.workspace.state.exits import Cause, Exit
 from commission.workspace.state.records import Agent, Workspace
 
 
 @contextmanager
 def take_over(session: Session, request: Request, task: Task, found: Workspace) -> Iterator[Handle]:
-    if task.claim and not core.is_holder(session, task):
-        raise core.held(task)
+    if task.claim and not session.tasks.is_holder(task.id):
+        raise refusals.held(task)
     with session.state.lock(found.id):
         workspace = session.state.all().get(found.id)
         if workspace is None:
@@ -35,38 +37,43 @@ def take_over(session: Session, request: Request, task: Task, found: Workspace) 
         lookup.require_intact(workspace)
         _require_same(session, request, workspace)
         if workspace.agent and not workspace.agent.alive:
-            workspace = leases.dismiss(session, workspace)
+            workspace = leases.stop_agent(session, workspace)
         job = session.job(workspace)
-        with session.store.write():
-            held = hold(session, request, task.id)
-            agent = _staying_agent(workspace, held.id)
+        claimed = session.tasks.claim_for_workspace(task.id, request.terms(_occupant(workspace.agent)))
+        if claimed is None:
+            raise Overtaken
         try:
+            agent = _staying_agent(workspace.agent, claimed.claim)
             if workspace.agent and not agent:
-                leases.dismiss(session, workspace, ending="lost its task")
-            job.update(claim=held.id, actor=held.actor, agent=agent)
-            yield Handle(job, held.took, made=False)
+                leases.stop_agent(session, workspace, ending=Exit(Cause.LOST_ITS_TASK))
+            job.update(claim=claimed.claim, actor=claimed.actor, agent=agent)
+            yield Handle(job, claimed.is_new, made=False)
         except BaseException:
-            if held.took:
-                core.end_claim(session, task.id, held.id, "up failed")
+            if claimed.is_new:
+                session.tasks.end_claim(task.id, claimed.claim, "up failed")
             raise
 
 
-def _staying_agent(workspace: Workspace, claim: str) -> Agent | None:
-    """A folder is never handed over while its previous agent lives. One that we launched can be stopped."""
-    agent = workspace.agent
-    if agent is None or agent.claim == claim:
-        return agent
+def _occupant(agent: Agent | None) -> Occupant | None:
+    """A folder is never handed over while its previous agent lives, unless that is the caller or can be stopped."""
+    if agent is None or _is_the_caller(agent):
+        return None
     process = agent.process
-    if process and process.here and process.pid in processes.ancestry():
-        return replace(agent, claim=claim)
     out_of_reach = process and process.alive and not process.here
     if agent.launched and not out_of_reach:
         return None
-    raise Refusal(
-        Code.AGENT_RUNNING,
-        f"the last holder of {workspace.task} still runs, as pid {process and process.pid}",
-        hint=command("workspace", "stop", workspace.task),
-    )
+    return Occupant(agent.claim, process.pid if process else None)
+
+
+def _staying_agent(agent: Agent | None, claim: str) -> Agent | None:
+    """The workspace's agent, if it goes on working under this claim."""
+    if agent and (agent.claim == claim or _is_the_caller(agent)):
+        return replace(agent, claim=claim)
+    return None
+
+
+def _is_the_caller(agent: Agent) -> bool:
+    return bool(agent.process and agent.process.here and agent.process.pid in processes.ancestry())
 
 
 def _require_same(session: Session, request: Request, workspace: Workspace) -> None:
@@ -76,7 +83,7 @@ def _require_same(session: Session, request: Request, workspace: Workspace) -> N
     if request.branch is not None and not f"/{request.branch}".endswith(f"/{workspace.branch}"):
         differences.append(f"branch {workspace.branch}")
     if request.base is not None:
-        asked = start_point.draft(session, core.get_project(session, workspace.task), request.base)
+        asked = drafts.new(session, session.tasks.project_of(workspace.task), request.base)
         if asked.base != workspace.base and asked.commit != workspace.commit:
             differences.append(f"base {bases.short(workspace.base)}")
     if request.restore:
@@ -85,5 +92,5 @@ def _require_same(session: Session, request: Request, workspace: Workspace) -> N
         raise Refusal(
             Code.WORKSPACE_EXISTS,
             f"{workspace.task} has a workspace already, which differs in its {', '.join(differences)}",
-            hint=command("workspace", "down", workspace.task),
+            hint=task_command("workspace down", workspace.task),
         )

@@ -4,9 +4,10 @@ import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from commission import core
-from commission.orchestrator.context import lookup
-from commission.orchestrator.context.session import Session, repository_of
+from commission.core.model.records import Task
+from commission.orchestrator.context import task_branch
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.context.storage import repository_of
 from commission.orchestrator.inspect import workspace_views
 from commission.orchestrator.lifecycle import up
 from commission.orchestrator.lifecycle.request import Request
@@ -29,10 +30,10 @@ class KeptView:
 
 
 def listing(session: Session) -> list[KeptView]:
-    scope = session.scope
+    project = session.tasks.registered_project()
 
     def in_scope(each: Kept) -> bool:
-        return scope is None or core.get_project(session, each.workspace.task).key == scope
+        return session.here.location is None or session.tasks.project_of(each.workspace.task) == project
 
     known = kept.every(session.home)
     # A task is unknown if the store was deleted or put back to an earlier copy.
@@ -41,12 +42,12 @@ def listing(session: Session) -> list[KeptView]:
 
 def restore(session: Session, task_id: str | None, name: str | None = None) -> workspace_views.View:
     """Bring a workspace back as it was at `down`: by default the latest that has not been restored."""
-    task = core.show(session, session.task_id(task_id))
+    task = session.tasks.show(session.here.task_id(task_id))
     choices = [each for each in _of(session, task) if name in (None, each.name)]
     if not choices:
         which = "" if name is None else f" under the name {name}"
         raise Refusal(
-            Code.NOT_FOUND, f"nothing is kept of {task.id}{which}", hint=command("ws", "list", "--kept")
+            Code.NOT_FOUND, f"nothing is kept of {task.id}{which}", hint=command("ws list", "--kept")
         )
     waiting = [each for each in choices if not each.restored(session.home)]
     chosen = (waiting or choices)[-1]
@@ -59,9 +60,9 @@ def restore(session: Session, task_id: str | None, name: str | None = None) -> w
 
 def purge(session: Session, task_id: str | None) -> list[KeptView]:
     """Delete all that is kept of a task, and its logs unless it has a workspace. Its branch stays."""
-    task = core.show(session, session.task_id(task_id))
-    core.authorize(session, task)
-    repository = repository_of(core.get_project(session, task.id))
+    task = session.tasks.show(session.here.task_id(task_id))
+    session.tasks.authorize(task.id)
+    repository = repository_of(session.tasks.project_of(task.id))
     purged = []
     for each in _of(session, task):
         purged.append(_view(session, each))
@@ -73,13 +74,13 @@ def purge(session: Session, task_id: str | None) -> list[KeptView]:
     return purged
 
 
-def _of(session: Session, task: core.Task) -> list[Kept]:
-    slug = lookup.slug(task)
+def _of(session: Session, task: Task) -> list[Kept]:
+    slug = task_branch.slug(task.id, task.created_at)
     return [each for each in kept.every(session.home) if each.workspace.slug == slug]
 
 
 def _exists(session: Session, each: Kept) -> bool:
-    return each.workspace.task in core.standings(session, [each.workspace.task])
+    return each.workspace.task in session.tasks.lease_states([each.workspace.task])
 
 
 def _view(session: Session, each: Kept) -> KeptView:

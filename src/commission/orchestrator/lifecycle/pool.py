@@ -9,9 +9,10 @@ from pathlib import Path
 
 from commission.core.model.records import Project
 from commission.host.locks import Lock
-from commission.orchestrator.context.session import Session, repository_of
-from commission.orchestrator.lifecycle import start_point
-from commission.orchestrator.supervision import daemon, fleet_registry, teardown
+from commission.orchestrator.context import drafts
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.context.storage import repository_of
+from commission.orchestrator.supervision import daemon, fleet_registry, recovery, teardown
 from commission.workspace.config.schema import MOST_SPARES
 from commission.workspace.contract import Provider
 from commission.workspace.job import Job, log_path
@@ -59,7 +60,7 @@ def await_refresh(session: Session, draft: Workspace) -> None:
             while worth_waiting():
                 time.sleep(0.005)
                 session.reporter.tick()
-                teardown.recover(session)
+                recovery.recover(session)
 
 
 def inherit_log(job: Job) -> None:
@@ -72,7 +73,7 @@ def inherit_log(job: Job) -> None:
 
 
 def warm(session: Session) -> Pool:
-    project = session.project()
+    project = session.tasks.own_project()
     full = fill(session, project)
     daemon.announce(session, repository_of(project), refill_now=False)
     return full
@@ -81,10 +82,10 @@ def warm(session: Session) -> Pool:
 def fill(session: Session, project: Project) -> Pool:
     """Bring the project's spares up to date, and their number to the configured one or its fleets' agents'."""
     repository = repository_of(project)
-    config = session.trusted_config(repository)
+    config = session.configs.trusted(repository)
     with lock(session, project):
-        teardown.recover(session)
-        draft = start_point.draft(session, project)
+        recovery.recover(session)
+        draft = drafts.new(session, project)
         fleets = sum(each.agents for each in fleet_registry.living(session.home, repository.git_dir))
         size = config.workspace.pool and min(MOST_SPARES, max(config.workspace.pool, fleets))
         keeping = [each.id for each in _fitting(session.state.all().values(), draft)][:size]
@@ -96,7 +97,7 @@ def fill(session: Session, project: Project) -> Pool:
             for spare_id in keeping:
                 _refresh(session, spare_id, draft, steps)
             while len(_fitting(session.state.all().values(), draft)) < size:
-                _build(session, start_point.draft(session, project), steps)
+                _build(session, drafts.new(session, project), steps)
         for spare in _fitting(session.state.all().values(), draft):
             _settle_index(session, spare)
         return Pool(project.name, [each.path for each in _fitting(session.state.all().values(), draft)])

@@ -1,17 +1,14 @@
-"""What a caller asks of `up`, and the claim that this gets them."""
+"""What a caller asks of `up`, and what it gets."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from commission import core
-from commission.orchestrator.context.session import Session
+from commission.core.interface import ClaimTerms, Occupant, new_nonce
 from commission.refusal import Code, Refusal, command
 from commission.text import name_patterns
 from commission.workspace.job import Job
 from commission.workspace.provision.kept import Kept
-
-_NOT_CLAIMABLE = (Code.WRONG_STATUS, Code.BLOCKED, Code.OPEN_CHILDREN, Code.ON_HOLD, Code.UNANSWERED)
 
 
 @dataclass(frozen=True)
@@ -42,6 +39,17 @@ class Request:
             if not re.fullmatch(name_patterns.NAME, name) or port not in range(1, 65536):
                 raise _wrong(f"{name}={port} is not a name and a port from 1 to 65535")
 
+    def terms(self, occupant: Occupant | None = None) -> ClaimTerms:
+        """On which the task is to be claimed."""
+        return ClaimTerms(
+            new_nonce(),
+            self.lease,
+            renew=self.lease is not None and not self.attended,
+            only_if_ready=self.next,
+            even_unclaimed=self.even_unclaimed,
+            occupant=occupant,
+        )
+
 
 @dataclass(frozen=True)
 class Handle:
@@ -51,45 +59,9 @@ class Handle:
     made: bool
 
 
-@dataclass(frozen=True)
-class Hold:
-    """The caller's claim. Its id is empty for work that is restored although its task cannot be claimed."""
-
-    id: str
-    actor: str
-    took: bool
-
-
 class Overtaken(Exception):
     """Another caller changed the task or its workspace first, so look again."""
 
 
-def hold(session: Session, request: Request, task_id: str) -> Hold:
-    """Inside a write."""
-    task = core.show(session, task_id)
-    if request.next and not task.ready:
-        raise Overtaken
-    if task.claim and core.is_holder(session, task):
-        if request.lease is not None and not request.attended:
-            core.renew(session, task.id, task.claim.id, request.lease)
-        return Hold(task.claim.id, task.claim.actor, took=False)
-    # An agent whose lease lapsed unnoticed must get its own claim back: it knows no other.
-    if (
-        not task.claim
-        and session.actor.claim
-        and core.renew(session, task.id, session.actor.claim, request.lease)
-    ):
-        return Hold(session.actor.claim, session.actor.name, took=False)
-    try:
-        claim = core.claim(session, task.id, request.lease).claim
-    except Refusal as refusal:
-        if request.even_unclaimed and refusal.code in _NOT_CLAIMABLE:
-            return Hold("", session.actor.name, took=False)
-        raise
-    if claim is None:
-        raise _wrong("the lease is too short to be of use")
-    return Hold(claim.id, claim.actor, took=True)
-
-
 def _wrong(message: str) -> Refusal:
-    return Refusal(Code.USAGE, message, hint=command("workspace", "up", "--help"))
+    return Refusal(Code.USAGE, message, hint=command("workspace up", "--help"))

@@ -1,6 +1,5 @@
 """`workspace service`."""
 
-from commission import core
 from commission.orchestrator.context import lookup
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.inspect import workspace_views
@@ -11,14 +10,14 @@ def control(
     session: Session, task_id: str | None, name: str, *, stop: bool, start: bool
 ) -> tuple[workspace_views.View, bool]:
     """Stop a service, start it, or both. Says whether that changed anything."""
-    found = lookup.standing(session, task_id)
-    core.authorize(session, core.show(session, found.task))
+    found = lookup.ready(session, task_id)
+    session.tasks.authorize(found.task)
     with session.state.lock(found.id):
-        job = session.job(lookup.standing(session, found.task))
+        job = session.job(lookup.ready(session, found.task))
         if name not in job.workspace.services or start:
             services.declared(job, name)
         if start:
-            session.trusted_config(found.repository)
+            session.configs.trusted(found.repository)
             lookup.require_intact(job.workspace)
         stopped = stop and services.stop(job, name)
         started = start and services.start(job, name)

@@ -1,52 +1,17 @@
 """What a task's workspace starts from: a base, or a branch that exists."""
 
 import os
-import time
 from dataclasses import replace
-from pathlib import Path
 
-from commission import core
-from commission.core.model.records import Project, Task
-from commission.core.query import reads
+from commission.core.model.records import Task
 from commission.orchestrator.context import lookup, task_branch
-from commission.orchestrator.context.session import Session, repository_of
+from commission.orchestrator.context.session import Session
 from commission.orchestrator.lifecycle.request import Request
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, command, task_command
 from commission.workspace.git import bases, branches, lookups, merge_detection
 from commission.workspace.git.branches import Branch
-from commission.workspace.git.command import Git
 from commission.workspace.provision.kept import Kept
-from commission.workspace.state import records
-from commission.workspace.state.records import Phase, Workspace
-
-
-def draft(session: Session, project: Project, base: str | None = None) -> Workspace:
-    """The record of a workspace that could be made now, at the given base or the default one."""
-    repository = repository_of(project)
-    if not os.path.isdir(repository.git_dir):
-        raise lookup.repository_gone(repository)
-    config = session.config(repository).workspace
-    if base is None:
-        start = bases.default(repository, config.base)
-    else:
-        # `HEAD` means the caller's, which may be in another worktree.
-        here = session.location and session.location.git_dir == repository.git_dir and not repository.bare
-        start = bases.named(Git(session.folder) if here else Git().of(repository), base)
-    parent = session.home.path("worktrees", project.prefix)
-    if config.root is not None:
-        parent = os.path.realpath(Path(repository.root, os.path.expanduser(config.root)))
-    name = records.new_id()
-    return Workspace(
-        id=name,
-        path=f"{os.path.realpath(parent)}/{name}",
-        repository=repository,
-        project=project.prefix,
-        phase=Phase.BUILDING,
-        base=start.name,
-        commit=start.commit,
-        since=time.time(),
-        in_home=config.root is None,
-    )
+from commission.workspace.state.records import Workspace
 
 
 def choose(session: Session, request: Request, task: Task | None, draft: Workspace) -> Workspace:
@@ -57,7 +22,7 @@ def choose(session: Session, request: Request, task: Task | None, draft: Workspa
         return _as_it_was(session, draft, request.restore)
     if task is None:
         return draft
-    left = branches.left_by(draft.repository, lookup.slug(task))
+    left = branches.left_by(draft.repository, task_branch.slug(task.id, task.created_at))
     if left and request.base is None:
         return _on_branch(draft, left)
     if left:
@@ -67,7 +32,7 @@ def choose(session: Session, request: Request, task: Task | None, draft: Workspa
             Code.BASE_LACKS_BLOCKERS,
             f"{task.id} builds on work that {bases.short(draft.base)} lacks. Merge that, or start from it",
             missing=[f"{blocker} on {branch}" for blocker, branch in missing.items()],
-            hint=command("workspace", "up", task.id, "--base", next(iter(missing.values()))),
+            hint=task_command("workspace up", task.id, "--base", next(iter(missing.values()))),
         )
     return draft
 
@@ -106,9 +71,9 @@ def _on_branch(workspace: Workspace, branch: Branch) -> Workspace:
 def missing_work(session: Session, task: Task) -> dict[str, str]:
     """The task's done blockers whose commits the default base lacks, with their branches."""
     missing, base = {}, None
-    for blocker in reads.show_all(session, core.finished_blockers(session, task.id)):
-        if work := task_branch.of(session, blocker):
-            base = base or bases.default(work.repository, session.config(work.repository).workspace.base)
+    for blocker in session.tasks.finished_blockers(task.id):
+        if work := lookup.branch(session, blocker):
+            base = base or bases.default(work.repository, session.configs.of(work.repository).workspace.base)
             if not merge_detection.has_changes(work.git, work.repository.git_dir, base.commit, work.tip):
                 missing[blocker.id] = work.branch
     return missing

@@ -5,13 +5,12 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from commission import core
 from commission.core.model.records import Task
-from commission.orchestrator.context import lookup, task_branch
+from commission.orchestrator.context import lookup
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.lifecycle import up
 from commission.orchestrator.lifecycle.request import Request
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, command, task_command
 from commission.text.wording import first_few
 from commission.workspace import plugins, processes
 from commission.workspace.git import lookups, status_cache, unsaved_work
@@ -25,21 +24,22 @@ _LONGEST_EVIDENCE = 500
 @contextmanager
 def opened(session: Session, task: Task) -> Iterator[Job]:
     """The task's workspace, locked. One that was taken down comes up again from the branch that it left."""
-    core.authorize(session, task)
+    session.tasks.authorize(task.id)
     found = session.state.for_task(task.id)
-    if found is None and task_branch.of(session, task):
+    if found is None and lookup.branch(session, task):
         up.up(session, Request(task.id, even_unclaimed=True))
-    found = lookup.standing(session, task.id)
-    if processes.workspace_in(os.environ) == found.id and found.in_flux:
-        raise Refusal(Code.USAGE, "a hook cannot ship its own workspace", hint=command("workspace", "list"))
-    session.trusted_config(found.repository)
+    found = lookup.ready(session, task.id)
+    if processes.workspace_in(os.environ) == found.id and found.unsettled:
+        raise Refusal(Code.USAGE, "a hook cannot ship its own workspace", hint=command("workspace list"))
+    session.configs.trusted(found.repository)
     with session.state.lock(found.id):
         # Anything may have happened while we waited for the lock.
-        job = session.job(lookup.standing(session, task.id))
+        job = session.job(lookup.ready(session, task.id))
         lookup.require_intact(job.workspace)
-        core.authorize(session, core.show(session, task.id))
+        claim = session.tasks.authorize(task.id).claim
         _require_no_agent(job)
-        job.pulse = lambda: _keep_claim(session, task.id)
+        if claim:
+            job.on_tick = lambda: session.tasks.renew_leases({task.id: claim.id})
         yield job
 
 
@@ -53,7 +53,7 @@ def clean_tip(job: Job) -> str:
     workspace = job.workspace
     path = shlex.quote(workspace.path)
     with job.reporter.step("check", "nothing unsaved") as step:
-        if unsaved := unsaved_work.take(job.git, workspace, plugins.installed().disposables).unsaved:
+        if unsaved := unsaved_work.find(job.git, workspace, plugins.installed().disposables).unsaved:
             step.detail = "unsaved work"
             message = f"{workspace.task} has work that is not committed, in {path}. Commit it first"
             raise Refusal(
@@ -101,7 +101,7 @@ def no_commits(job: Job) -> Refusal:
     message = (
         f"{task} has no commits of its own. Commit its work, or if it needed none, finish it with `done`"
     )
-    return Refusal(Code.NO_COMMITS, message, hint=command("workspace", "diff", task))
+    return Refusal(Code.NO_COMMITS, message, hint=task_command("workspace diff", task))
 
 
 def _require_no_agent(job: Job) -> None:
@@ -111,11 +111,5 @@ def _require_no_agent(job: Job) -> None:
         raise Refusal(
             Code.AGENT_RUNNING,
             f"an agent is still at work on {job.workspace.task}, as pid {running.pid}",
-            hint=command("workspace", "stop", job.workspace.task),
+            hint=task_command("workspace stop", job.workspace.task),
         )
-
-
-def _keep_claim(session: Session, task: str) -> None:
-    standing = core.standings(session, [task], only_due=True).get(task)
-    if standing and not standing.lapsed:
-        core.renew(session, task, standing.claim)

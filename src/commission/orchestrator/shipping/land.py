@@ -3,17 +3,17 @@
 import shlex
 from dataclasses import dataclass, replace
 
-from commission import core
+from commission.core.model import refusals
 from commission.core.model.enums import Status
 from commission.core.model.records import Task
-from commission.core.orchestration import merges
 from commission.host import client_process
-from commission.orchestrator.context import task_branch
-from commission.orchestrator.context.session import Session, repository_of
+from commission.orchestrator.context import lookup
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.context.storage import repository_of
 from commission.orchestrator.lifecycle import down
 from commission.orchestrator.shipping import checks
 from commission.orchestrator.supervision import finish_landing
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, task_command
 from commission.workspace.git import bases, lookups, merge_detection
 from commission.workspace.git.command import Git
 from commission.workspace.job import Job
@@ -38,11 +38,11 @@ class Landed:
 
 def land(session: Session, task_id: str | None, *, into: str | None = None) -> Landed:
     """Verify the task's branch on top of its base, move the base there, finish the task and take it down."""
-    task = core.show(session, session.task_id(task_id))
-    if task.delivery and task.merged and not task_branch.of(session, task):
+    task = session.tasks.show(session.here.task_id(task_id))
+    if task.delivery and task.merged and not lookup.branch(session, task):
         return Landed(task.id, task.status, None, task.delivery.merge_commit, changed=False, removed=True)
     if task.status is Status.CANCELLED:
-        merges.require_finishable(session, task, {})
+        refusals.require_unfinished(task, "be landed")
     on_terminal = _may_ask_for_a_passphrase(session, task)
     with checks.opened(session, task) as job:
         ref = _target(job, into)
@@ -60,11 +60,11 @@ def land(session: Session, task_id: str | None, *, into: str | None = None) -> L
             # Before the queue and the hooks, so that what is sure to be refused is refused at once.
             _require_landable(session, landing, task.id, tip)
             git = replace(job.git, hooks=True, terminal=on_terminal)
-            with integrate.turn(job, ref):
+            with integrate.base_lock(job, ref):
                 commit = _in_turn(session, job, git, landing, task.title)
-        job.pulse = None
+        job.on_tick = None
         job.update(base=ref)
-        status = core.show(session, task.id).status
+        status = session.tasks.show(task.id).status
         removed = status is Status.DONE and down.after_merge(session, job)
         return Landed(task.id, status, bases.short(ref), commit, changed=True, removed=removed)
 
@@ -89,19 +89,17 @@ def _in_turn(session: Session, job: Job, git: Git, landing: Landing, title: str)
                 if not integrate.fast_forward(job, ref, old, result):
                     step.detail = f"{bases.short(ref)} has moved meanwhile, so once more"
         finally:
-            job.pulse, pulse = None, job.pulse
+            job.on_tick, on_tick = None, job.on_tick
             arrived = finish_landing.conclude(session, job)
-            job.pulse = pulse
+            job.on_tick = on_tick
         if arrived:
             return result
     message = f"{bases.short(ref)} moved {_MOST_ROUNDS} times while {workspace.task} was being verified"
-    raise Refusal(Code.CHECKOUT_IN_THE_WAY, message, hint=command("workspace", "land", workspace.task))
+    raise Refusal(Code.CHECKOUT_IN_THE_WAY, message, hint=task_command("workspace land", workspace.task))
 
 
-def _require_landable(session: Session, landing: Landing, task_id: str, commit: str) -> None:
-    task = core.show(session, task_id)
-    core.authorize(session, task)
-    merges.require_finishable(session, task, finish_landing.evidence(commit, landing.verified))
+def _require_landable(session: Session, landing: Landing, task: str, commit: str) -> None:
+    session.tasks.require_landable(task, finish_landing.evidence(commit, landing.verified))
 
 
 def _found_merged(session: Session, job: Job, ref: str, tip: str) -> str | None:
@@ -110,10 +108,10 @@ def _found_merged(session: Session, job: Job, ref: str, tip: str) -> str | None:
     git_dir = workspace.repository.git_dir
     base = lookups.resolve(git_dir, ref)
     assert base
-    own = merges.submitted(session, workspace.task, tip)
+    own = session.tasks.was_submitted(workspace.task, tip)
     commit = merge_detection.arrival(job.main_git, git_dir, base, workspace.branch, tip, own=own)
     if commit:
-        merges.record_merged(session, workspace.task, finish_landing.evidence(commit, ""), tip, commit)
+        session.tasks.record_merged(workspace.task, finish_landing.evidence(commit, ""), tip, commit)
     elif any(merge_detection.contains(git_dir, each, tip) for each in bases.tips(git_dir, ref)):
         raise checks.no_commits(job)
     return commit
@@ -148,7 +146,7 @@ def _no_target(job: Job, name: str) -> Refusal:
 def _may_ask_for_a_passphrase(session: Session, task: Task) -> bool:
     if not client_process.has_terminal():
         return False
-    repository = repository_of(core.get_project(session, task.id))
+    repository = repository_of(session.tasks.project_of(task.id))
     if Git().of(repository).maybe("config", "--type=bool", "commit.gpgSign") != "true":
         return False
     client_process.require_own_process()

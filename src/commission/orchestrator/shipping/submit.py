@@ -4,13 +4,11 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from commission import core
-from commission.core.model import validation
+from commission.core.model import refusals, validation
 from commission.core.model.enums import Status
 from commission.core.model.records import Task
-from commission.core.orchestration import merges
-from commission.core.workflow import transitions
-from commission.orchestrator.context.session import Session, repository_of
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.context.storage import repository_of
 from commission.orchestrator.shipping import checks
 from commission.orchestrator.supervision import finish_landing
 from commission.refusal import Code, Refusal, command
@@ -34,31 +32,31 @@ class Submitted:
 
 
 def submit(session: Session, task_id: str | None) -> Submitted:
-    task = core.show(session, session.task_id(task_id))
+    task = session.tasks.show(session.here.task_id(task_id))
     if task.status is Status.CANCELLED:
-        transitions.require_unfinished(task, "be submitted")
-    require_hook(session, repository_of(core.get_project(session, task.id)))
+        refusals.require_unfinished(task, "be submitted")
+    require_hook(session, repository_of(session.tasks.project_of(task.id)))
     with checks.opened(session, task) as job:
         workspace = job.workspace
         git_dir, tip = workspace.repository.git_dir, checks.clean_tip(job)
         if any(merge_detection.contains(git_dir, base, tip) for base in bases.tips(git_dir, workspace.base)):
             raise checks.no_commits(job)
-        url = merges.pull_request(session, task.id)
+        url = session.tasks.pull_request(task.id)
         job.update(busy=checks.run_id())
         try:
             checks.verify(job, tip)
-            core.authorize(session, core.show(session, task.id))
+            session.tasks.authorize(task.id)
             variables = _variables(job, task, url)
             for hook in job.config.hooks.submit:
                 url = _url_in(hooks.run(job, "submit", hook, variables)) or url
         finally:
             job.update(busy="")
-        merges.record_submitted(session, task.id, finish_landing.evidence(tip, checks.verified_by(job)), url)
-        return Submitted(task.id, core.show(session, task.id).status, workspace.branch, tip, url)
+        session.tasks.record_submitted(task.id, finish_landing.evidence(tip, checks.verified_by(job)), url)
+        return Submitted(task.id, session.tasks.show(task.id).status, workspace.branch, tip, url)
 
 
 def require_hook(session: Session, repository: Repository) -> None:
-    if not session.config(repository).workspace.hooks.submit:
+    if not session.configs.of(repository).workspace.hooks.submit:
         raise Refusal(
             Code.BAD_CONFIG,
             "there is no submit hook to say where work goes. Name a recipe, or a command of your own",

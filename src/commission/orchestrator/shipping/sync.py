@@ -2,19 +2,16 @@
 
 from dataclasses import dataclass, replace
 
-from commission import core
 from commission.core.model.enums import Status
 from commission.core.model.records import Task
-from commission.core.orchestration import merges
-from commission.core.query import reads
 from commission.host import client_process
 from commission.orchestrator.context import lookup, task_branch
 from commission.orchestrator.context.session import Session
-from commission.orchestrator.context.task_branch import Work
+from commission.orchestrator.context.task_branch import TaskBranch
 from commission.orchestrator.lifecycle import down
 from commission.orchestrator.shipping import checks
 from commission.orchestrator.supervision import finish_landing
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, task_command
 from commission.workspace.git import bases, branches, lookups, merge_detection
 from commission.workspace.git.command import Git
 from commission.workspace.state.records import Phase, Repository
@@ -44,20 +41,22 @@ def sync(session: Session) -> list[Synced]:
     return [each for each in found if each]
 
 
-def _candidates(session: Session, repository: Repository) -> list[tuple[Task, Work]]:
+def _candidates(session: Session, repository: Repository) -> list[tuple[Task, TaskBranch]]:
     records = session.state.all().values()
-    standing = [each.task for each in records if each.repository == repository and each.phase is Phase.READY]
+    with_workspace = [
+        each.task for each in records if each.repository == repository and each.phase is Phase.READY
+    ]
     left = [branch.task for branch in branches.all_left(repository).values()]
-    tasks = reads.show_all(session, dict.fromkeys([*standing, *left]))
+    tasks = session.tasks.show_all(dict.fromkeys([*with_workspace, *left]))
     live = (task for task in tasks if task.status is not Status.CANCELLED and not task.scratch)
-    return [(task, work) for task in live if (work := task_branch.of(session, task))]
+    return [(task, work) for task in live if (work := lookup.branch(session, task))]
 
 
 def _fetch(
-    session: Session, repository: Repository, found: list[tuple[Task, Work]], on_terminal: bool
+    session: Session, repository: Repository, found: list[tuple[Task, TaskBranch]], on_terminal: bool
 ) -> None:
-    git = replace(Git().of(repository), pulse=session.reporter.tick, terminal=on_terminal, hooks=True)
-    configured = session.config(repository).workspace.base
+    git = replace(Git().of(repository), on_tick=session.reporter.tick, terminal=on_terminal, hooks=True)
+    configured = session.configs.of(repository).workspace.base
     names = {work.base for _, work in found} or {bases.default(repository, configured).name}
     wanted = {bases.on_remote(repository, name, configured)[0] for name in names}
     for remote in sorted(wanted.intersection(git.text("remote").splitlines())):
@@ -65,10 +64,10 @@ def _fetch(
             git.run("fetch", "--quiet", "--no-write-fetch-head", "--no-recurse-submodules", "--", remote)
 
 
-def _sync(session: Session, task: Task, work: Work) -> Synced | None:
+def _sync(session: Session, task: Task, work: TaskBranch) -> Synced | None:
     git_dir = work.repository.git_dir
-    own = merges.submitted(session, task.id, work.tip)
-    configured = session.config(work.repository).workspace.base
+    own = session.tasks.was_submitted(task.id, work.tip)
+    configured = session.configs.of(work.repository).workspace.base
     remote, name = bases.on_remote(work.repository, work.base, configured)
     # A base need not follow its remote, and one that was another task's branch may be gone.
     refs = dict.fromkeys([f"refs/remotes/{remote}/{name}", work.base, f"refs/heads/{name}"])
@@ -80,29 +79,27 @@ def _sync(session: Session, task: Task, work: Work) -> Synced | None:
             try:
                 removed = _finish(session, task, work, ref, commit)
             except Refusal as refusal:
-                status, gone = core.show(session, task.id).status, not session.state.for_task(task.id)
+                status, gone = session.tasks.show(task.id).status, not session.state.for_task(task.id)
                 return Synced(task.id, status, commit, gone, refusal.message, refusal.hint)
             return Synced(task.id, Status.DONE, commit, removed)
     return None
 
 
-def _finish(session: Session, task: Task, work: Work, ref: str, commit: str) -> bool:
+def _finish(session: Session, task: Task, work: TaskBranch, ref: str, commit: str) -> bool:
     def record() -> None:
-        with session.store.write():
-            core.authorize(session, core.show(session, task.id))
-            if branches.tip(work.repository, work.branch) != work.tip:
-                message = f"{task.id} has had a commit just now"
-                raise Refusal(Code.UNSAVED_WORK, message, hint=command("workspace", "diff", task.id))
-            merges.record_merged(session, task.id, finish_landing.evidence(commit, ""), work.tip, commit)
+        if branches.tip(work.repository, work.branch) != work.tip:
+            message = f"{task.id} has had a commit just now"
+            raise Refusal(Code.UNSAVED_WORK, message, hint=task_command("workspace diff", task.id))
+        session.tasks.record_merged(task.id, finish_landing.evidence(commit, ""), work.tip, commit)
 
-    slug = lookup.slug(task)
+    slug = task_branch.slug(task.id, task.created_at)
     if not session.state.for_task(task.id) and (left := branches.left_by(work.repository, slug)):
         record()
         branches.drop_left(work.git, work.repository, slug, left)
         return True
     with checks.opened(session, task) as job:
         record()
-        job.pulse = None
+        job.on_tick = None
         job.update(base=ref)
         down.take_down(session, job)
         return True

@@ -11,6 +11,7 @@ from commission.refusal import Code, Refusal, command
 from commission.workspace.config.schema import WorkspaceConfig
 from commission.workspace.job import Job
 from commission.workspace.provision import services
+from commission.workspace.state.exits import Cause, Exit
 from commission.workspace.state.records import OWNER_VARIABLE, Phase, Repository, Workspace
 
 # A notice to the daemon: keep a pool full, in this environment.
@@ -18,7 +19,7 @@ REFILL = "refill"
 
 
 @dataclass(frozen=True)
-class Report:
+class DaemonStatus:
     running: bool
     pid: int | None
     db: str
@@ -46,9 +47,9 @@ def announce(session: Session, repository: Repository, *, refill_now: bool = Tru
     )
 
 
-def status(session: Session) -> Report:
+def status(session: Session) -> DaemonStatus:
     pid, _ = daemon_control.identity(session.home)
-    return Report(pid is not None, pid, session.home.db, session.home.path("logs", "daemon.log"))
+    return DaemonStatus(pid is not None, pid, session.home.db, session.home.path("logs", "daemon.log"))
 
 
 def start(session: Session, *, restart: bool = False) -> bool:
@@ -65,7 +66,7 @@ def start(session: Session, *, restart: bool = False) -> bool:
     return daemon_control.start(session.home) or restart
 
 
-def become(session: Session, announce: Callable[[Report], object]) -> None:
+def become(session: Session, announce: Callable[[DaemonStatus], object]) -> None:
     """Turn the caller's process into the daemon. It takes over from any that runs, and never leaves idle."""
     client_process.require_own_process()
     _require_store(session)
@@ -84,12 +85,12 @@ def stop(session: Session, *, force: bool = False) -> bool:
             Code.AGENT_RUNNING,
             "agents or services are running. Forcing the daemon to stop ends them; their workspaces stay",
             missing=[each.task for each in living],
-            hint=command("daemon", "stop", "--force"),
+            hint=command("daemon stop", "--force"),
         )
     for each in living if force else ():
         with session.state.lock(each.id):
             if workspace := session.state.all().get(each.id):
-                workspace = leases.dismiss(session, workspace, ending=f"{leases.STOPPED} with the daemon")
+                workspace = leases.stop_agent(session, workspace, ending=Exit(Cause.STOPPED_WITH_DAEMON))
                 # No config is needed for this, and a broken one must not get in the way.
                 job = Job(workspace, WorkspaceConfig.model_construct(), session.state, {}, session.reporter)
                 for name in workspace.services:
@@ -105,4 +106,4 @@ def _has_something_running(workspace: Workspace) -> bool:
 
 def _require_store(session: Session) -> None:
     """Refuse a store that the daemon could not open, and make one that is not there."""
-    session.store.rows("SELECT 1")
+    session.tasks.write_counter()

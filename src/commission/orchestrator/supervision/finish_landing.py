@@ -2,17 +2,12 @@
 
 from contextlib import closing
 
-from commission import core
-from commission.core.editing import edits
-from commission.core.model.enums import Status
 from commission.core.model.records import Actor
-from commission.core.orchestration import merges
-from commission.core.workflow import transitions
-from commission.orchestrator.context.session import Session
-from commission.refusal import Refusal
+from commission.orchestrator.context.session import Session, open_session
 from commission.workspace.git import bases, lookups, merge_detection
 from commission.workspace.job import Job
 from commission.workspace.merge import integrate
+from commission.workspace.state.records import Landing
 
 
 def evidence(commit: str, verified: str) -> dict[str, str]:
@@ -29,33 +24,16 @@ def conclude(session: Session, job: Job) -> bool:
     arrived = bool(base and merge_detection.contains(git_dir, base, landing.result))
     if arrived:
         actor = Actor(landing.actor, model=landing.model or None)
-        with closing(_Vouching(session.home, actor)) as lander:
-            _finish(lander, job)
+        with closing(open_session(session.home, actor)) as lander:
+            _finish(lander, job, landing)
     else:
         integrate.back_to_branch(job)
     job.update(busy="", landing=None)
     return arrived
 
 
-class _Vouching(Session):
-    """An approval was held against the branch just before the base moved, and that cannot be done again."""
-
-    def has_patch(self, task: core.Task, patch: str | None) -> bool:
-        return True
-
-
-def _finish(session: Session, job: Job) -> None:
-    task, landing = job.workspace.task, job.workspace.landing
-    assert landing
-    try:
-        merges.record_merged(
-            session, task, evidence(landing.result, landing.verified), landing.tip, landing.result
-        )
-    except Refusal as refusal:
-        # The task changed in the instant between the last check and the move. A person has to look at it.
-        told = f"Landed on {bases.short(landing.ref)} as {landing.result[:10]}, but {refusal.message}"
-        job.reporter.note(told)
-        with session.store.write():
-            found = edits.note(session, task, told).task
-            if found.status in (Status.OPEN, Status.IN_PROGRESS):
-                transitions.move(session, found, Status.REVIEW)
+def _finish(session: Session, job: Job, landing: Landing) -> None:
+    proof = evidence(landing.result, landing.verified)
+    base = bases.short(landing.ref)
+    if problem := session.tasks.record_landed(job.workspace.task, proof, landing.tip, landing.result, base):
+        job.reporter.note(problem)

@@ -1,11 +1,12 @@
 """The fleets that run on this machine: one small file each, which counts only while its process lives."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from pydantic import TypeAdapter
 
 from commission.home import Home
 from commission.workspace.state import files
@@ -18,11 +19,14 @@ class Entry:
     git_dir: str
     agents: int
     pid: int
-    birthmark: str
+    start_id: str = field(metadata={"alias": "birthmark"})
 
     @property
     def process(self) -> Process:
-        return Process(self.pid, self.birthmark)
+        return Process(self.pid, self.start_id)
+
+
+_FILE = TypeAdapter(Entry)
 
 
 @contextmanager
@@ -31,7 +35,7 @@ def enlisted(home: Home, fleet: str, git_dir: str, agents: int) -> Iterator[None
     assert process
     path = Path(home.private("run", "fleets"), f"{fleet}.json")
     files.publish(
-        path, json.dumps(asdict(Entry(fleet, git_dir, agents, process.pid, process.birthmark))).encode()
+        path, _FILE.dump_json(Entry(fleet, git_dir, agents, process.pid, process.start_id), by_alias=True)
     )
     try:
         yield
@@ -43,7 +47,7 @@ def living(home: Home, git_dir: str | None = None) -> list[Entry]:
     found = []
     for path in Path(home.run, "fleets").glob("*.json"):
         with suppress(FileNotFoundError):
-            entry = Entry(**json.loads(path.read_bytes()))
+            entry = _FILE.validate_json(path.read_bytes())
             if not entry.process.alive:
                 path.unlink()
             elif git_dir in (None, entry.git_dir):

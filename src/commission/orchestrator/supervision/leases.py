@@ -5,19 +5,18 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
-from commission import core
+from commission.core.interface import DEFAULT_LEASE
 from commission.core.model.enums import Status
-from commission.core.model.records import Standing
+from commission.core.model.records import LeaseState
 from commission.orchestrator.context import lookup
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.inspect import workspace_views
 from commission.workspace import processes
 from commission.workspace.keeper import LEFTOVER_GRACE, exit_record
+from commission.workspace.state.exits import Cause, Exit
 from commission.workspace.state.records import Agent, Phase, Workspace
 
 LEASE = 90.0
-# How an agent ended that left no record, and one that a command stopped.
-GONE, STOPPED = "is gone", "was stopped"
 
 
 def attended(session: Session) -> dict[str, tuple[Workspace, Agent]]:
@@ -27,41 +26,34 @@ def attended(session: Session) -> dict[str, tuple[Workspace, Agent]]:
 
 def renew_leases(session: Session, *, only_lapsed: bool = False) -> None:
     """Renew, in one transaction, every lease that is due and whose agent lives."""
-    agents = attended(session)
-    standings = core.standings(session, agents, only_due=True) if agents else {}
-    due = [
-        (task, each.claim)
-        for task, each in standings.items()
-        if (each.lapsed or not only_lapsed) and each.claim == agents[task][1].claim and agents[task][1].alive
-    ]
-    if due:
-        with session.store.write():
-            for task, claim in due:
-                core.renew(session, task, claim)
+    agents = {task: agent for task, (_, agent) in attended(session).items()}
+    due = session.tasks.lease_states(list(agents), only_due=True)
+    wanted = [task for task, state in due.items() if state.lapsed or not only_lapsed]
+    session.tasks.renew_leases({task: agents[task].claim for task in wanted if agents[task].alive})
 
 
-def needing_care(session: Session) -> list[Workspace]:
+def to_reap(session: Session) -> list[Workspace]:
     """Workspaces whose agent has ended, or has lost its task."""
     agents = attended(session)
-    standings = core.standings(session, agents) if agents else {}
+    states = session.tasks.lease_states(list(agents))
     return [
         each
         for task, (each, agent) in agents.items()
-        if not agent.alive or _ousted(agent, standings.get(task))
+        if not agent.alive or _lost_its_task(agent, states.get(task))
     ]
 
 
-def care_for(session: Session, workspace_id: str) -> None:
+def reap(session: Session, workspace_id: str) -> None:
     """Settle such a workspace, unless some command is at work on it and will see to that."""
     lock = session.state.lock(workspace_id)
     if lock.acquire(wait=False):
         with lock:
-            for workspace in needing_care(session):
+            for workspace in to_reap(session):
                 if workspace.id == workspace_id:
-                    dismiss(session, workspace)
+                    stop_agent(session, workspace)
 
 
-def dismiss(session: Session, workspace: Workspace, *, ending: str | None = None) -> Workspace:
+def stop_agent(session: Session, workspace: Workspace, *, ending: Exit | None = None) -> Workspace:
     """Stop the agent and what it left, and settle its claim. The caller holds the workspace's lock."""
     agent = workspace.agent
     if agent is None:
@@ -71,13 +63,13 @@ def dismiss(session: Session, workspace: Workspace, *, ending: str | None = None
     release_keeper(agent)
     record = Path(exit_record(session.home, agent.run))
     with suppress(FileNotFoundError):
-        ending = ending or record.read_text().strip()
-    ending = ending or GONE
+        ending = ending or Exit.parse(record.read_text().strip())
+    ending = ending or Exit(Cause.GONE)
     if agent.release:
-        core.end_claim(session, workspace.task, agent.claim, f"the agent {ending}")
+        session.tasks.end_claim(workspace.task, agent.claim, f"the agent {ending}")
     elif agent.lease and not agent.tended:
-        core.renew(session, workspace.task, agent.claim, core.DEFAULT_LEASE)
-    workspace = session.state.update(workspace.id, agent=None, ending=ending)
+        session.tasks.renew_leases({workspace.task: agent.claim}, DEFAULT_LEASE)
+    workspace = session.state.update(workspace.id, agent=None, ending=str(ending))
     record.unlink(missing_ok=True)
     return workspace
 
@@ -95,17 +87,19 @@ def release_keeper(agent: Agent) -> None:
 
 def stop(session: Session, task_id: str | None) -> tuple[workspace_views.View, bool]:
     """Stop the task's agent, or stop watching its pid. The workspace stays. Says whether there was one."""
-    found = lookup.standing(session, task_id)
-    core.authorize(session, core.show(session, found.task))
+    found = lookup.ready(session, task_id)
+    session.tasks.authorize(found.task)
     with session.state.lock(found.id):
-        lookup.standing(session, found.task)
+        lookup.ready(session, found.task)
         workspace = session.state.all()[found.id]
         running = bool(workspace.agent and workspace.agent.alive)
         return workspace_views.view(
-            session, dismiss(session, workspace, ending=STOPPED if running else None)
+            session, stop_agent(session, workspace, ending=Exit(Cause.STOPPED) if running else None)
         ), running
 
 
-def _ousted(agent: Agent, standing: Standing | None) -> bool:
-    lost = standing is not None and (standing.claim != agent.claim or standing.status is Status.CANCELLED)
+def _lost_its_task(agent: Agent, lease_state: LeaseState | None) -> bool:
+    lost = lease_state is not None and (
+        lease_state.claim != agent.claim or lease_state.status is Status.CANCELLED
+    )
     return lost and agent.launched

@@ -16,7 +16,7 @@ from commission.workspace.state import files
 
 
 @dataclass(frozen=True)
-class Plan:
+class SettingsChange:
     path: str
     before: dict[str, Any]
     after: dict[str, Any]
@@ -24,14 +24,16 @@ class Plan:
     added: dict[str, Any]
 
 
-def plan(path: str, earlier: Mapping[str, Any] | None, wanted: Mapping[str, Any], *, remove: bool) -> Plan:
+def plan(
+    path: str, earlier: Mapping[str, Any] | None, wanted: Mapping[str, Any], *, remove: bool
+) -> SettingsChange:
     """`earlier` is what was added the last time, if that is known."""
     try:
         raw = Path(path).read_bytes() if os.path.exists(path) else b""
         before = _parse(path, raw)
         after = copy.deepcopy(before)
         _take_out(after, earlier if earlier is not None else wanted if remove else {})
-        return Plan(path, before, after, {} if remove else _merge(after, wanted, "the top level"))
+        return SettingsChange(path, before, after, {} if remove else _merge(after, wanted, "the top level"))
     except (ValueError, OSError) as error:
         form = "TOML" if _is_toml(path) else "plain JSON with no comments"
         raise Refusal(
@@ -42,7 +44,7 @@ def plan(path: str, earlier: Mapping[str, Any] | None, wanted: Mapping[str, Any]
         ) from None
 
 
-def carry_out(planned: Plan) -> bool:
+def carry_out(planned: SettingsChange) -> bool:
     """Whether it changed anything. A symlink into someone's dotfiles stays one."""
     if planned.after == planned.before:
         return False

@@ -1,5 +1,6 @@
 """Reading and rewriting env files. A message names a file and a line, never a value."""
 
+import codecs
 import io
 import re
 import shlex
@@ -11,6 +12,8 @@ from dotenv.parser import Binding, parse_stream
 from commission.refusal import Code, Refusal
 
 LIMIT = 1 << 20
+# Looked up now, so that the daemon loads the codec once for all its workers.
+_ENCODING = codecs.lookup("utf-8-sig").name
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*")
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
@@ -20,7 +23,7 @@ _NEEDS_NO_QUOTES = re.compile(r"[\w./:@%+,=-]*", re.ASCII)
 def read(path: Path) -> str:
     """The file's text, with no BOM and with plain line ends. Empty if there is no file."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with path.open(encoding=_ENCODING) as file:
             text = file.read(LIMIT + 1)
     except FileNotFoundError:
         return ""
@@ -59,7 +62,7 @@ def variables(text: str, path: Path) -> dict[str, str]:
 def possible_secrets(path: Path) -> list[tuple[str, str]]:
     """Every value in a file, however odd the file: overridden ones and lines that do not parse count too."""
     try:
-        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        with path.open(encoding=_ENCODING, errors="surrogateescape") as file:
             text = file.read(LIMIT)
     except OSError:
         return []

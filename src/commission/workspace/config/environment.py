@@ -8,7 +8,6 @@ from enum import Enum, auto
 from pathlib import Path
 
 from commission.home import Home
-from commission.workspace import plugins
 from commission.workspace.config import envfiles, placeholders, secrets
 from commission.workspace.config.schema import Env, EnvFile, port_variable
 from commission.workspace.git import lookups
@@ -21,7 +20,7 @@ _SUFFIXES = (
 _OURS = tuple(f"COMMISSION_{name}" for name in _SUFFIXES.split())
 
 
-class Stage(Enum):
+class Visibility(Enum):
     """How much of the workspace a command may know."""
 
     BEFORE = auto()
@@ -30,11 +29,13 @@ class Stage(Enum):
     WHOLE = auto()
 
 
-def own_variables(home: Home, workspace: Workspace, stage: Stage = Stage.WHOLE) -> dict[str, str]:
+def own_variables(
+    home: Home, workspace: Workspace, visibility: Visibility = Visibility.WHOLE
+) -> dict[str, str]:
     variables = {"COMMISSION_ROOT": workspace.repository.root, "COMMISSION_DB": home.db}
-    if stage is not Stage.BEFORE:
+    if visibility is not Visibility.BEFORE:
         variables["COMMISSION_WORKSPACE"] = workspace.path
-    if stage is not Stage.AHEAD:
+    if visibility is not Visibility.AHEAD:
         variables |= {
             "COMMISSION_TASK": workspace.task,
             "COMMISSION_SLUG": workspace.slug,
@@ -42,14 +43,15 @@ def own_variables(home: Home, workspace: Workspace, stage: Stage = Stage.WHOLE) 
             "COMMISSION_ACTOR": workspace.actor,
             "COMMISSION_CLAIM": workspace.claim,
         }
-    if stage is Stage.WHOLE:
+    if visibility is Visibility.WHOLE:
         variables |= {port_variable(name): str(port) for name, port in workspace.ports.items()}
     return variables
 
 
-def plugin_variables(workspace: Workspace) -> dict[str, str]:
+def plugin_variables(templates: Mapping[str, str], workspace: Workspace) -> dict[str, str]:
+    """The variables that plugins set for every command, with the workspace's values filled in."""
     known = placeholders.values(workspace)
-    return {name: placeholders.fill(each, known) for name, each in plugins.installed().variables.items()}
+    return {name: placeholders.fill(template, known) for name, template in templates.items()}
 
 
 def inherited(environ: Mapping[str, str], workspace: Workspace) -> dict[str, str]:
@@ -87,41 +89,47 @@ def tracked(workspace: Workspace, path: str) -> bool:
     return lookups.object_id(workspace.repository.git_dir, workspace.commit, path) is not None
 
 
-def filled(file: EnvFile, workspace: Workspace) -> dict[str, str]:
+def filled(file: EnvFile, workspace: Workspace, from_plugins: Mapping[str, str]) -> dict[str, str]:
     known = placeholders.values(workspace)
     values = {name: placeholders.fill(template, known) for name, template in file.set.items()}
     # Where the main checkout's file has its own value for a variable that must differ, ours replaces it.
     present = dict(envfiles.possible_secrets(Path(workspace.repository.root, file.path)))
-    return {name: value for name, value in plugin_variables(workspace).items() if name in present} | values
+    return {name: value for name, value in from_plugins.items() if name in present} | values
 
 
-def file_variables(env: Env, workspace: Workspace, stage: Stage) -> dict[str, str]:
+def file_variables(
+    env: Env, workspace: Workspace, from_plugins: Mapping[str, str], visibility: Visibility
+) -> dict[str, str]:
     """The env files' variables; of two files, the earlier wins.
 
     Where the workspace has no copy, not yet or no longer, they come from the main checkout.
     """
     planned = {file.path: file for file in planned_files(env, workspace)}
-    written = workspace.env_files if stage is Stage.WHOLE else ()
+    written = workspace.env_files if visibility is Visibility.WHOLE else ()
     variables: dict[str, str] = {}
     for name in dict.fromkeys([*planned, *written]):
         copied = name in written and (workspace.folder / name).is_file()
         path = Path(workspace.path if copied else workspace.repository.root, name)
         text = envfiles.read(path)
         if name in written and name in planned and not copied:
-            text = envfiles.with_values(text, filled(planned[name], workspace), path)
+            text = envfiles.with_values(text, filled(planned[name], workspace, from_plugins), path)
         found = envfiles.variables(text, path)
         if name not in written:
-            found = {key: value for key, value in found.items() if key not in plugin_variables(workspace)}
+            found = {key: value for key, value in found.items() if key not in from_plugins}
         variables = found | variables
     return without_location(variables)
 
 
-def secret_patterns(env: Env, workspace: Workspace, environ: Mapping[str, str]) -> list[bytes]:
+def secret_patterns(
+    env: Env, workspace: Workspace, from_plugins: Mapping[str, str], environ: Mapping[str, str]
+) -> list[bytes]:
     harmless = {*placeholders.values(workspace).values(), workspace.branch}
-    return secrets.patterns(_file_values(env, workspace), environ, env.public, harmless)
+    return secrets.patterns(_file_values(env, workspace, from_plugins), environ, env.public, harmless)
 
 
-def _file_values(env: Env, workspace: Workspace) -> Iterator[tuple[str, str]]:
+def _file_values(
+    env: Env, workspace: Workspace, from_plugins: Mapping[str, str]
+) -> Iterator[tuple[str, str]]:
     planned = planned_files(env, workspace)
     names = {*(file.path for file in planned), *workspace.env_files, *workspace.secret_files}
     folders = (Path(workspace.repository.root), workspace.folder)
@@ -131,4 +139,4 @@ def _file_values(env: Env, workspace: Workspace) -> Iterator[tuple[str, str]]:
             if (folder / name).is_file():
                 yield from envfiles.possible_secrets(folder / name)
     for file in planned:
-        yield from filled(file, workspace).items()
+        yield from filled(file, workspace, from_plugins).items()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import commission_hooks
 from commission.refusal import Code, Refusal, command
+from commission.workspace.config.schema import Hook, Hooks
 
 _FOLDER = Path(commission_hooks.__file__).parent
 
@@ -70,3 +71,8 @@ def named(name: str) -> Recipe:
     lists = {key: header.get(key, []) for key in ("detect", "unless", "env", "remote", "inputs", "also")}
     (hook,) = header.get("hook", ["setup"])
     return Recipe(name, path, hook, incremental=header.get("incremental") == ["yes"], offers=offers, **lists)
+
+
+def implied(hooks: Hooks, name: str) -> list[Hook]:
+    """The `post_up` recipes that also run as the teardown hook `name`, to clean up after themselves."""
+    return [hook for hook in reversed(hooks.post_up) if hook.recipe and name in also(hook.recipe)]

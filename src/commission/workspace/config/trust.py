@@ -8,8 +8,8 @@ from pathlib import Path
 
 from commission.home import Home
 from commission.refusal import Code, Refusal, command
+from commission.workspace.config import recipes
 from commission.workspace.config.schema import Config, Hooks
-from commission.workspace.provision import hooks
 from commission.workspace.state import files
 from commission.workspace.state.records import CONFIG_FILE, Repository
 
@@ -25,7 +25,7 @@ def commands(config: Config, only: Collection[str] | None = None) -> list[str]:
     names = [name for name in Hooks.model_fields if only is None or name in only]
     lines = [f"{name}: {hook.label}" for name in names for hook in workspace.hooks.named(name)]
     if only is not None:
-        implied = (hook for name in only for hook in hooks.implied(workspace.hooks, name))
+        implied = (hook for name in only for hook in recipes.implied(workspace.hooks, name))
         lines += [f"post_up: {hook.label}" for hook in implied]
     else:
         for name, service in workspace.services.items():

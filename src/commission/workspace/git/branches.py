@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from commission.refusal import Code, Refusal
-from commission.workspace.config import placeholders
 from commission.workspace.git import bases, lookups, merge_detection
 from commission.workspace.git.command import Git
 from commission.workspace.state import files
@@ -32,10 +31,9 @@ class Branch:
     task: str = ""
 
 
-def free_name(git: Git, workspace: Workspace, template: str) -> str:
-    """The template's name for the task's branch, or the nearest that is a valid ref and nobody else's."""
-    filled = placeholders.fill(template, placeholders.values(workspace))
-    shortened = "/".join(part[:200] for part in filled.split("/") if part) or workspace.slug
+def free_name(git: Git, workspace: Workspace, wanted: str) -> str:
+    """The name that is wanted for the task's branch, or the nearest that is a valid ref and nobody else's."""
+    shortened = "/".join(part[:200] for part in wanted.split("/") if part) or workspace.slug
     parts = _NOT_IN_A_REF.sub("_", shortened).split("/")
     folders = ("/".join(parts[:end]) for end in range(1, len(parts)))
     # A branch `a` leaves no room for `a/b`.

@@ -40,7 +40,7 @@ class Git:
     folder: str = "/"
     environ: Mapping[str, str] = field(default_factory=_own_environment)
     mask: Callable[[str], str] = str
-    pulse: runner.Pulse | None = None
+    on_tick: runner.OnTick | None = None
     hooks: bool = False
     # On the caller's terminal, where a signing program or ssh can ask for a passphrase.
     terminal: bool = False
@@ -75,7 +75,7 @@ class Git:
             out=out.append,
             err=err.append,
             feed=feed,
-            pulse=self.pulse,
+            on_tick=self.on_tick,
             terminal=self.terminal,
         )
         return result.code, b"".join(out), b"".join(err)

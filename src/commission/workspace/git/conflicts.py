@@ -18,8 +18,7 @@ from commission.home import Home
 from commission.refusal import Refusal
 from commission.workspace.git import bases, lookups, merge_tree, patches
 from commission.workspace.git.command import Git
-from commission.workspace.git.status_cache import Status
-from commission.workspace.git.status_cache import of as statuses_of
+from commission.workspace.git.status_cache import WorktreeStatus, of as statuses_of
 from commission.workspace.state import files
 from commission.workspace.state.records import Repository, Workspace
 
@@ -42,7 +41,7 @@ class _Side:
     fork: str
     head: str
     workspace: Workspace | None = None
-    status: Status | None = None
+    status: WorktreeStatus | None = None
 
     @property
     def lines(self) -> list[str]:
@@ -57,7 +56,7 @@ def find_conflicts(
     home: Home,
     workspaces: Sequence[Workspace],
     heads: Sequence[str | None],
-    statuses: Sequence[Status | None],
+    statuses: Sequence[WorktreeStatus | None],
 ) -> list[Conflict]:
     """It changes no index, ref or file of a repository."""
     sides: defaultdict[Repository, list[_Side]] = defaultdict(list)

@@ -4,7 +4,7 @@ from commission.workspace.git import lookups, merge_tree
 from commission.workspace.git.command import Git
 
 
-def name(git: Git, git_dir: str, bases: list[str], tip: str) -> str | None:
+def identify(git: Git, git_dir: str, bases: list[str], tip: str) -> str | None:
     """Its patch id, its tip, and how many commits it has of its own. None if it has none."""
     fork = fork_point(git_dir, bases, tip)
     if fork == tip:

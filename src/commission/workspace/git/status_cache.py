@@ -38,7 +38,7 @@ def cache_folder(home: Home, daemon: tuple[int | None, str]) -> Path:
 
 
 @dataclass(frozen=True)
-class Status:
+class WorktreeStatus:
     # Each uncommitted or untracked file, after git's two letters for it and a space.
     lines: list[str]
     # New whenever git is asked again. While it is the same, so is the content of those files.
@@ -49,7 +49,9 @@ class Status:
         return [line[3:] for line in self.lines]
 
 
-def of(home: Home, workspaces: Sequence[Workspace], heads: Sequence[str | None]) -> list[Status | None]:
+def of(
+    home: Home, workspaces: Sequence[Workspace], heads: Sequence[str | None]
+) -> list[WorktreeStatus | None]:
     """None where git cannot tell."""
     cache = cache_folder(home, daemon_control.identity(home))
     keys = [
@@ -78,7 +80,7 @@ def of(home: Home, workspaces: Sequence[Workspace], heads: Sequence[str | None])
     return found
 
 
-def fresh(workspace: Workspace) -> Status | None:
+def fresh(workspace: Workspace) -> WorktreeStatus | None:
     git = Git().at(workspace.path)
     try:
         code, listing, _ = git.attempt("status", "--porcelain", "-z", "--no-renames", "-uall")
@@ -86,13 +88,13 @@ def fresh(workspace: Workspace) -> Status | None:
         if os.path.isdir(workspace.path):
             raise
         return None
-    return Status(os.fsdecode(listing).split("\0")[:-1], os.urandom(8).hex()) if code == 0 else None
+    return WorktreeStatus(os.fsdecode(listing).split("\0")[:-1], os.urandom(8).hex()) if code == 0 else None
 
 
-def _recall(entry: str, key: object) -> Status | None:
+def _recall(entry: str, key: object) -> WorktreeStatus | None:
     try:
         with open(entry, "rb", buffering=0) as file:
             known, lines, token = json.loads(file.read())
     except (OSError, ValueError):
         return None
-    return Status(lines, token) if known == key else None
+    return WorktreeStatus(lines, token) if known == key else None

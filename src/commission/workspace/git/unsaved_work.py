@@ -32,7 +32,7 @@ _GITLINK = re.compile(rb" 160000 \w+ \d\t([^\0]*)")
 
 
 @dataclass(frozen=True)
-class Survey:
+class UnsavedWork:
     """Paths are from the top of the workspace. A folder stands for all in it."""
 
     changed: list[str] = field(default_factory=list)
@@ -65,8 +65,8 @@ def stamp(workspace: Workspace) -> int:
     return first
 
 
-def take(git: Git, workspace: Workspace, disposables: Sequence[str]) -> Survey:
-    survey = Survey()
+def find(git: Git, workspace: Workspace, disposables: Sequence[str]) -> UnsavedWork:
+    survey = UnsavedWork()
     if workspace.intact:
         _survey_tree(git, "", workspace, _Disposables(disposables), survey)
     elif workspace.folder.is_dir():
@@ -89,7 +89,7 @@ class _Disposables:
 
 
 def _survey_tree(
-    git: Git, prefix: str, workspace: Workspace, disposables: _Disposables, survey: Survey
+    git: Git, prefix: str, workspace: Workspace, disposables: _Disposables, survey: UnsavedWork
 ) -> None:
     options = ("--porcelain", "-z", "--no-renames", "-uall", "--ignored=matching", "--ignore-submodules=none")
     listing, complaints = git.setting(LC_ALL="C").run_with_warnings("status", *options)
@@ -154,7 +154,7 @@ def _touched(workspace: Workspace, path: str, disposables: _Disposables) -> Iter
         yield from [path] if inner and os.path.lexists(f"{full}/.git") else inner
 
 
-def _survey_admin(git: Git, workspace: Workspace, survey: Survey) -> None:
+def _survey_admin(git: Git, workspace: Workspace, survey: UnsavedWork) -> None:
     present = os.listdir(workspace.admin)
     survey.pending.extend(f"{what} is under way" for what in _under_way(present))
     if not lookups.target(workspace.admin, "HEAD"):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from commission.host.locks import Lock
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, task_command
 from commission.workspace import processes
 from commission.workspace.git import bases, lookups, merge_detection, merge_tree, status_cache
 from commission.workspace.git.command import Git
@@ -23,7 +23,7 @@ _PATIENCE = 30.0
 
 
 @contextmanager
-def turn(job: Job, ref: str) -> Iterator[None]:
+def base_lock(job: Job, ref: str) -> Iterator[None]:
     """One landing at a time for each base."""
     lock = Lock(str(job.workspace.repository.own(f"landing-{files.name_for(ref)[-200:]}")))
     if not lock.acquire(wait=False):
@@ -125,7 +125,7 @@ def fast_forward(job: Job, ref: str, old: str, new: str) -> bool:
     repository = workspace.repository
     checkout = _checkout_of(job, ref)
     # Not marked as the workspace's: what a hook starts in the user's checkout must outlive `down`.
-    git = Git(mask=job.mask, pulse=job.reporter.tick, hooks=True).setting(
+    git = Git(mask=job.mask, on_tick=job.reporter.tick, hooks=True).setting(
         **{OWNER_VARIABLE: _marker(workspace)}
     )
     if lookups.resolve(repository.git_dir, ref) != old:
@@ -186,5 +186,5 @@ def _failure(job: Job, verb: str, ref: str, onto: str, output: bytes) -> Refusal
     return Refusal(
         Code.GIT_FAILED,
         f"git {verb} failed{job.quote(output)}",
-        hint=command("workspace", "diff", workspace.task),
+        hint=task_command("workspace diff", workspace.task),
     )

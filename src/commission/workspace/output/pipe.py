@@ -9,7 +9,7 @@ from commission.workspace.output.masking import Sink
 _READ = 256 * 1024
 
 
-class Relay:
+class OutputPipe:
     def __init__(self, sink: Sink) -> None:
         self.reader, self.writer = os.pipe()
         os.set_blocking(self.reader, False)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from commission.refusal import Code, Refusal, command, disk_full, is_disk_full
 from commission.workspace import plugins, processes
-from commission.workspace.config.environment import Stage
+from commission.workspace.config.environment import Visibility
 from commission.workspace.contract import Provider, Result, Stale
 from commission.workspace.job import Job
 from commission.workspace.provision import hooks, restore, services, setup_cache
@@ -18,11 +18,11 @@ _ESSENTIAL = ("worktree", "branch")
 
 def _pre_up(job: Job) -> None:
     hooks.run_all(job, "pre_up")
-    job.update(owes=("post_down",))
+    job.update(pending_hooks=("post_down",))
 
 
 def _post_up(job: Job) -> None:
-    job.update(owes=("pre_down", "post_down"))
+    job.update(pending_hooks=("pre_down", "post_down"))
     hooks.run_all(job, "post_up")
 
 
@@ -113,33 +113,33 @@ def prepare(job: Job, steps: Sequence[Provider]) -> None:
     """Run the steps. If this raises, the caller unwinds."""
     ahead = [step for step in steps if step.ahead]
     if _PRE_UP in steps:
-        _run(job, [_PRE_UP], Stage.BEFORE)
+        _run(job, [_PRE_UP], Visibility.BEFORE)
     try:
         if set(job.workspace.steps) - {step.name for step in steps}:
             raise Stale
-        _run(job, ahead, Stage.AHEAD)
+        _run(job, ahead, Visibility.AHEAD)
     except Stale:
         processes.stop(lambda: processes.of_workspace(job.workspace))
         _undo(job, [name for name in job.workspace.steps if name != _PRE_UP.name])
         job.update(warm=False, secret_files=())
-        _run(job, ahead, Stage.AHEAD)
-    _run(job, [step for step in steps if not step.ahead and step is not _PRE_UP], Stage.WHOLE)
+        _run(job, ahead, Visibility.AHEAD)
+    _run(job, [step for step in steps if not step.ahead and step is not _PRE_UP], Visibility.WHOLE)
 
 
 def unwind(job: Job, *, run_hooks: bool = True, processes_stopped: bool = False) -> None:
     """Take back all that was started, however far it got. It can be cut off and called again."""
-    job.stage = Stage.WHOLE
-    if "pre_down" in job.workspace.owes:
-        _pay(job, "pre_down", run_hooks and os.path.isdir(job.workspace.path))
+    job.visibility = Visibility.WHOLE
+    if "pre_down" in job.workspace.pending_hooks:
+        _run_pending(job, "pre_down", run_hooks and os.path.isdir(job.workspace.path))
     if not processes_stopped:
         processes.stop(lambda: processes.of_workspace(job.workspace))
     _undo(job, job.workspace.steps)
-    if "post_down" in job.workspace.owes:
-        _pay(job, "post_down", run_hooks)
+    if "post_down" in job.workspace.pending_hooks:
+        _run_pending(job, "post_down", run_hooks)
 
 
-def _run(job: Job, steps: Sequence[Provider], stage: Stage) -> None:
-    job.stage = stage
+def _run(job: Job, steps: Sequence[Provider], visibility: Visibility) -> None:
+    job.visibility = visibility
     job.fingerprints.clear()
     for provider in steps:
         if provider.name not in job.workspace.steps:
@@ -172,7 +172,7 @@ def _undo(job: Job, names: Sequence[str]) -> None:
     job.update(steps=tuple(left))
 
 
-def _pay(job: Job, name: str, possible: bool) -> None:
+def _run_pending(job: Job, name: str, possible: bool) -> None:
     if not hooks.listed(job.config.hooks, name):
         return
     try:
@@ -182,7 +182,7 @@ def _pay(job: Job, name: str, possible: bool) -> None:
             job.reporter.note(f"the {name} hooks were not run")
     except Refusal as refusal:
         job.reporter.note(refusal.message)
-    job.update(owes=tuple(each for each in job.workspace.owes if each != name))
+    job.update(pending_hooks=tuple(each for each in job.workspace.pending_hooks if each != name))
 
 
 @contextmanager

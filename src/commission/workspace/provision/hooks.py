@@ -13,12 +13,10 @@ _IN_MAIN_CHECKOUT = ("pre_up", "post_down")
 
 
 def listed(hooks: Hooks, name: str) -> list[Hook]:
-    return [*hooks.named(name), *(hook for hook in implied(hooks, name) if hook not in hooks.named(name))]
-
-
-def implied(hooks: Hooks, name: str) -> list[Hook]:
-    """The `post_up` recipes that clean up after themselves as this hook."""
-    return [hook for hook in reversed(hooks.post_up) if hook.recipe and name in recipes.also(hook.recipe)]
+    return [
+        *hooks.named(name),
+        *(hook for hook in recipes.implied(hooks, name) if hook not in hooks.named(name)),
+    ]
 
 
 def require_recipes(job: Job, name: str) -> None:

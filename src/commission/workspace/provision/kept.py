@@ -21,7 +21,7 @@ from commission.home import Home
 from commission.refusal import Code, Refusal
 from commission.workspace.git import lookups, merge_tree
 from commission.workspace.git.command import Git, nul_ended
-from commission.workspace.git.unsaved_work import Survey
+from commission.workspace.git.unsaved_work import UnsavedWork
 from commission.workspace.job import Job
 from commission.workspace.state import files, trash
 from commission.workspace.state.records import Workspace
@@ -62,7 +62,7 @@ class Kept:
 _NOTE = TypeAdapter(Kept)
 
 
-def keep(job: Job, survey: Survey) -> Kept:
+def keep(job: Job, survey: UnsavedWork) -> Kept:
     """Save all that the survey found. The workspace itself is left as it is."""
     workspace = job.workspace
     git_dir = workspace.repository.git_dir
@@ -90,7 +90,7 @@ def keep(job: Job, survey: Survey) -> Kept:
         if kept.unsaved and known:
             _link_tree(Path(workspace.admin), aside / "git")
             _pin(job, kept, aside)
-        _write_to_disk(aside / "note.json", _NOTE.dump_json(kept, indent=1))
+        _write_to_disk(aside / "note.json", _NOTE.dump_json(kept, indent=1, by_alias=True))
         aside.rename(kept.folder(job.home))
     except PermissionError as error:
         raise Refusal(

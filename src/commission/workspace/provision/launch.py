@@ -11,12 +11,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 from commission.home import Home
-from commission.host import daemon_control, daemon_socket, system
+from commission.host import daemon_control, daemon_socket, subreaper, system
 from commission.workspace import processes, runner
 from commission.workspace.job import Job, log_path
 from commission.workspace.keeper import LEFTOVER_GRACE
 from commission.workspace.output.masking import MaskedStream, Masker, Sink
-from commission.workspace.output.pipe import Relay
+from commission.workspace.output.pipe import OutputPipe
 from commission.workspace.state.records import Process
 
 # Records the kept process and its keeper. The process is None if it has ended already.
@@ -48,7 +48,7 @@ def detached(
 
 
 def watching(home: Home, process: Process, started: Started) -> None:
-    _start_keeper(home, {"watch": (process.pid, process.birthmark)}, "a keeper", started)
+    _start_keeper(home, {"watch": (process.pid, process.start_id)}, "a keeper", started)
 
 
 def attached(
@@ -59,7 +59,7 @@ def attached(
     cwd: str,
     to_stderr: bool = False,
     started: Started | None = None,
-    pulse: runner.Pulse | None = None,
+    on_tick: runner.OnTick | None = None,
     log: Sink | None = None,
 ) -> tuple[int, list[int]]:
     """Run a command on this process's streams. Its exit code, and what it left running.
@@ -67,19 +67,19 @@ def attached(
     A stream that is a terminal is handed over as it is. Any other is masked, and copied to the log.
     """
     with ExitStack() as stack:
-        relays: dict[int, Relay] = {}
+        pipes: dict[int, OutputPipe] = {}
         # One pipe for two streams that lead to the same place keeps their lines in order.
         together = to_stderr or (not os.isatty(1) and os.path.samestat(os.fstat(1), os.fstat(2)))
         streams = (2, 2) if together else (1, 2)
         piped = {stream for stream in streams if not os.isatty(stream)}
         masker = Masker(job.secrets() if piped else ())
         for stream in piped:
-            masked = MaskedStream(masker, partial(_write_all, stream, relays), *filter(None, [log]))
-            relays[stream] = Relay(masked.write)
-            stack.callback(relays[stream].close)
+            masked = MaskedStream(masker, partial(_write_all, stream, pipes), *filter(None, [log]))
+            pipes[stream] = OutputPipe(masked.write)
+            stack.callback(pipes[stream].close)
             stack.callback(masked.close)
-        system.adopt_orphans()
-        writers = [relays[stream].writer if stream in relays else stream for stream in streams]
+        subreaper.adopt_orphans()
+        writers = [pipes[stream].writer if stream in pipes else stream for stream in streams]
         with _passing_signals() as pass_to:
             child = runner.start(argv, cwd, {**environ, "PWD": cwd}, [None, *writers], detached=False)
             try:
@@ -87,12 +87,12 @@ def attached(
                 pass_to(child.pid)
                 if started:
                     started(Process.of(child.pid), Process.of(os.getpid()))
-                runner.attend(child, list(relays.values()), pulse, math.inf)
+                runner.relay_output(child, list(pipes.values()), on_tick, math.inf)
             finally:
                 if child.poll() is None:
                     processes.stop(lambda: processes.family([child.pid]), LEFTOVER_GRACE)
-        for relay in relays.values():
-            relay.drain()
+        for pipe in pipes.values():
+            pipe.drain()
         return child.wait(), processes.orphans(born, environ)
 
 
@@ -154,10 +154,10 @@ def _in_foreground() -> bool:
         return False
 
 
-def _write_all(stream: int, relays: Mapping[int, Relay], data: bytes) -> None:
+def _write_all(stream: int, pipes: Mapping[int, OutputPipe], data: bytes) -> None:
     try:
         while data:
             data = data[os.write(stream, data) :]
     except BrokenPipeError:
         # As in any pipeline, the command learns that nobody reads it.
-        relays[stream].hang_up()
+        pipes[stream].hang_up()

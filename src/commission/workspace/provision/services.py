@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from commission.refusal import Code, Refusal, command
+from commission.refusal import Code, Refusal, command, task_command
 from commission.text import durations
 from commission.workspace import processes
 from commission.workspace.config.schema import Service
@@ -48,7 +48,7 @@ def declared(job: Job, name: str) -> Service:
             Code.NOT_FOUND,
             message,
             missing=[f'"workspace": {example}'],
-            hint=command("workspace", "service", "--help"),
+            hint=command("workspace service", "--help"),
         )
     return job.config.services[name]
 
@@ -69,7 +69,7 @@ def start(job: Job, name: str) -> bool:
     port = job.reserve_ports([service.port])[service.port] if service.port else None
     if port and not ports.is_free(port):
         message = f"port {port} for the service {name} is taken by another program"
-        raise Refusal(Code.PORT_TAKEN, message, hint=command("workspace", "list"))
+        raise Refusal(Code.PORT_TAKEN, message, hint=command("workspace list"))
     run = ServiceRun(os.urandom(4).hex(), port)
     _record(job, name, run)
 
@@ -146,7 +146,7 @@ def _await_port(job: Job, name: str, run: ServiceRun, timeout: float) -> None:
                 f"the service {name} {how}, and port {run.port} did not answer in {durations.spell(waited)}"
             )
             output = job.quote(logfile.tail(log_path(job.home, task, name)))
-            hint = command("workspace", "logs", task, "--service", name)
+            hint = task_command("workspace logs", task, "--service", name)
             raise Refusal(Code.SERVICE_FAILED, summary + (astray and f". It {astray}") + output, hint=hint)
         job.beat()
         time.sleep(min(0.1, 0.005 + waited / 20))

@@ -9,7 +9,7 @@ from commission.home import Home
 _SIZE = 1 << 20
 
 
-def lay_ballast(home: Home) -> None:
+def set_aside(home: Home) -> None:
     path = Path(home.private("run"), "ballast")
     if not path.exists():
         with suppress(OSError):
@@ -19,7 +19,7 @@ def lay_ballast(home: Home) -> None:
                 path.write_bytes(os.urandom(_SIZE))
 
 
-def drop_ballast(home: Home) -> bool:
+def release(home: Home) -> bool:
     try:
         os.unlink(f"{home.run}/ballast")
     except FileNotFoundError:

@@ -29,7 +29,7 @@ def choose(
             raise Refusal(
                 Code.PORT_TAKEN,
                 f"port {port} for {name} is taken by {taken.get(port, 'another program')}",
-                hint=command("workspace", "list"),
+                hint=command("workspace list"),
             )
         chosen[name], taken[port] = port, workspace.task
     for name in names:
@@ -62,5 +62,5 @@ def _first_free(seed: str, taken: Container[int]) -> int:
     raise Refusal(
         Code.PORT_TAKEN,
         f"every port from {RANGE[0]} to {RANGE[-1]} is taken",
-        hint=command("workspace", "list"),
+        hint=command("workspace list"),
     )

@@ -1,5 +1,9 @@
-"""What the state file says of a workspace. No field can hold a variable's value."""
+"""What the state file says of a workspace. No field can hold a variable's value.
 
+A field with an `alias` is stored under that name. Stored names change only through a migration.
+"""
+
+import json
 import os
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -19,21 +23,21 @@ OWNER_VARIABLE = "COMMISSION_OWNER"
 @dataclass(frozen=True)
 class Process:
     pid: int
-    birthmark: str
+    start_id: str = field(metadata={"alias": "birthmark"})
 
     @staticmethod
     def of(pid: int) -> "Process | None":
-        mark = system.birthmark(pid)
+        mark = system.start_id(pid)
         return Process(pid, mark) if mark else None
 
     @property
     def here(self) -> bool:
         """Whether the pid is still this very process, so that it may be signalled."""
-        return system.birthmark(self.pid) == self.birthmark
+        return system.start_id(self.pid) == self.start_id
 
     @property
     def alive(self) -> bool:
-        return self.here or system.out_of_sight(self.birthmark)
+        return self.here or system.out_of_sight(self.start_id)
 
 
 @dataclass(frozen=True)
@@ -152,7 +156,7 @@ class Workspace:
     warm: bool = False
     # The providers that have started, and the teardown hooks that are due.
     steps: tuple[str, ...] = ()
-    owes: tuple[str, ...] = ()
+    pending_hooks: tuple[str, ...] = field(default=(), metadata={"alias": "owes"})
     ports: dict[str, int] = field(default_factory=dict)
     env_files: tuple[str, ...] = ()
     env_keys: tuple[str, ...] = ()
@@ -161,7 +165,7 @@ class Workspace:
     born_ns: int = 0
     ready_ns: int = 0
     agent: Agent | None = None
-    # How the last agent ended, in words.
+    # How the last agent ended, as the text of an `Exit`.
     ending: str = ""
     # What hooks and `exec` left running.
     strays: tuple[Process, ...] = ()
@@ -171,7 +175,7 @@ class Workspace:
     landing: Landing | None = None
 
     @property
-    def in_flux(self) -> bool:
+    def unsettled(self) -> bool:
         return bool(self.busy) or not self.phase.settled
 
     @property
@@ -206,11 +210,13 @@ def state_path(home: Home) -> str:
     return home.path("workspaces.json")
 
 
-def may_be_in_flux(home: Home) -> bool:
-    """Whether any task's workspace might be, judged without the cost of parsing the state file."""
+def any_unsettled(home: Home) -> bool:
+    """Whether some task's workspace is being changed, or was left half done.
+
+    Every task command asks this, so it reads the file as plain JSON. `State` would load pydantic.
+    """
     try:
-        with open(state_path(home), "rb", buffering=0) as file:
-            state = file.readall()
-    except OSError:
-        return False
-    return any(f'"{word}"'.encode() in state for word in (Phase.PREPARING, Phase.REMOVING, "busy"))
+        records = json.loads(Path(state_path(home)).read_bytes())["workspaces"]
+        return any(each.get("busy") or each["phase"] in (Phase.PREPARING, Phase.REMOVING) for each in records)
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return False  # The next workspace command rebuilds a file that is missing or damaged.

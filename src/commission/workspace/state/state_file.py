@@ -12,8 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from commission.home import Home
 from commission.host.locks import Lock
 from commission.refusal import Code, Refusal, command, is_disk_full
-from commission.workspace.state import files
-from commission.workspace.state.disk_reserve import drop_ballast
+from commission.workspace.state import disk_reserve, files
 from commission.workspace.state.records import FOLDER_PREFIX, Workspace, state_path
 
 VERSION = 1
@@ -79,7 +78,10 @@ class State:
     def remove(self, workspace_id: str) -> None:
         with self.edit() as records:
             records.pop(workspace_id, None)
-        # Safe although others may wait on it: ids are never reused, and waiters read the state again.
+        self.remove_lock(workspace_id)
+
+    def remove_lock(self, workspace_id: str) -> None:
+        """For an id that has no record. Others may wait on it: they read the state again, and find that out."""
         Path(self.lock(workspace_id).path).unlink(missing_ok=True)
 
     def lock(self, name: str) -> Lock:
@@ -150,10 +152,13 @@ class State:
         try:
             files.publish(self.path, raw, aside=aside)
         except OSError as error:
-            if not is_disk_full(error) or not drop_ballast(self.home):
+            if not is_disk_full(error) or not disk_reserve.release(self.home):
                 raise
             files.publish(self.path, raw, aside=aside)
         self._raw, self._records = raw, records
 
     def _dump(self, records: Iterable[Workspace]) -> bytes:
-        return _FILE.dump_json(_File(VERSION, self.home.db, list(records)), exclude_defaults=True) + b"\n"
+        return (
+            _FILE.dump_json(_File(VERSION, self.home.db, list(records)), exclude_defaults=True, by_alias=True)
+            + b"\n"
+        )

@@ -7,8 +7,9 @@ from datetime import datetime
 from typing import Any
 
 from commission.core.graph import attachments
+from commission.core.model.context import Context
 from commission.core.model.enums import Status
-from commission.core.model.records import Context, Task, microseconds, moment
+from commission.core.model.records import Task, microseconds, moment
 from commission.core.query import reads
 from commission.core.query.projects import get_project
 from commission.core.query.readiness import LIVE_HOLD

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 
-from commission.core.model.records import Context
+from commission.core.model.context import Context
 from commission.core.transfer.beads import graph, issues, jsonl, loading, verifying
 from commission.core.transfer.beads.problems import Findings, Note
 
@@ -43,7 +43,7 @@ def import_beads(
         found = issues.convert(read, findings, ctx.now())
         for line, memory in read.memories:
             findings.note("memory", f"{memory.get('key')!a:.200}", line, "")
-    with suppress(_Checked), ctx.store.write():
+    with suppress(_Checked), ctx.write():
         project = ctx.project()
         with step("link", f"{len(found):,} issues"):
             present, loaded = loading.survey(ctx, project, found, findings)

@@ -8,6 +8,7 @@ from typing import Any
 
 from commission.core.model import validation
 from commission.core.transfer.beads.problems import Findings
+from commission.refusal import command
 
 MOST_BYTES = 1 << 30
 DEEPEST = 100
@@ -27,16 +28,18 @@ class Lines:
 def read(raw: bytes, findings: Findings) -> Lines:
     if len(raw) > MOST_BYTES:
         raise validation.invalid(
-            f"the file is larger than {MOST_BYTES >> 30} GiB", "import", "beads", "--help"
+            f"the file is larger than {MOST_BYTES >> 30} GiB", hint=command("import beads", "--help")
         )
     try:
         text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
         number = raw.count(b"\n", 0, error.start) + 1
-        raise validation.invalid(f"line {number} is not UTF-8 text", "import", "beads", "--help") from None
+        raise validation.invalid(
+            f"line {number} is not UTF-8 text", hint=command("import beads", "--help")
+        ) from None
     if re.match(r"\s*(\[|\{\s*\n)", text):
         message = "the file is one JSON document, where Beads writes one issue a line. Use `bd export`"
-        raise validation.invalid(message, "import", "beads", "--help")
+        raise validation.invalid(message, hint=command("import beads", "--help"))
     lines, decode = Lines(), json.JSONDecoder().decode
     any_suspect = _SUSPECT.search(text) is not None
     # Not `splitlines`: a text may hold other characters that end a line.

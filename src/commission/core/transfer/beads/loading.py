@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from commission.core.graph import search_index
 from commission.core.history import events
 from commission.core.model import validation
+from commission.core.model.context import Context
 from commission.core.model.enums import EventType
-from commission.core.model.records import Context, Project
-from commission.core.query import search
+from commission.core.model.records import Project
 from commission.core.transfer.beads import issues as reading
 from commission.core.transfer.beads.graph import Edge, Present
 from commission.core.transfer.beads.issues import KEPT, Issue
@@ -114,7 +115,7 @@ def write(
     tick()
     loaded.grown |= {edge.issue.key for edge in edges if first is None or edge.issue.key < first}
     changed = {issue.key for issue in loaded.refreshed}
-    search.index(ctx, [*(issue.key for issue in loaded.new), *changed, *(loaded.grown - changed)])
+    search_index.update(ctx, [*(issue.key for issue in loaded.new), *changed, *(loaded.grown - changed)])
     # Labels and links raise a version, as they do in any other write. The time stays the file's.
     store.change_many(
         "UPDATE tasks SET version = version + 1 WHERE key = ?", [(key,) for key in loaded.grown - changed]

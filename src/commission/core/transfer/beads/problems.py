@@ -71,7 +71,7 @@ class Findings:
                 Code.INVALID,
                 f"nothing was imported: the file has {counted(len(problems), 'problem')}",
                 missing=[f"{_place(line, task)}: {message}" for line, task, message in sorted(problems)],
-                hint=command("import", "beads", "--help"),
+                hint=command("import beads", "--help"),
             )
 
 

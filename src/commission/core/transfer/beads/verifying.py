@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from commission.core.model.records import Context
+from commission.core.model.context import Context
 from commission.core.query import readiness
 from commission.core.transfer.beads import break_cycles, graph
 from commission.core.transfer.beads.graph import Present

@@ -1,4 +1,4 @@
-"""Parallel batches: ready tasks whose `touches` do not overlap.
+"""Whether the globs of tasks' `touches` overlap.
 
 A glob is reduced to the text before its first wildcard and the extension that it ends in. Two overlap when the
 one's text starts with the other's, and their extensions could agree. That errs only towards an overlap, and it
@@ -11,30 +11,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
-from commission.core.model.records import Context, Task
-from commission.core.query import lists, reads
-from commission.core.query.readiness import OBSTACLES, Obstacle
-
 _ANY = ""
 # Stands for "whatever the extension" among what is taken.
 _ALL = "*"
 
 
-def batches(ctx: Context) -> list[list[Task]]:
-    """The frontier in groups that can each be worked at once. The first also avoids what is being worked on."""
-    with ctx.store.read():
-        frontier, busy = lists.ready(ctx), in_use(ctx)
-    grouped = defaultdict(list)
-    for task, batch in zip(frontier, assign([busy, *(task.touches for task in frontier)])[1:], strict=True):
-        grouped[batch].append(task)
-    return [grouped[batch] for batch in sorted(grouped)]
-
-
-def in_use(ctx: Context) -> list[str]:
-    """The globs of the tasks that are claimed."""
-    sql = f"""SELECT value FROM tasks t, json_each(touches)
-        WHERE {reads.in_scope(ctx)} AND t.closed_at IS NULL AND {OBSTACLES[Obstacle.HELD]}"""
-    return [glob for (glob,) in ctx.store.rows(sql, now=ctx.now())]
+def overlap(globs: Sequence[str], others: Sequence[str]) -> bool:
+    return bool(globs and others) and assign([others, globs]) != [0, 0]
 
 
 def assign(touches: Sequence[Sequence[str]]) -> list[int]:

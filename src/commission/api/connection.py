@@ -1,0 +1,57 @@
+"""The two functions of the library that are no operation: opening a session, and repeating a write safely."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import update_wrapper
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from commission.api.operations import TABLE
+from commission.core.history import idempotency
+from commission.core.history.idempotency import Retry
+from commission.home import Home
+from commission.orchestrator.context import relocation
+from commission.orchestrator.context.session import Session, open_session
+
+_Arguments = ParamSpec("_Arguments")
+_Answer = TypeVar("_Answer")
+
+
+@contextmanager
+def connect(
+    folder: str | os.PathLike[str] | None = None,
+    *,
+    db: str | os.PathLike[str] | None = None,
+    actor: str | None = None,
+) -> Iterator[Session]:
+    """A session on the store, for one thread. It acts as the command would in `folder`.
+
+    `db` and `actor` stand in for `COMMISSION_DB` and `COMMISSION_ACTOR`.
+    """
+    home = None if db is None else Home(os.fspath(db))
+    with closing(open_session(home, folder=None if folder is None else os.path.realpath(folder))) as session:
+        relocation.follow(session)
+        if actor is not None:
+            session.act_as(session.context.identify(actor))
+        yield session
+
+
+def once(
+    session: Session,
+    retry: Retry,
+    write: Callable[Concatenate[Session, _Arguments], _Answer],
+    /,
+    *args: _Arguments.args,
+    **kwargs: _Arguments.kwargs,
+) -> _Answer:
+    """Make a write, unless it has been made under this key. The receipt is part of the same transaction."""
+    if operation := TABLE.operations.get(write):
+        answer: _Answer = operation.once(session, retry, *args, **kwargs)
+        return answer
+
+    # A function of the caller's own, which makes several writes as one.
+    def own_write(_ctx: Any, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Answer:
+        return write(session, *args, **kwargs)
+
+    update_wrapper(own_write, write)
+    return idempotency.once(session.context, retry, own_write, *args, **kwargs)

@@ -1,0 +1,117 @@
+"""How facts about git reach an operation: as an argument, read before its transaction begins.
+
+Core never runs git, which can take seconds while the write lock makes every other writer wait. An operation
+that depends on a repository has two parts. `ask` reads the store and returns `GitQuestions`. The caller's side
+answers those with `GitFacts`, and `run` takes the facts into the transaction.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Concatenate, Generic, ParamSpec, Protocol, TypeVar
+
+from commission.core.model.context import Context
+from commission.core.model.records import Project
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+# Each repeat takes another approval by a person, in the moment between the two parts.
+_MOST_REPEATS = 3
+
+
+@dataclass(frozen=True)
+class BranchOwner:
+    """As much of a task as it takes to find its branch."""
+
+    task: str
+    created_at: datetime
+    project: Project
+
+
+@dataclass(frozen=True)
+class GitQuestions:
+    # The projects whose guidance files are wanted.
+    guidance: Sequence[Project] = ()
+    # The branches whose patch is wanted.
+    patches: Sequence[BranchOwner] = ()
+    # Branches, each with the patch that a person approved. Does the branch still make those changes?
+    approvals: Sequence[tuple[BranchOwner, str | None]] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.guidance or self.patches or self.approvals)
+
+
+@dataclass(frozen=True)
+class ApprovalCheck:
+    patch: str | None
+    # Whether the branch still makes exactly the changes of that patch, even if it has been rebased.
+    unchanged: bool
+
+
+@dataclass(frozen=True)
+class GitFacts:
+    # By project key, a digest of each guidance file. None for a repository that cannot be read here.
+    guidance: Mapping[int, dict[str, str] | None] = field(default_factory=dict)
+    # By task, the name of the changes on its branch. None if it has none.
+    patches: Mapping[str, str | None] = field(default_factory=dict)
+    # By task.
+    approvals: Mapping[str, ApprovalCheck] = field(default_factory=dict)
+
+    def is_unchanged(self, task: str, approved_patch: str | None) -> bool:
+        check = self.approvals.get(task)
+        if check is None or check.patch != approved_patch:
+            raise FactsOutdated(f"the branch of {task} was not compared with its latest approval")
+        return check.unchanged
+
+
+NO_FACTS = GitFacts()
+
+
+class FactsOutdated(Exception):
+    """A person approved a task after the facts were read. The transaction is taken back, and tried again."""
+
+
+class GitContext(Context, Protocol):
+    """A caller who can answer questions about git. Code inside a transaction has only a `Context`."""
+
+    def read_git(self, questions: GitQuestions) -> GitFacts: ...
+
+
+class GitOperation(Generic[_Arguments, _Result]):
+    """Calling it does both parts. Code inside core, which has its facts already, calls `run`."""
+
+    def __init__(
+        self,
+        ask: Callable[..., GitQuestions],
+        run: Callable[Concatenate[Context, GitFacts, _Arguments], _Result],
+    ) -> None:
+        self.ask, self.run = ask, run
+        self.__name__, self.__doc__ = run.__name__, run.__doc__
+
+    def __call__(self, ctx: GitContext, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        return with_answers(
+            ctx, lambda: self.ask(ctx, *args, **kwargs), lambda git: self.run(ctx, git, *args, **kwargs)
+        )
+
+
+def needs_git(
+    ask: Callable[..., GitQuestions],
+) -> Callable[
+    [Callable[Concatenate[Context, GitFacts, _Arguments], _Result]], GitOperation[_Arguments, _Result]
+]:
+    """Declare an operation whose second argument is `GitFacts`. `ask` is called with all its other arguments."""
+    return lambda run: GitOperation(ask, run)
+
+
+def with_answers(
+    ctx: GitContext, ask: Callable[[], GitQuestions], run: Callable[[GitFacts], _Result]
+) -> _Result:
+    def attempt() -> _Result:
+        questions = ask()
+        return run(ctx.read_git(questions) if questions else NO_FACTS)
+
+    for _ in range(_MOST_REPEATS):
+        with suppress(FactsOutdated):
+            return attempt()
+    return attempt()

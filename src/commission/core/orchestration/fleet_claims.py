@@ -1,0 +1,109 @@
+"""The claims that a fleet holds, from its first attempt at a task until it lets the task go."""
+
+import json
+import textwrap
+
+from commission.core.history import attempts
+from commission.core.model import validation
+from commission.core.model.context import Context
+from commission.core.model.enums import Status
+from commission.core.model.fleets import MOST_ATTEMPTS, SESSION_PREFIX, FleetClaim, Outcome
+from commission.core.model.git_facts import NO_FACTS, GitFacts, needs_git
+from commission.core.query import reads
+from commission.core.query.readiness import Obstacle
+from commission.core.workflow import claims, obstacles, questions, transitions
+
+# With one of these, a task has to wait for something that no agent of the fleet can give it.
+_WAITS = (Obstacle.BLOCKED, Obstacle.OPEN_CHILDREN, Obstacle.ON_HOLD, Obstacle.UNANSWERED)
+_LONGEST_RELEASE_REASON = 500
+
+
+def fleet_claims(ctx: Context, tasks: list[str] | None = None) -> dict[str, FleetClaim]:
+    """By task, the latest claims that fleets took: of these tasks, or of all the caller's unfinished ones."""
+    if tasks is None:
+        chosen = f"t.closed_at IS NULL AND {reads.in_scope(ctx)}"
+    else:
+        chosen = "t.id IN (SELECT value FROM json_each(:tasks))"
+    rows = ctx.store.rows(
+        f"""SELECT t.id, c.id, c.session, c.ended,
+            (SELECT payload FROM events WHERE task = t.key AND type = 'attempt' ORDER BY cursor DESC LIMIT 1)
+        FROM tasks t JOIN claims c ON c.task = t.key WHERE {chosen} AND c.session GLOB '{SESSION_PREFIX}*'""",
+        tasks=json.dumps(tasks),
+    )
+    found = {}
+    for task, claim, session, ended, payload in rows:
+        attempt = json.loads(payload or "{}")
+        outcome = Outcome(attempt["outcome"]) if attempt else None
+        found[task] = FleetClaim(task, claim, session, bool(ended), outcome, attempt.get("state"))
+    return found
+
+
+def own_claims(ctx: Context, tasks: list[str]) -> dict[str, str]:
+    """By task, the ids of those latest claims that the calling fleet took."""
+    found = fleet_claims(ctx, tasks).values()
+    return {each.task: each.claim for each in found if each.session == ctx.actor.session}
+
+
+def adopt(ctx: Context, orphan: FleetClaim) -> bool:
+    """Take a claim over from a fleet that has died. It keeps its id, by which a running agent knows it."""
+    with ctx.write():
+        sql = "UPDATE claims SET session = :ours WHERE task = :key AND id = :claim AND session = :theirs"
+        key = reads.key_of(ctx, orphan.task)
+        return bool(
+            ctx.store.change(sql, ours=ctx.actor.session, key=key, claim=orphan.claim, theirs=orphan.session)
+        )
+
+
+@needs_git(claims.about_guidance)
+def retake(ctx: Context, git: GitFacts, task: str, lease: float, *, reopen: bool = False) -> str | None:
+    """Hold the task again, whatever its agent did to it. Returns why that cannot or should not be done.
+
+    With `reopen`, a task in review is taken out of it.
+    """
+    with ctx.write():
+        found, claim = reads.show(ctx, task), own_claims(ctx, [task]).get(task)
+        if claim is None:
+            return "someone else has claimed it"
+        if found.status is Status.CANCELLED or (found.status.finished and found.closed_by != ctx.actor.name):
+            return f"{found.closed_by} has closed it"
+        if found.status is Status.DONE or (reopen and found.status is Status.REVIEW):
+            reason = "Its agent called it done before its work was merged" if found.status.finished else None
+            transitions.move(ctx, found, Status.OPEN, {"reason": reason})
+            found = reads.show(ctx, task)
+        if waits := [each.message for each in obstacles.of(ctx, found) if each.code in _WAITS]:
+            return "; ".join(waits)
+        if not claims.renew(ctx, task, claim, lease):
+            claims.claim.run(ctx, git, task, lease)
+    return None
+
+
+def record_work(ctx: Context, task: str) -> None:
+    """Put a task in review whose agent has committed work, and log that the work has yet to be shipped."""
+    with ctx.write():
+        transitions.transition.run(ctx, NO_FACTS, task, Status.REVIEW)
+        attempts.record(ctx, task, Outcome.WORKED)
+
+
+def let_go(ctx: Context, task: str, reason: str | None = None) -> None:
+    """End the calling fleet's claim on a task, if it still has one. The log gets the reason's first line."""
+    with ctx.write():
+        if claim := own_claims(ctx, [task]).get(task):
+            claims.end_claim(ctx, task, claim, reason and reason.partition("\n")[0][:_LONGEST_RELEASE_REASON])
+
+
+def hand_to_person(ctx: Context, task: str) -> None:
+    """Let go of a task whose attempts are spent, with a question in the inbox."""
+    with ctx.write():
+        if not reads.show(ctx, task).status.finished:
+            questions.ask(ctx, task, _question(ctx, task))
+        let_go(ctx, task)
+
+
+def _question(ctx: Context, task: str) -> str:
+    """It is Markdown, with what a program printed indented as a block of code."""
+    failures = attempts.failures(ctx, task)[-MOST_ATTEMPTS:]
+    lines = [f"{len(failures)} attempts failed. What should the next one do differently?"]
+    for number, failure in enumerate(failures, 1):
+        summary, _, output = str(failure).partition("\n")
+        lines.append(f"{number}. {summary}\n\n{textwrap.indent(textwrap.dedent(output), ' ' * 7)}".rstrip())
+    return "\n".join(lines)[: validation.TEXT]

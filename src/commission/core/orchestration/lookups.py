@@ -1,0 +1,47 @@
+"""Small reads that the orchestrator needs as operations of their own."""
+
+from commission.core.graph import links
+from commission.core.model.context import Context
+from commission.core.model.records import Project, Task
+from commission.core.query import reads
+from commission.core.workflow import authorization
+
+
+def registered_project(ctx: Context) -> Project | None:
+    """The caller's project, if it has had a write."""
+    return ctx.registered()
+
+
+def own_project(ctx: Context) -> Project:
+    """The caller's project, registered if need be."""
+    return ctx.project()
+
+
+def authorize(ctx: Context, task: str) -> Task:
+    """The task, if the caller may move it or its workspace."""
+    with ctx.store.read():
+        found = reads.show(ctx, task)
+        authorization.authorize(ctx, found)
+    return found
+
+
+def is_holder(ctx: Context, task: str) -> bool:
+    """Whether the task's latest claim is the caller's. It refuses a caller whose claim has been superseded."""
+    with ctx.store.read():
+        return authorization.is_holder(ctx, reads.show(ctx, task))
+
+
+def finished_blockers(ctx: Context, task: str) -> list[Task]:
+    """The done tasks whose work this one builds on."""
+    blockers = links.finished_blockers(ctx, task)
+    return reads.show_all(ctx, blockers) if blockers else []
+
+
+def write_counter(ctx: Context) -> int:
+    """A number that changes whenever another connection has written. Reading it opens the store, or refuses it."""
+    return int(ctx.store.row("PRAGMA data_version")[0])
+
+
+def store_damage(ctx: Context) -> str | None:
+    """What SQLite finds wrong with the store's file, if anything."""
+    return ctx.store.damage()

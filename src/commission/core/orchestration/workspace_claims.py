@@ -1,0 +1,118 @@
+"""The claim that goes with a workspace: taking it at `up`, and giving it back at `down`."""
+
+from dataclasses import dataclass
+
+from commission.core.editing import create
+from commission.core.model.context import Context
+from commission.core.model.enums import Status
+from commission.core.model.git_facts import GitFacts, GitQuestions, needs_git
+from commission.core.model.records import Task
+from commission.core.query import reads
+from commission.core.workflow import authorization, claims, completion, transitions, verdicts
+from commission.refusal import Code, Refusal, command, task_command
+
+_NOT_CLAIMABLE = (Code.WRONG_STATUS, Code.BLOCKED, Code.OPEN_CHILDREN, Code.ON_HOLD, Code.UNANSWERED)
+
+
+@dataclass(frozen=True)
+class Occupant:
+    """A process that runs in the workspace for an earlier claim, and that commission may not stop."""
+
+    claim: str
+    pid: int | None
+
+
+@dataclass(frozen=True)
+class ClaimTerms:
+    # The random part of a new claim's id. With it, `find_claim` tells after a crash whether the claim was taken.
+    nonce: str
+    lease: float | None
+    # Whether a claim that the caller holds already gets that lease too.
+    renew: bool
+    only_if_ready: bool
+    # For work that has to be reached although its task cannot be claimed, being finished or held back.
+    even_unclaimed: bool
+    occupant: Occupant | None = None
+
+
+@dataclass(frozen=True)
+class Claimed:
+    task: Task
+    # Empty for a task that could not be claimed, under `even_unclaimed`.
+    claim: str
+    actor: str
+    # False if the caller held the claim before.
+    is_new: bool
+
+
+@needs_git(claims.about_guidance)
+def claim_for_workspace(ctx: Context, git: GitFacts, task: str, terms: ClaimTerms) -> Claimed | None:
+    """Claim a task, or confirm the caller's claim on it. None if it had to be ready, and is not any more."""
+    with ctx.write():
+        found = reads.show(ctx, task)
+        if terms.only_if_ready and not found.ready:
+            return None
+        claimed = _claim(ctx, git, found, terms)
+        if terms.occupant and terms.occupant.claim != claimed.claim:
+            message = f"the last holder of {task} still runs, as pid {terms.occupant.pid}"
+            raise Refusal(Code.AGENT_RUNNING, message, hint=task_command("workspace stop", task))
+        return claimed
+
+
+@needs_git(lambda ctx, *_args, **_kwargs: GitQuestions(guidance=[ctx.project()]))
+def file_for_workspace(
+    ctx: Context, git: GitFacts, title: str, terms: ClaimTerms, *, scratch: bool
+) -> Claimed:
+    """File a task and claim it. A scratch task only stands for its workspace."""
+    with ctx.write():
+        task = create.add_scratch(ctx, title) if scratch else create.add(ctx, title)
+        return _claim(ctx, git, task, terms)
+
+
+def find_claim(ctx: Context, nonce: str) -> tuple[str, str] | None:
+    """The task and the id of the claim that was taken with this nonce, if one was."""
+    sql = "SELECT t.id, t.key, c.id FROM claims c CROSS JOIN tasks t ON t.key = c.task WHERE NOT c.ended"
+    rows = ctx.store.rows(sql)
+    return next(
+        ((task, claim) for task, key, claim in rows if claim == authorization.claim_id(key, nonce)), None
+    )
+
+
+def _about_scratch_task(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitQuestions:
+    return verdicts.about_tasks(ctx, [found.id for found in reads.show_all(ctx, [task]) if found.scratch])
+
+
+@needs_git(_about_scratch_task)
+def give_back(ctx: Context, git: GitFacts, task: str, claim: str, *, came_up: bool) -> None:
+    """End the claim of a workspace that is gone, unless another has replaced it. A scratch task ends with it."""
+    with ctx.write():
+        latest = claims.lease_states(ctx, [task]).get(task)
+        if latest is None or latest.claim != claim:
+            return
+        claims.end_claim(ctx, task, claim, "the workspace was taken down" if came_up else "up failed")
+        found = reads.show(ctx, task)
+        if found.scratch and not found.status.finished:
+            to = Status.DONE if came_up and not completion.unmet(ctx, git, found) else Status.CANCELLED
+            transitions.transition.run(ctx, git, task, to, reason="Its workspace is gone")
+
+
+def _claim(ctx: Context, git: GitFacts, task: Task, terms: ClaimTerms) -> Claimed:
+    caller = ctx.actor
+    if task.claim and authorization.is_holder(ctx, task):
+        if terms.renew:
+            claims.renew(ctx, task.id, task.claim.id, terms.lease)
+        return Claimed(task, task.claim.id, task.claim.actor, is_new=False)
+    # An agent whose lease lapsed unnoticed must get its own claim back: it knows no other.
+    if not task.claim and caller.claim and claims.renew(ctx, task.id, caller.claim, terms.lease):
+        return Claimed(task, caller.claim, caller.name, is_new=False)
+    try:
+        claim = claims.claim_with_nonce(ctx, git, task.id, terms.lease, None, terms.nonce).claim
+    except Refusal as refusal:
+        if terms.even_unclaimed and refusal.code in _NOT_CLAIMABLE:
+            return Claimed(task, "", caller.name, is_new=False)
+        raise
+    if claim is None:
+        raise Refusal(
+            Code.USAGE, "the lease is too short to be of use", hint=command("workspace up", "--help")
+        )
+    return Claimed(task, claim.id, claim.actor, is_new=True)

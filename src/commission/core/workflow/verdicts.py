@@ -1,0 +1,90 @@
+"""A task's latest approval or rejection, and whether an approval still holds."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from commission.core.model.context import Context
+from commission.core.model.git_facts import BranchOwner, GitFacts, GitQuestions
+from commission.core.model.records import Task, moment
+from commission.core.query import reads
+from commission.core.query.projects import get_project
+from commission.db import Value
+
+# Whether the task `t` has had its content changed since the approval `a`.
+_REVISED = "t.revised > a.version"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    approved: bool
+    actor: str
+    created_at: datetime
+    version: int
+    reason: str | None
+    # What has changed since an approval, if anything has.
+    stale: str | None
+
+
+def latest(ctx: Context, git: GitFacts, task: Task) -> Verdict | None:
+    row = ctx.store.row(
+        f"""SELECT approved, actor, a.created_at, a.version, reason, patch, {_REVISED}
+        FROM tasks t JOIN approvals a ON a.task = t.key WHERE t.id = :id ORDER BY a.key DESC LIMIT 1""",
+        id=task.id,
+    )
+    if row is None:
+        return None
+    approved, actor, at, version, reason, patch, revised = row
+    stale = None
+    if approved and revised:
+        stale = "its content, criteria or evidence"
+    elif approved and not git.is_unchanged(task.id, patch):
+        stale = "the work on its branch"
+    return Verdict(bool(approved), actor, moment(at), version, reason, stale)
+
+
+def outstanding(ctx: Context, git: GitFacts, task: Task) -> str | None:
+    """Why the task lacks an approval that it needs, if it does."""
+    return lack(latest(ctx, git, task)) if task.needs_approval else None
+
+
+def lack(last: Verdict | None) -> str | None:
+    if last is None:
+        return "it needs a person's approval"
+    if not last.approved:
+        return f"{last.actor} rejected it, and it needs a new approval"
+    return last.stale and f"the approval by {last.actor} is stale, since {last.stale} changed after it"
+
+
+def about_tasks(ctx: Context, tasks: Sequence[str]) -> GitQuestions:
+    """What git has to say before the approvals of these tasks can be judged."""
+    if not tasks:
+        return GitQuestions()
+    chosen = f"t.id IN (SELECT value FROM json_each(:tasks)){reads.reached(ctx)}"
+    return _about(ctx, chosen, tasks=json.dumps(tasks))
+
+
+def about_task(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitQuestions:
+    """The same, for an operation whose first argument is its one task."""
+    return about_tasks(ctx, [task])
+
+
+def about_project(ctx: Context, *_args: object, **_kwargs: object) -> GitQuestions:
+    """The same, for an operation that looks at all the caller's unfinished tasks."""
+    # The + makes SQLite start from the few approvals, and not from all the project's tasks.
+    chosen = f"t.key IN (SELECT task FROM approvals WHERE approved) AND +t.closed_at IS NULL AND +{reads.in_scope(ctx)}"
+    return _about(ctx, chosen)
+
+
+def _about(ctx: Context, chosen: str, **values: Value) -> GitQuestions:
+    """Only an approval that the store alone shows no fault with has to be compared with a branch."""
+    rows = ctx.store.rows(
+        f"""SELECT t.id, t.created_at, a.patch FROM tasks t
+        CROSS JOIN approvals a ON a.key = (SELECT max(key) FROM approvals WHERE task = t.key)
+        WHERE {chosen} AND a.approved AND NOT {_REVISED}""",
+        **values,
+    )
+    return GitQuestions(
+        approvals=[(BranchOwner(task, moment(at), get_project(ctx, task)), patch) for task, at, patch in rows]
+    )

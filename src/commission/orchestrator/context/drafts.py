@@ -1,0 +1,47 @@
+"""The record of a workspace that does not exist yet."""
+
+import os
+import time
+from pathlib import Path
+
+from commission.core.model.records import Project
+from commission.orchestrator.context import lookup
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.context.storage import repository_of
+from commission.workspace.git import bases
+from commission.workspace.git.command import Git
+from commission.workspace.state import records
+from commission.workspace.state.records import Phase, Workspace
+
+
+def new(session: Session, project: Project, base: str | None = None) -> Workspace:
+    """The record of a workspace that could be made now, at the given base or the default one."""
+    repository = repository_of(project)
+    if not os.path.isdir(repository.git_dir):
+        raise lookup.repository_gone(repository)
+    config = session.configs.of(repository).workspace
+    if base is None:
+        start = bases.default(repository, config.base)
+    else:
+        # `HEAD` means the caller's, which may be in another worktree.
+        here = (
+            session.here.location
+            and session.here.location.git_dir == repository.git_dir
+            and not repository.bare
+        )
+        start = bases.named(Git(session.here.path) if here else Git().of(repository), base)
+    parent = session.home.path("worktrees", project.prefix)
+    if config.root is not None:
+        parent = os.path.realpath(Path(repository.root, os.path.expanduser(config.root)))
+    name = records.new_id()
+    return Workspace(
+        id=name,
+        path=f"{os.path.realpath(parent)}/{name}",
+        repository=repository,
+        project=project.prefix,
+        phase=Phase.BUILDING,
+        base=start.name,
+        commit=start.commit,
+        since=time.time(),
+        in_home=config.root is None,
+    )

@@ -1,0 +1,97 @@
+"""Core's context for a caller on this machine."""
+
+import os
+import time
+from contextlib import AbstractContextManager, suppress
+from functools import cached_property
+
+from commission.core.model.git_facts import GitFacts, GitQuestions
+from commission.core.model.records import NO_PROJECT, Actor, Project
+from commission.core.query import projects
+from commission.db import Store
+from commission.orchestrator.context import git_reader, identity
+from commission.orchestrator.context.configs import Configs
+from commission.orchestrator.context.storage import Storage, repository_of
+from commission.orchestrator.context.working_folder import WorkingFolder
+from commission.refusal import Refusal
+from commission.workspace.state.records import Repository
+
+
+class LocalContext:
+    """It implements `GitContext`, where its members are described. Each is worked out when it is first needed."""
+
+    reach: list[int] | None = None
+
+    def __init__(self, storage: Storage, here: WorkingFolder) -> None:
+        self.storage, self.here = storage, here
+        self.configs = Configs(storage.home)
+        self._ready_to_write = False
+
+    @property
+    def store(self) -> Store:
+        return self.storage.store
+
+    @cached_property
+    def actor(self) -> Actor:
+        return self.identify(os.environ.get("COMMISSION_ACTOR"))
+
+    @property
+    def inside(self) -> str | None:
+        return self.here.task
+
+    @property
+    def scope(self) -> int | None:
+        if self.here.location is None:
+            return None
+        project = self.registered()
+        return project.key if project else NO_PROJECT
+
+    def registered(self) -> Project | None:
+        location = self.here.location
+        return projects.find_project(self, location.git_dir) if location else None
+
+    def project(self) -> Project:
+        return self.registered() or self._register(self.here.repository)
+
+    def now(self) -> int:
+        return time.time_ns() // 1000
+
+    def write(self) -> AbstractContextManager[None]:
+        if not self._ready_to_write:
+            self._ready_to_write = True
+            # If this is refused, so is the write, provided that it needs what could not be looked up.
+            with suppress(Refusal):
+                self._look_up_ahead()
+        return self.storage.store.write()
+
+    def read_git(self, questions: GitQuestions) -> GitFacts:
+        return git_reader.answer(self.storage, self.configs, questions)
+
+    def repository(self) -> Repository:
+        """The repository that the caller is in, whether or not it is registered."""
+        project = self.registered()
+        return repository_of(project) if project else self.here.repository
+
+    def identify(self, named: str | None) -> Actor:
+        """The actor of this process under that name, as the repository's config sees it."""
+
+        def declared_kind(name: str) -> str | None:
+            config = self.configs.if_present(self.repository()) if self.here.location else None
+            return config.actors.get(name) if config else None
+
+        return identity.identify(named, declared_kind)
+
+    def _look_up_ahead(self) -> None:
+        """Work out all that may run git, so that nothing does so while other writers wait for the lock."""
+        _ = self.actor
+        if self.here.location and not self.registered():
+            self.configs.if_present(self.here.repository)
+
+    def _register(self, repository: Repository) -> Project:
+        from commission.core.settings import registration
+        from commission.workspace.git import repositories
+
+        config = self.configs.of(repository)
+        name = config.project or repositories.name_of(repository)
+        repositories.mark_place(repository.git_dir)
+        return registration.register_project(self, repository.git_dir, repository.root, name, config.prefix)

@@ -1,0 +1,52 @@
+"""Running one of commission's own commands in a process of its own.
+
+Hooks adopt orphans and handle signals for their whole process. So a caller that lives long and does several
+things at once, as a fleet or an MCP server does, runs each such command apart.
+"""
+
+import json
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from typing import Any
+
+from commission.host import daemon_control
+
+
+def argv(*words: str) -> list[str]:
+    """The command line that runs this very installation of commission."""
+    return [*daemon_control.python("commission"), *words]
+
+
+class SelfCall:
+    """It runs in a session of its own: it gets no Ctrl-C from the terminal, and it outlives a crash of its caller."""
+
+    def __init__(self, words: list[str], folder: str, environ: Mapping[str, str], *, quiet: bool) -> None:
+        """With `quiet`, its progress is dropped instead of going to our stderr."""
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `answer`)
+        self._process = subprocess.Popen(
+            argv(*words, "--json"),
+            cwd=folder,
+            env=environ,
+            stdin=subprocess.DEVNULL,
+            stdout=self._output,
+            stderr=subprocess.DEVNULL if quiet else None,
+            start_new_session=True,
+        )
+
+    @property
+    def ended(self) -> bool:
+        return self._process.poll() is not None
+
+    def terminate(self) -> None:
+        self._process.terminate()
+
+    def answer(self) -> Any:
+        """Wait for the command's end, and return the JSON that it printed. None if it died first."""
+        self._process.wait()
+        with self._output:
+            self._output.seek(0)
+            try:
+                return json.load(self._output)
+            except ValueError:
+                return None

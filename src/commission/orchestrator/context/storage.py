@@ -1,0 +1,65 @@
+"""The two files in which this machine keeps what it knows: the store, and the state file of workspaces."""
+
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from commission.core.model.records import Project
+from commission.core.query import projects
+from commission.db import Store, open_store
+from commission.home import Home
+from commission.refusal import Code, Refusal
+from commission.workspace.state import disk_reserve
+from commission.workspace.state.records import Repository
+
+if TYPE_CHECKING:
+    from commission.workspace.state.state_file import State
+
+
+class Storage:
+    """Each file is opened when it is first needed, since most commands need only one."""
+
+    def __init__(self, home: Home, store: Store | None = None, *, has_repositories: bool = True) -> None:
+        """`store` is a connection that is open already.
+
+        A store that a server keeps for others has no repositories here, whatever paths its projects name.
+        """
+        self.home = home
+        self._store = store
+        self._has_repositories = has_repositories
+
+    @property
+    def store(self) -> Store:
+        if self._store is None:
+            self._store = self._open()
+        return self._store
+
+    @cached_property
+    def state(self) -> "State":
+        # It loads pydantic, which task commands do without.
+        from commission.workspace.state.state_file import State
+
+        return State(self.home, self._git_dirs)
+
+    def has_repository(self, project: Project) -> bool:
+        return self._has_repositories and os.path.isdir(project.git_dir)
+
+    def close(self) -> None:
+        if self._store is not None:
+            self._store.close()
+            self._store = None
+
+    def _open(self) -> Store:
+        try:
+            return open_store(self.home.db)
+        except Refusal as refusal:
+            if refusal.code is not Code.DISK_FULL or not disk_reserve.release(self.home):
+                raise
+            return open_store(self.home.db)
+
+    def _git_dirs(self) -> list[str]:
+        return [project.git_dir for project in projects.in_store(self.store) if self.has_repository(project)]
+
+
+def repository_of(project: Project) -> Repository:
+    return Repository(project.git_dir, project.root)

@@ -1,0 +1,417 @@
+"""Every decision of a fleet, as a state machine that does no I/O and reads no clock.
+
+Each public method takes one fact, and returns the actions that follow from it. The driver carries those out in
+order, and passes each answer back at once. `engine` drives it for real, and `dry_run` on paper.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from commission.core.model import globs
+from commission.core.model.enums import Status
+from commission.core.model.fleets import MOST_ATTEMPTS, Outcome
+from commission.orchestrator.fleet.circuit_breaker import QUICK, Backoff, Streak
+from commission.orchestrator.fleet.messages import (
+    Action,
+    Announce,
+    BeginStep,
+    BeginSync,
+    Candidate,
+    CheckActivity,
+    CloseParent,
+    HandToPerson,
+    LetGo,
+    News,
+    Now,
+    RecordAttempt,
+    Retake,
+    StepResult,
+    Take,
+    TerminateStep,
+    Verb,
+)
+from commission.orchestrator.fleet.options import FleetOptions
+from commission.orchestrator.fleet.progress import Run, RunPhase, Summary
+from commission.refusal import command, task_command
+from commission.text import durations
+from commission.workspace.state.exits import Cause, Exit
+
+# A hold or a lease can end with no write, so the frontier is looked at this often even if nothing has changed.
+_LOOK_EVERY = 1.0
+_SYNC_EVERY = 15.0
+_AVOID_FOR = 60.0
+_MOST_DEATHS = 5
+_PHASES = {Verb.START: RunPhase.STARTING, Verb.COLLECT: RunPhase.COLLECTING, Verb.SHIP: RunPhase.SHIPPING}
+_SHIPPED = {Outcome.LANDED: News.LANDED, Outcome.SUBMITTED: News.SUBMITTED, Outcome.REVIEW: News.REVIEW}
+_HALTED = Exit(Cause.STOPPED_WITH_FLEET)
+
+
+class FleetMachine:
+    def __init__(self, options: FleetOptions, now: Now) -> None:
+        self.options = options
+        # The driver keeps this current.
+        self.now = now
+        self.runs: dict[str, Run] = {}
+        self.summary = Summary()
+        # At 1 the fleet drains, and from 2 it stops.
+        self._interrupts = 0
+        self._streak, self._backoff = Streak(), Backoff()
+        self._taken: set[str] = set()
+        # By task, until when it is passed over.
+        self._avoided: dict[str, float] = {}
+        self._busy_globs: list[str] = []
+        # Whether the fleet has done something since it last looked for work, and when it looks anyway.
+        self._look_again, self._next_look = True, 0.0
+        # Whether a merge may have happened since the last sync began, and when the next one is due.
+        self._syncing, self._sync_owed, self._next_sync = False, True, 0.0
+
+    # What the driver may ask
+
+    @property
+    def stopping(self) -> bool:
+        return self._interrupts > 1
+
+    @property
+    def draining(self) -> bool:
+        """Whether the fleet starts nothing more."""
+        late = self.options.until is not None and self.now.wall >= self.options.until
+        return bool(self._interrupts or late or (self.summary.paused and not self.options.wait))
+
+    @property
+    def idle(self) -> bool:
+        """Whether nothing runs, and the latest look for work found none."""
+        return not (self.runs or self._syncing or self._look_again)
+
+    @property
+    def finished(self) -> bool:
+        if self.draining:
+            return not (self.runs or self._syncing)
+        waits_for_more = self.options.wait and not self._has_enough()
+        return self.idle and not waits_for_more
+
+    @property
+    def may_ship(self) -> bool:
+        return self.options.ship is not None and not self._pausing()
+
+    @property
+    def has_room(self) -> bool:
+        """Whether another agent may start now."""
+        if self.draining or self._pausing():
+            return False
+        if (self._streak.suspicious or self.summary.paused) and self._awaits_proof():
+            return False
+        phases = Counter(run.phase for run in self.runs.values())
+        # Work that piles up ahead of a slow landing only grows stale.
+        if phases[RunPhase.COLLECTING] + phases[RunPhase.SHIPPING] >= 2 * self.options.agents:
+            return False
+        return phases[RunPhase.STARTING] + phases[RunPhase.WORKING] < self.options.agents
+
+    def passes_over(self) -> set[str]:
+        """The tasks that it holds already, or has reason not to take for now."""
+        return {*self.runs, *(task for task, until in self._avoided.items() if until > self.now.monotonic)}
+
+    def wants_to_look(self, *, store_changed: bool) -> bool:
+        due = store_changed or self._look_again or self.now.monotonic >= self._next_look
+        return not self.draining and (due or not self.runs)
+
+    # Time and signals
+
+    def interrupted(self, count: int) -> list[Action]:
+        """`count` is one for each Ctrl-C so far, and two for any other signal."""
+        if count == self._interrupts:
+            return []
+        self._interrupts, self.summary.stopped = count, count > 1
+        if self.stopping:
+            return [Announce(News.STOPPING)]
+        return [Announce(News.DRAINING, detail="agents finish, and none starts. Ctrl-C again stops them")]
+
+    def tick(self) -> list[Action]:
+        """Time has passed. It comes after the news of steps and agents, and before the look for work."""
+        actions: list[Action] = []
+        for run in list(self.runs.values()):
+            if run.step and self.stopping and run.phase is not RunPhase.COLLECTING:
+                actions.append(TerminateStep(run.task))
+            elif run.phase is RunPhase.RESTING and self.draining:
+                actions += self._let_go(run, "the fleet has ended")
+            elif run.phase is RunPhase.RESTING and self.now.wall >= run.due and self.has_room:
+                actions += self._begin(run, Verb.START)
+        if self._streak.proven and not self._awaits_proof():
+            task, reason = self._streak.failures[-1]
+            told = f"{len(self._streak.failures)} runs in a row failed at once, on several tasks"
+            why = f"{told}. A usage limit, or a lost login, looks like that. {reason}"
+            actions += self._pause(why, task_command("workspace logs", task))
+        return actions
+
+    def round_over(self) -> list[Action]:
+        """All that could start has started, so what is left can be judged."""
+        return self._hand_over_spent() + self._sync_if_due()
+
+    # Finding work
+
+    def looking(self) -> None:
+        """A look for work begins."""
+        self._look_again, self._next_look = False, self.now.monotonic + _LOOK_EVERY
+        self._avoided = {task: until for task, until in self._avoided.items() if until > self.now.monotonic}
+
+    def adopted(
+        self, task: str, title: str, status: Status, outcome: Outcome | None, failures: int
+    ) -> list[Action]:
+        """The fleet has taken over a task from one that died, whose latest attempt got as far as `outcome`."""
+        run = self._add_run(task, title)
+        run.adopted, run.attempt = True, failures + 1
+        resumed: list[Action] = [Announce(News.RESUMED, task, title)]
+        if outcome is Outcome.STARTED:
+            self._enter(run, RunPhase.WORKING)
+            return resumed
+        if status is Status.REVIEW and outcome is Outcome.WORKED:
+            return resumed + self._worked(run)
+        if status is Status.REVIEW and outcome is not Outcome.FAILED:
+            return resumed + self._let_go(run)
+        return [*resumed, Retake(task, 0.0)]
+
+    def taken_for_shipping(self, task: str, title: str) -> list[Action]:
+        return self._begin(self._add_run(task, title), Verb.SHIP)
+
+    def globs_in_use(self, busy: list[str]) -> None:
+        """The `touches` of all work under way, whoever does it. It comes before the offers of one look."""
+        self._busy_globs = list(busy)
+
+    def offered(self, candidate: Candidate) -> list[Action]:
+        """A ready task. They come best first."""
+        if candidate.missing_work:
+            self.summary.left[candidate.task] = (
+                f"the base lacks the work of {', '.join(candidate.missing_work)}"
+            )
+            self._avoid(candidate.task)
+            return []
+        if candidate.is_parent:
+            return [] if self.draining else [CloseParent(candidate)]
+        if not self.has_room:
+            return []
+        if self._has_enough() and candidate.task not in self._taken:
+            return []
+        if globs.overlap(candidate.touches, self._busy_globs):
+            return []
+        return [Take(candidate)]
+
+    def taken(self, candidate: Candidate, failures: int) -> list[Action]:
+        self._taken.add(candidate.task)
+        self._busy_globs += candidate.touches
+        run = self._add_run(candidate.task, candidate.title)
+        self.retaken(run.task, failures, 0.0)
+        return self._begin(run, Verb.START) if run.phase is RunPhase.RESTING else []
+
+    def parent_closed(self, candidate: Candidate, why_in_review: str | None) -> list[Action]:
+        self._look_again = True
+        news = News.REVIEW if why_in_review else News.FINISHED
+        return self._report(candidate.task, news, why_in_review or candidate.title)
+
+    # Between attempts a task is in progress, and still the fleet's
+
+    def retaken(self, task: str, failures: int, delay: float) -> None:
+        run = self.runs[task]
+        run.attempt, run.due = failures + 1, self.now.wall + delay
+        self._enter(run, RunPhase.SPENT if failures >= MOST_ATTEMPTS else RunPhase.RESTING)
+
+    def retake_refused(self, task: str, reason: str) -> list[Action]:
+        return self._let_go(self.runs[task], reason)
+
+    # Agents
+
+    def agent_seen(self, task: str, *, alive: bool) -> list[Action]:
+        run, timeout = self.runs[task], self.options.timeout
+        run.lasted = self.now.wall - run.since
+        if not alive:
+            return self._begin(run, Verb.COLLECT)
+        if run.lasted > QUICK and not run.proved_healthy:
+            run.proved_healthy = True
+            self._agents_can_work()
+        if self.stopping:
+            return self._begin(run, Verb.COLLECT, _HALTED)
+        if timeout and run.lasted > timeout:
+            return self._begin(run, Verb.COLLECT, Exit(Cause.TIMED_OUT, durations.spell(timeout)))
+        return [CheckActivity(task)] if self._seems_stalled(run) else []
+
+    def activity_seen(self, task: str, at: float) -> list[Action]:
+        run = self.runs[task]
+        run.active = at
+        if not self._seems_stalled(run):
+            return []
+        return self._begin(run, Verb.COLLECT, Exit(Cause.STALLED, durations.spell(self.options.stall)))
+
+    # Steps
+
+    def step_ended(self, task: str, result: StepResult, failures: int) -> list[Action]:
+        """`failures` is how many of the task's attempts were spent before this one."""
+        run = self.runs[task]
+        run.step, run.deaths, self._look_again = None, 0, True
+        if result.outcome is Outcome.STARTED:
+            self._enter(run, RunPhase.WORKING)
+            run.proved_healthy = run.adopted = False
+            return [Announce(News.STARTED, task, run.title, run.attempt)]
+        if result.outcome is Outcome.WORKED:
+            return self._worked(run)
+        if result.outcome in _SHIPPED:
+            return self._shipped(run, result)
+        if result.outcome is Outcome.FAILED:
+            return self._failed(run, result, failures + 1)
+        return self._dropped(run, result)
+
+    def step_died(self, task: str, fault: str | None) -> list[Action]:
+        """The step's process gave no result. `fault` is the error that it printed, if any."""
+        run = self.runs[task]
+        step, run.step, self._look_again = run.step, None, True
+        if self.stopping and run.phase is RunPhase.STARTING:
+            # Its agent may have started all the same.
+            return self._begin(run, Verb.COLLECT, _HALTED)
+        if self.stopping and run.phase is RunPhase.SHIPPING:
+            return self._let_go(run, "the fleet was stopped")
+        if step and run.deaths < _MOST_DEATHS:
+            # Its worker was killed, as happens when someone kills the daemon by name.
+            run.step, run.deaths = step, run.deaths + 1
+            return [step]
+        reason = f"commission's own step failed again and again while {run.phase}: {fault or 'it died'}"
+        return self._dropped(run, StepResult(Outcome.DROPPED, reason, command("doctor"), outage=True))
+
+    def sync_ended(self, merged: Mapping[str, str]) -> list[Action]:
+        """`merged` has the tasks that the sync finished, each with its commit."""
+        self._syncing, self._look_again = False, True
+        actions: list[Action] = []
+        for task, commit in merged.items():
+            if task not in self.summary.finished:
+                actions += self._report(task, News.FINISHED, f"merged as {commit[:10]}")
+                self._avoided.clear()
+        return actions
+
+    def _worked(self, run: Run) -> list[Action]:
+        self._agents_can_work()
+        if self.options.ship is None:
+            return self._shipped(run, StepResult(Outcome.REVIEW))
+        return self._let_go(run, "the fleet was stopped") if self.stopping else self._begin(run, Verb.SHIP)
+
+    def _shipped(self, run: Run, result: StepResult) -> list[Action]:
+        # What was passed over may have waited for just this work.
+        self._avoided.clear()
+        self._sync_owed |= result.outcome is Outcome.SUBMITTED
+        if self.options.wait and result.outcome is not Outcome.REVIEW:
+            self.summary.paused = self.summary.hint = None
+        return [
+            RecordAttempt(run.task, result.outcome, result.reason or None),
+            *self._let_go(run),
+            *self._report(run.task, _SHIPPED[result.outcome], result.reason),
+        ]
+
+    def _failed(self, run: Run, result: StepResult, attempts_spent: int) -> list[Action]:
+        ended_with_the_machine = run.adopted and result.exit == Exit(Cause.GONE)
+        if self.stopping or ended_with_the_machine:
+            run.adopted = False
+            return [Retake(run.task, 0.0)]
+        self.summary.failed_attempts += 1
+        if run.phase is not RunPhase.SHIPPING:
+            quick = result.idle and (run.phase is RunPhase.STARTING or run.lasted < QUICK)
+            self._streak.add(run.task, result.reason, quick=quick, attempts_spent=attempts_spent)
+        return [
+            RecordAttempt(run.task, Outcome.FAILED, result.reason),
+            Announce(News.FAILED, run.task, result.reason),
+            Retake(run.task, 2.0 ** (attempts_spent - 1)),
+        ]
+
+    def _dropped(self, run: Run, result: StepResult) -> list[Action]:
+        actions: list[Action] = []
+        # Work that could not be shipped stays marked as waiting for that.
+        if run.phase is not RunPhase.SHIPPING:
+            actions.append(RecordAttempt(run.task, Outcome.DROPPED, result.reason))
+        actions += self._let_go(run, result.reason)
+        if result.avoid:
+            self._avoid(run.task)
+        if result.outage:
+            return actions + self._pause(
+                result.reason, result.hint or task_command("workspace logs", run.task)
+            )
+        return [*actions, Announce(News.LEFT, run.task, result.reason)]
+
+    def _pause(self, reason: str, hint: str) -> list[Action]:
+        """Stop starting agents, and give back the attempts that the outage has cost."""
+        excused = self._streak.tasks
+        self._streak.clear()
+        self.summary.failed_attempts -= len(excused)
+        why = "An outage, and not the task's fault"
+        actions: list[Action] = [RecordAttempt(task, Outcome.EXCUSED, why) for task in excused]
+        waiting = (run for run in self.runs.values() if run.phase in (RunPhase.RESTING, RunPhase.SPENT))
+        actions += [Retake(run.task, 0.0) for run in waiting if run.task in excused]
+        if not self._pausing():
+            self._backoff.begin(self.now.monotonic)
+            self.summary.paused, self.summary.hint = reason, hint
+            again = (
+                f"\nIt tries again in {durations.spell(self._backoff.seconds)}" if self.options.wait else ""
+            )
+            actions.append(Announce(News.PAUSED, detail=reason + again))
+        return actions
+
+    def _hand_over_spent(self) -> list[Action]:
+        spent = [run for run in self.runs.values() if run.phase is RunPhase.SPENT]
+        others_still_try = self._streak.spread and len(spent) < len(self.runs)
+        may_be_an_outage = self._awaits_proof() or others_still_try or self._streak.proven
+        actions: list[Action] = []
+        for run in spent:
+            if not (may_be_an_outage and run.task in self._streak.tasks):
+                del self.runs[run.task]
+                self._streak.forget(run.task)
+                self._look_again = True
+                actions += [HandToPerson(run.task), *self._report(run.task, News.ASKED, "it is in the inbox")]
+        return actions
+
+    def _sync_if_due(self) -> list[Action]:
+        """A fleet that submits has to notice merges: now and then, and once more before it ends."""
+        goes_on = self.runs or self.options.wait
+        due = self.now.monotonic >= self._next_sync if goes_on else self._sync_owed
+        if self.options.ship != "submit" or not due or self._syncing or self._interrupts:
+            return []
+        self._syncing, self._sync_owed, self._next_sync = True, False, self.now.monotonic + _SYNC_EVERY
+        return [BeginSync()]
+
+    def _add_run(self, task: str, title: str) -> Run:
+        self.runs[task] = Run(task, title, since=self.now.wall)
+        return self.runs[task]
+
+    def _enter(self, run: Run, phase: RunPhase) -> None:
+        run.phase, run.since = phase, self.now.wall
+
+    def _begin(self, run: Run, verb: Verb, stop: Exit | None = None) -> list[Action]:
+        run.step, self._look_again = BeginStep(run.task, verb, stop), True
+        self._enter(run, _PHASES[verb])
+        return [run.step]
+
+    def _let_go(self, run: Run, reason: str | None = None) -> list[Action]:
+        del self.runs[run.task]
+        self._look_again = True
+        if reason:
+            self.summary.left[run.task] = reason
+        return [LetGo(run.task, reason)]
+
+    def _report(self, task: str, news: News, detail: str) -> list[Action]:
+        self.summary.file_under(task, news)
+        return [Announce(news, task, detail)]
+
+    def _avoid(self, task: str) -> None:
+        self._avoided[task] = self.now.monotonic + _AVOID_FOR
+
+    def _agents_can_work(self) -> None:
+        self._streak.clear()
+        if self.options.wait:
+            self.summary.paused = self.summary.hint = None
+            self._backoff.reset()
+
+    def _awaits_proof(self) -> bool:
+        """Whether a run is under way that may yet show that agents can work."""
+        young = (RunPhase.STARTING, RunPhase.WORKING, RunPhase.COLLECTING)
+        return any(run.phase in young and not run.proved_healthy for run in self.runs.values())
+
+    def _pausing(self) -> bool:
+        return bool(self.summary.paused) and self.now.monotonic < self._backoff.ends_at
+
+    def _seems_stalled(self, run: Run) -> bool:
+        return bool(self.options.stall) and self.now.wall - max(run.since, run.active) > self.options.stall
+
+    def _has_enough(self) -> bool:
+        return self.options.max_tasks is not None and len(self._taken) >= self.options.max_tasks

@@ -1,0 +1,73 @@
+"""Where a fleet has got to: with each task that it holds, and in all."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from commission.orchestrator.fleet.messages import BeginStep, News
+
+
+class RunPhase(StrEnum):
+    STARTING = "starting"
+    WORKING = "working"
+    COLLECTING = "collecting"
+    SHIPPING = "shipping"
+    # Backing off, or waiting for a free agent.
+    RESTING = "resting"
+    # Out of attempts. It goes to a person once it is clear that no outage used them up.
+    SPENT = "spent"
+
+
+@dataclass
+class Run:
+    """One task that the fleet holds."""
+
+    task: str
+    title: str
+    phase: RunPhase = RunPhase.RESTING
+    attempt: int = 1
+    # Seconds since 1970: when the phase began, when resting ends, and the agent's last known sign of life.
+    since: float = 0.0
+    due: float = 0.0
+    active: float = 0.0
+    # How long the latest agent has run, and whether that was long enough to show that agents can work.
+    lasted: float = 0.0
+    proved_healthy: bool = False
+    # Whether it was taken over from a fleet that died. Its agent may then have ended with the machine.
+    adopted: bool = False
+    # The step that is under way, and how many times in a row its process has died.
+    step: BeginStep | None = None
+    deaths: int = 0
+
+
+@dataclass
+class Summary:
+    landed: list[str] = field(default_factory=list)
+    submitted: list[str] = field(default_factory=list)
+    review: list[str] = field(default_factory=list)
+    # Out of attempts, with a question in the inbox.
+    asked: list[str] = field(default_factory=list)
+    # Parents that were closed, and submitted tasks that were merged.
+    finished: list[str] = field(default_factory=list)
+    # Tasks that it could not start or see through, with the reason.
+    left: dict[str, str] = field(default_factory=dict)
+    failed_attempts: int = 0
+    seconds: float = 0.0
+    # Why it could not go on, and a command that helps.
+    paused: str | None = None
+    hint: str | None = None
+    stopped: bool = False
+
+    def file_under(self, task: str, news: News) -> None:
+        """Put a task into the list for this news. It stands only in the one that it reached last."""
+        lists = {
+            News.LANDED: self.landed,
+            News.SUBMITTED: self.submitted,
+            News.REVIEW: self.review,
+            News.ASKED: self.asked,
+            News.FINISHED: self.finished,
+        }
+        self.left.pop(task, None)
+        for tasks in lists.values():
+            if task in tasks:
+                tasks.remove(task)
+        lists[news].append(task)

@@ -1,0 +1,50 @@
+"""Finishing or undoing what a command left half done when it died."""
+
+from collections.abc import Callable
+
+from commission.orchestrator.context.session import Session
+from commission.orchestrator.supervision import finish_landing, teardown
+from commission.refusal import Refusal
+from commission.workspace import processes
+from commission.workspace.merge import integrate
+from commission.workspace.state.records import Workspace
+
+
+def recover(session: Session, only: Callable[[Workspace], bool] = lambda _: True) -> None:
+    """Finish or undo what commands left half done when they died."""
+    for workspace in [each for each in session.state.all().values() if each.unsettled]:
+        try:
+            if only(workspace):
+                clear_up(session, workspace.id)
+        except Refusal as refusal:
+            # One stuck workspace must not stop the work in all the others.
+            session.reporter.note(f"cannot yet clear away {workspace.path}: {refusal.message}")
+
+
+def abandoned(session: Session, workspace: Workspace) -> bool:
+    lock = session.state.lock(workspace.id)
+    if not workspace.unsettled or not lock.acquire(wait=False):
+        return False
+    with lock:
+        current = session.state.all().get(workspace.id)
+        return bool(current and current.unsettled)
+
+
+def clear_up(session: Session, workspace_id: str) -> None:
+    lock = session.state.lock(workspace_id)
+    if not lock.acquire(wait=False):
+        return
+    with lock:
+        workspace = session.state.all().get(workspace_id)
+        if workspace is None or not workspace.unsettled:
+            return
+        with session.reporter.step("recover", f"{workspace.task or 'a spare'} was left half done"):
+            if workspace.phase.settled:
+                # A command died while it ran hooks, and before it had removed anything. The workspace stays.
+                processes.stop(lambda: processes.family(processes.marked(f"{workspace.id}/{workspace.busy}")))
+                if workspace.landing:
+                    integrate.after_crash(job := session.job(workspace))
+                    finish_landing.conclude(session, job)
+                session.state.update(workspace.id, busy="")
+            else:
+                teardown.finish(session, session.job(workspace))

@@ -1,0 +1,50 @@
+"""Finding known secrets in a workspace's commits and uncommitted work."""
+
+import os
+import re
+
+from commission.workspace.git import merge_tree, status_cache
+from commission.workspace.git.command import Git
+from commission.workspace.job import Job
+from commission.workspace.output.masking import Masker
+
+_ADDED = (
+    "-p",
+    "-U0",
+    "--text",
+    "--no-renames",
+    "--no-ext-diff",
+    "--no-textconv",
+    "--no-color",
+    "--dst-prefix=b/",
+)
+
+
+def files_with_secrets(job: Job, fork: str, *, dirty: bool) -> list[str]:
+    """The files to which a commit, or the uncommitted work, adds a secret that the base does not have anyway."""
+    secrets = job.secrets()
+    if not secrets:
+        return []
+    workspace = job.workspace
+    patch = job.git.run("log", "--no-show-signature", "--format=", "--cc", *_ADDED, f"{fork}..HEAD")
+    # In a scratch store, so that a secret does not reach the repository's objects by being looked for.
+    with merge_tree.scratch_objects(job.git, workspace.repository.git_dir) as trial:
+        if dirty and (status := status_cache.fresh(workspace)):
+            patch += trial.run(
+                "diff-tree", "-r", *_ADDED, "HEAD", merge_tree.snapshot(trial, workspace.admin, status.paths)
+            )
+    masker = Masker(secrets)
+    suspects: dict[bytes, list[str]] = {}
+    for section in re.split(rb"^diff --(?:git|cc) ", patch, flags=re.M)[1:]:
+        added = b"\n".join(re.findall(rb"^ ?\+(.*)$", section, re.M))
+        name = re.search(rb"^\+\+\+ \"?b/(.*?)\"?\t?$", section, re.M)
+        for start, end in masker.spans(added):
+            suspects.setdefault(added[start:end], []).append(os.fsdecode(name[1]) if name else "a file")
+    return sorted(
+        {name for value, names in suspects.items() if not _in_tree(job.git, fork, value) for name in names}
+    )
+
+
+def _in_tree(git: Git, commit: str, value: bytes) -> bool:
+    """Such a value is no secret: an application's name, say, that its env file also holds."""
+    return git.attempt("grep", "--quiet", "--fixed-strings", "-f", "-", commit, feed=value + b"\n")[0] == 0

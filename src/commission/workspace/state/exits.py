@@ -1,0 +1,67 @@
+"""How an agent's run ended.
+
+The state file and a keeper's exit record hold that as a phrase, such as "exited with 3". `Exit.parse` is the
+one place that reads such a phrase. Everything else decides on an `Exit`.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from commission.host import system
+
+# The codes with which a shell says that a program cannot be run, or is missing.
+_CANNOT_RUN = (126, 127)
+
+
+class Cause(StrEnum):
+    """Each value is the start of the stored phrase, so none may change."""
+
+    EXITED = system.EXITED_WITH
+    KILLED = system.KILLED_BY
+    TIMED_OUT = "timed out after"
+    STALLED = "stalled: it showed no sign of life for"
+    STOPPED = "was stopped"
+    STOPPED_WITH_DAEMON = "was stopped with the daemon"
+    STOPPED_WITH_FLEET = "was stopped with its fleet"
+    LOST_ITS_TASK = "lost its task"
+    # It left no record, as when the machine lost power.
+    GONE = "is gone"
+
+
+@dataclass(frozen=True)
+class Exit:
+    cause: Cause
+    # The exit code, the signal's number, or the time limit in words. None for the other causes.
+    detail: int | str | None = None
+
+    @staticmethod
+    def of_code(code: int) -> "Exit":
+        """A negative code is the number of a signal, as `subprocess` has it."""
+        return Exit(Cause.KILLED, -code) if code < 0 else Exit(Cause.EXITED, code)
+
+    @staticmethod
+    def parse(phrase: str) -> "Exit":
+        """The opposite of `str`. A phrase that is empty or cut short tells nothing, so the agent is gone."""
+        causes = {str(cause): cause for cause in Cause}
+        if phrase in causes:
+            return Exit(causes[phrase])
+        start, _, detail = phrase.rpartition(" ")
+        if start not in causes:
+            return Exit(Cause.GONE)
+        return Exit(causes[start], int(detail) if detail.isdecimal() else detail)
+
+    def __str__(self) -> str:
+        return str(self.cause) if self.detail is None else f"{self.cause} {self.detail}"
+
+    @property
+    def succeeded(self) -> bool:
+        return self.cause is Cause.EXITED and self.detail == 0
+
+    @property
+    def could_not_run(self) -> bool:
+        return self.cause is Cause.EXITED and self.detail in _CANNOT_RUN
+
+    @property
+    def stopped(self) -> bool:
+        """Whether someone stopped the agent, which says nothing of its work."""
+        return self.cause in (Cause.STOPPED, Cause.STOPPED_WITH_DAEMON, Cause.STOPPED_WITH_FLEET)
