@@ -39,3 +39,23 @@ def test_launcher_loads_none_of_the_library():
         "commission",
         *(f"commission.{name}" for name in ("home", "launcher", "host", "host.daemon_socket")),
     }
+
+
+def test_once_takes_a_function_of_the_callers_own(ctx):
+    def file_pair(session: commission.Session, title: str) -> list[commission.Task]:
+        return [commission.add(session, f"{title} {part}") for part in "ab"]
+
+    first = commission.once(ctx, commission.Retry("pair"), file_pair, "Half")
+    assert (
+        commission.once(ctx, commission.Retry("pair"), file_pair, "Half")
+        == first
+        == commission.list_tasks(ctx)
+    )
+
+
+def test_library_follows_a_repository_that_has_moved(new_machine):
+    shop = new_machine(daemon=False).repository()
+    shop.add()
+    moved = shop.root.rename(shop.out / "elsewhere")
+    with commission.connect(moved, db=shop.machine.env["COMMISSION_DB"], actor="script") as session:
+        assert [task.id for task in commission.ready(session)] == ["shop-1"]

@@ -302,3 +302,19 @@ def test_delivery_moves_forward_by_commit_prefix_or_pull_request(ctx):
     assert live.delivery.live_at and live.delivery.merged_at
     assert c.report_delivery(ctx, "merged", pull_requests=["12"]) == []
     assert ids(c.list_tasks(ctx, stage=["built"])) == ["shop-5", "shop-3"]
+
+
+def test_approval_that_comes_while_git_is_read_is_judged_like_any_other(ctx):
+    c.add(ctx, "A task", needs_approval=True)
+    ctx.patches["shop-1"] = "first"
+    c.approve(ctx.person, "shop-1")
+    ctx.patches["shop-1"] = "second"
+    person, read_git = ctx.person, ctx.read_git
+
+    def approved_meanwhile(questions):
+        facts = read_git(questions)
+        c.approve(person, "shop-1")
+        return facts
+
+    ctx.read_git = approved_meanwhile
+    assert c.transition(ctx, "shop-1", Status.DONE).task.status is Status.DONE

@@ -124,6 +124,17 @@ def test_bounds_and_dry_run(crew):
     )
 
 
+@pytest.mark.parametrize(
+    ("bound", "starts"),
+    [(("--max-tasks", 0), 0), (("--max-tasks", 1), 1), (("--until", 0), 0), (("--agents", 3), 2)],
+)
+def test_dry_run_starts_what_the_fleet_starts(crew, bound, starts):
+    crew.add()
+    crew.add()
+    planned = [each["id"] for each in fleet(crew, COMMIT, "--dry-run", *bound) if each["action"] == "start"]
+    assert planned == sorted(fleet(crew, COMMIT, *bound)["review"]) == ["shop-1", "shop-2"][:starts]
+
+
 def test_parent_that_cannot_be_done_goes_to_a_person(crew):
     crew.add("Epic", "--criterion", "It all works")
     crew.add("Part", "--parent", "shop-1")

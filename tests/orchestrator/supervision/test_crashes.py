@@ -2,14 +2,18 @@
 
 import os
 import random
+import signal
+import subprocess
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+import apsw
 import psutil
 import pytest
 
+from commission.host.locks import Lock
 from support import DAEMON, KEEPER, eventually, kill
 
 ROUNDS = int(os.environ.get("CRASH_ROUNDS", "32"))
@@ -132,3 +136,41 @@ def test_agent_whose_keeper_was_killed_is_still_settled(served):
     kill(agent.pid)
     eventually(lambda: served.ready_ids() == ["shop-1"])
     assert child not in served.machine.processes()
+
+
+@pytest.fixture
+def stopped_mid_claim(new_machine):
+    """Starts an `up`, and returns it once it has its claim, while the lock on the state file keeps it from going on."""
+    shop = new_machine(daemon=False).repository()
+    shop.add()
+    with closing(apsw.Connection(shop.machine.env["COMMISSION_DB"])) as store, ExitStack() as stack:
+
+        def start(*words):
+            store.execute("BEGIN IMMEDIATE")
+            up = stack.enter_context(shop.start("workspace", "up", *words))
+            eventually(shop.records)
+            state = stack.enter_context(Lock(str(shop.machine.data / "run" / "state.lock")))
+            store.execute("ROLLBACK")
+            eventually(lambda: shop.sql("SELECT 1 FROM claims WHERE NOT ended"))
+            return shop, up, state
+
+        yield start
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "interrupted"])
+def test_claim_is_given_back_when_up_ends_before_it_has_recorded_its_task(stopped_mid_claim, number):
+    shop, up, state = stopped_mid_claim("shop-1")
+    up.send_signal(number)
+    state.release()
+    up.communicate()
+    assert shop.ready_ids() == ["shop-1"]
+    shop.assert_nothing_left()
+
+
+def test_scratch_task_ends_when_its_up_is_killed_before_it_has_recorded_the_task(stopped_mid_claim, tmp_path):
+    subprocess.run(["git", "-C", tmp_path / "m0" / "shop", "branch", "idea"], check=True)
+    shop, up, state = stopped_mid_claim("--branch", "idea")
+    kill(up.pid)
+    state.release()
+    assert shop.json("show", "shop-2")["status"] == "cancelled"
+    assert shop.records() == []

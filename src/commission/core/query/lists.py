@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
@@ -70,7 +70,7 @@ def page(ctx: Context, *, limit: int, cursor: str | None = None, **where: Unpack
     )
 
 
-def next_task(ctx: Context, *, skip: Collection[str] = (), **where: Unpack[Where]) -> Task:
+def next_task(ctx: Context, *, skip: Sequence[str] = (), **where: Unpack[Where]) -> Task:
     """The best ready task that the caller may take."""
     for task, _ in list(_read(ctx, where | {"ready": True, "mine": True}, 1, skip=skip)):
         return task
@@ -100,7 +100,7 @@ def sort_keys(selection: Order) -> str:
 
 
 def _read(
-    ctx: Context, where: Where, limit: int, cursor: str | None = None, skip: Collection[str] = ()
+    ctx: Context, where: Where, limit: int, cursor: str | None = None, skip: Sequence[str] = ()
 ) -> Iterator[tuple[Task, tuple[int, ...]]]:
     """Each task with its place: the number of its part, and its sort keys."""
     if limit < 0:

@@ -1,7 +1,7 @@
 """Claims are leases: they end by themselves unless they are renewed."""
 
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Unpack
 
@@ -155,9 +155,10 @@ def end_claim(ctx: Context, task_id: str, claim_id: str, reason: str | None = No
         return True
 
 
-def lease_states(ctx: Context, tasks: Collection[str], *, only_due: bool = False) -> dict[str, LeaseState]:
+def lease_states(ctx: Context, tasks: Iterable[str], *, only_due: bool = False) -> dict[str, LeaseState]:
     """The latest claim of each task that has had one. A lease is due once a third of it has passed."""
-    if not tasks:
+    ids = list(tasks)
+    if not ids:
         return {}
     rows = ctx.store.rows(
         f"""SELECT t.id, c.id, t.status, c.ended, NOT c.ended AND NOT {LIVE_CLAIM},
@@ -165,7 +166,7 @@ def lease_states(ctx: Context, tasks: Collection[str], *, only_due: bool = False
         FROM json_each(:tasks) CROSS JOIN tasks t ON t.id = value JOIN claims c ON c.task = t.key
         WHERE due OR NOT :only_due""",
         only_due=only_due,
-        tasks=json.dumps(list(tasks)),
+        tasks=json.dumps(ids),
         now=ctx.now(),
     )
     return {

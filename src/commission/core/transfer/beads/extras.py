@@ -22,7 +22,7 @@ class Held(Shape):
     only: bool
 
 
-class Gate(Shape):
+class GateSetting(Shape):
     name: str
     kinds: list[str]
 
@@ -36,7 +36,7 @@ class Extras(Shape):
     holds: NotRequired[list[Held]]
     criteria: NotRequired[list[Tick]]
     touches: NotRequired[list[str]]
-    gate: NotRequired[Gate]
+    gate: NotRequired[GateSetting]
     owner_only: NotRequired[bool]
     human_only: NotRequired[bool]
     needs_approval: NotRequired[bool]

@@ -1,0 +1,85 @@
+"""The rules of docs/architecture.md that import-linter cannot see."""
+
+import ast
+import inspect
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import get_args, get_type_hints
+
+import pytest
+from pydantic import TypeAdapter
+
+import commission
+from commission.core.interface import Tasks
+from commission.core.model.git_facts import GitOperation
+from commission.workspace import processes
+
+SOURCE = Path(commission.__file__).parent
+OPERATIONS = {name: each.__wrapped__ for name, each in vars(Tasks).items() if hasattr(each, "__wrapped__")}
+
+
+def modules(*packages):
+    return {
+        path: ast.parse(path.read_text()) for package in packages for path in (SOURCE / package).rglob("*.py")
+    }
+
+
+def attributes(tree):
+    return {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+
+
+def test_orchestrator_never_reaches_past_the_task_interface():
+    outside = {
+        path: tree
+        for path, tree in modules("orchestrator", "daemon").items()
+        if "context" not in path.parts[-2]
+    }
+    assert [path.name for path, tree in outside.items() if attributes(tree) & {"context", "store"}] == []
+
+
+def test_core_opens_writes_only_through_its_context():
+    assert [path.name for path in modules("core") if "ctx.store.write()" in path.read_text()] == []
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_operation_of_the_task_interface_takes_and_returns_plain_data(name):
+    operation = OPERATIONS[name]
+    hints = get_type_hints(operation.run if isinstance(operation, GitOperation) else operation)
+    del hints["ctx"]
+    for hint in hints.values():
+        # A `**where` is declared as `Unpack[Where]`.
+        shape = get_args(hint)[0] if "Unpack" in str(hint) else hint
+        assert TypeAdapter(shape).json_schema()
+
+
+def test_every_operation_of_the_task_interface_is_used():
+    used = set().union(*map(attributes, modules("orchestrator").values()))
+    assert OPERATIONS.keys() - used == set()
+
+
+def test_no_two_classes_have_one_name():
+    places = defaultdict(list)
+    for path, tree in modules("").items():
+        for node in tree.body:
+            if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
+                places[node.name].append(path.name)
+    assert {name: found for name, found in places.items() if len(found) > 1} == {}
+
+
+def test_keeper_that_started_before_an_upgrade_finds_what_it_loads_late():
+    assert processes.KEEPER_MODULE == "commission.workspace.keeper"
+    signatures = [
+        list(inspect.signature(getattr(processes, name)).parameters)
+        for name in ("below", "workspace_in", "stop")
+    ]
+    assert signatures == [["pid", "workspace_id"], ["environ"], ["find", "grace"]]
+    assert processes.GRACE > 0
+
+
+def test_architecture_page_names_every_package():
+    named = set(
+        re.findall(r"`([\w/]+?)/?`", (Path(__file__).parent.parent / "docs/architecture.md").read_text())
+    )
+    packages = {str(path.parent.relative_to(SOURCE)) for path in SOURCE.glob("*/**/__init__.py")}
+    assert packages - named == set()
