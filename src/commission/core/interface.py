@@ -37,6 +37,8 @@ _Result = TypeVar("_Result")
 def _method(
     operation: Callable[Concatenate[GitContext, _Arguments], _Result],
 ) -> Callable[Concatenate["Tasks", _Arguments], _Result]:
+    """Wrap an operation of core as a method of `Tasks` that runs it through `call`."""
+
     def method(tasks: "Tasks", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
         return tasks.call(operation, *args, **kwargs)
 
@@ -108,7 +110,7 @@ class Tasks(ABC):
     shippable = _method(fleet_selection.shippable)
     take_for_shipping = _method(fleet_selection.take_for_shipping)
 
-    # What a fleet holds
+    # A fleet's claims and attempts
     own_claims = _method(fleet_claims.own_claims)
     adopt = _method(fleet_claims.adopt)
     retake = _method(fleet_claims.retake)

@@ -19,18 +19,21 @@ class TablePage:
 
 
 class Unfit(ValueError):
-    """Pages that do not make a store."""
+    """The pages do not fit the store's schema or its constraints."""
 
 
 def tables(store: Store) -> list[str]:
-    """All that hold facts, each after those that it refers to. The search index is rebuilt instead."""
+    """The names of the tables to dump, each after those that it refers to.
+
+    The search index is left out, because it is rebuilt instead.
+    """
     sql = """SELECT s.name FROM sqlite_schema s JOIN pragma_table_list l USING (name)
         WHERE l.type = 'table' AND s.name NOT GLOB 'sqlite_*' ORDER BY s.rowid"""
     return [name for (name,) in store.rows(sql)]
 
 
 def read(store: Store) -> Iterator[TablePage]:
-    """Inside a `read`. It holds one page in memory."""
+    """Yield all the store's rows, with one page in memory at a time. Call it inside `Store.read`."""
     for table in tables(store):
         columns = _columns(store, table)
         rows, size = [], 0
@@ -45,7 +48,7 @@ def read(store: Store) -> Iterator[TablePage]:
 
 
 def load(store: Store, pages: Iterable[TablePage]) -> None:
-    """Inside a `write`."""
+    """Insert the pages' rows into the store, or raise `Unfit`. Call it inside `Store.write`."""
     known = {table: _columns(store, table) for table in tables(store)}
     store.change("PRAGMA defer_foreign_keys = ON")
     for page in pages:

@@ -23,7 +23,7 @@ _GUARDED = "commission refused: "
 
 
 def lookup_table(mapping: Mapping[Any, Value]) -> Value:
-    """A value to bind, with which SQL can call `lookup(:name, KEY)` to ask the mapping."""
+    """Wrap a mapping as a value to bind, so that SQL can read `mapping[KEY]` as `lookup(:name, KEY)`."""
     return cast(Value, apsw.pyobject(mapping))
 
 
@@ -50,12 +50,15 @@ class Store:
         return self.connection.changes()
 
     def change_many(self, sql: str, rows: Iterable[Sequence[Value]]) -> None:
-        """The same for each row, whose values stand for the statement's question marks."""
+        """Run a statement inside `write` once for each row, with the row's values bound to its question marks."""
         assert self.connection.in_transaction, "writes belong inside Store.write()"
         self.connection.executemany(sql, rows)
 
     def change_one(self, sql: str, otherwise: Code, subject: str, /, **values: Value) -> None:
-        """Run a statement that has to change exactly one row, under the write guard."""
+        """Run a statement that must change exactly one row of the task `subject`.
+
+        If it does not, the `write_guard` view aborts, and this raises a refusal with the code `otherwise`.
+        """
         try:
             self.change(f"{sql}; INSERT INTO write_guard VALUES (changes() = 1, '{otherwise}')", **values)
         except apsw.ConstraintError as error:
@@ -66,19 +69,20 @@ class Store:
 
     @contextmanager
     def read(self) -> Iterator[None]:
-        """Several queries that see the store at one moment."""
+        """Open a read transaction, so that the queries in the block all see the same snapshot."""
         with self.connection:
             yield
 
     @contextmanager
     def write(self) -> Iterator[None]:
-        """All or nothing. Inside another write, it is part of that one."""
+        """Open a write transaction, which an exception rolls back. Inside another one, it is a savepoint."""
         if self.connection.in_transaction:
             with self.connection:
                 yield
             return
         try:
-            # IMMEDIATE waits its turn. A read that turns into a write would fail at once instead.
+            # BEGIN IMMEDIATE waits for the write lock. A read transaction that later tried to write would
+            # fail at once instead.
             self.connection.execute("BEGIN IMMEDIATE")
             yield
             self.connection.execute("COMMIT")
@@ -89,6 +93,7 @@ class Store:
                 self.connection.execute("ROLLBACK")
 
     def damage(self) -> str | None:
+        """The first problem that SQLite's quick check finds in the file, or None."""
         try:
             (verdict,) = self.row("PRAGMA quick_check(1)")
         except apsw.CorruptError as error:
@@ -99,11 +104,15 @@ class Store:
         self.connection.close()
 
 
+# By path, the stores that `open_ahead` has opened, each with the `_identity` of its files at that time.
 _opened: dict[str, tuple[object, Store]] = {}
 
 
 def open_store(path: str, migrations: Sequence[str] = MIGRATIONS, *, copy: bool = True) -> Store:
-    """With `copy`, one that has data is copied before it is migrated."""
+    """Open the store at `path`, creating and migrating it if need be.
+
+    With `copy`, a store that has data is copied before it is migrated.
+    """
     try:
         store = _take_opened(path)
         if path != ":memory:" and not os.path.exists(path):
@@ -112,7 +121,7 @@ def open_store(path: str, migrations: Sequence[str] = MIGRATIONS, *, copy: bool 
         try:
             if _level(store, path, migrations) < len(migrations):
                 _migrate(store, path, migrations, copy)
-            # Almost always true already, but not of a restored copy.
+            # A store is almost always in WAL mode already, but a restored copy is not.
             store.rows("PRAGMA journal_mode = wal")
         except BaseException:
             store.close()
@@ -127,7 +136,7 @@ def open_store(path: str, migrations: Sequence[str] = MIGRATIONS, *, copy: bool 
 
 
 def open_ahead(path: str, statements: Mapping[str, Any]) -> None:
-    """Have the next `open_store` find the schema read and these statements prepared. It changes nothing."""
+    """Open a store and prepare these statements, for the next `open_store` to reuse. Nothing is written."""
     with suppress(OSError, apsw.Error):
         identity = _identity(path)
         store = _connect(path, apsw.SQLITE_OPEN_READWRITE)
@@ -142,11 +151,13 @@ def open_ahead(path: str, statements: Mapping[str, Any]) -> None:
 
 
 def _take_opened(path: str) -> Store | None:
+    """The store that `open_ahead` left for this path, unless its files have been replaced since."""
     identity, store = _opened.pop(path, (None, None))
     with suppress(OSError):
         if store is None or identity == _identity(path):
             return store
-    # The file has been replaced. Closing later would drop the locks that its successor's connection takes.
+    # The file has been replaced. Close the old connection now: closing it later would drop the locks that the
+    # new connection takes.
     if store:
         store.close()
     return None
@@ -158,16 +169,20 @@ def _identity(path: str) -> object:
 
 def _connect(path: str, flags: int = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE) -> Store:
     connection = apsw.Connection(path, flags, statementcachesize=256)
-    # Or a list's statement is compiled again for each value that is bound to it, which takes five times its run.
+    # Without the query planner stability guarantee, a list's statement is compiled again for each value that
+    # is bound to it. That takes five times as long as running it.
     connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
     connection.set_busy_timeout(_BUSY_MILLISECONDS)
-    # Without recursive triggers, REPLACE would slip past the ones that forbid deleting.
+    # Without recursive triggers, REPLACE would bypass the triggers that forbid deleting.
     connection.execute("PRAGMA foreign_keys = ON; PRAGMA recursive_triggers = ON; PRAGMA synchronous = FULL")
     return Store(connection)
 
 
 def _create(path: str) -> None:
-    """Publish a private, empty file that is in WAL mode already: that switch does not wait for locks."""
+    """Create an empty store file that only its owner can read, already in WAL mode.
+
+    The file is built aside and linked into place, because switching to WAL mode does not wait for locks.
+    """
     os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
     aside = f"{path}.{os.urandom(4).hex()}.new"
     os.close(os.open(aside, os.O_CREAT | os.O_WRONLY, 0o600))
@@ -197,7 +212,7 @@ def _level(store: Store, path: str, migrations: Sequence[str]) -> int:
 def _migrate(store: Store, path: str, migrations: Sequence[str], copy: bool) -> None:
     while True:
         with store.write():
-            # Read again under the lock: a rival may have taken this step since.
+            # Read the level again under the lock: another process may have run this migration since.
             level = _level(store, path, migrations)
             if level == len(migrations):
                 break

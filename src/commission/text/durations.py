@@ -10,7 +10,7 @@ LONGEST = 3650 * _UNITS["d"]
 
 
 def parse(text: str) -> float:
-    """Seconds in `90s`, `15m`, `8h`, `7d` or a bare number."""
+    """The number of seconds in a duration such as `90s`, `15m`, `8h`, `7d` or a bare number."""
     match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?([smhd]?)", text.strip().lower())
     if match and (seconds := float(match[1]) * _UNITS[match[2] or "s"]) <= LONGEST:
         return seconds
@@ -22,6 +22,7 @@ def parse(text: str) -> float:
 
 
 def spell(seconds: float) -> str:
+    """Format a number of seconds for people, such as `5.2ms`, `90s` or `3h`."""
     if seconds < 0.01:
         return f"{seconds * 1000:.1f}ms"
     if seconds < 1:
@@ -33,5 +34,5 @@ def spell(seconds: float) -> str:
 
 
 def left(until: float | None) -> str:
-    """Of a lease that ends so many seconds after 1970, or never."""
+    """The time left on a lease, in words. `until` is its end in seconds since 1970, or None if it has no end."""
     return "no expiry" if until is None else f"{spell(max(1.0, until - time.time()))} left"

@@ -1,4 +1,4 @@
-"""JSON that people write."""
+"""Parsing JSON that people write, and describing its errors."""
 
 import json
 from typing import Any
@@ -7,7 +7,10 @@ from pydantic import ValidationError
 
 
 def load(raw: bytes) -> Any:
-    """Raises ValueError, also for a key that stands twice: JSON would silently keep only the last."""
+    """Parse JSON, or raise ValueError.
+
+    A key that appears twice in one object is an error too, since `json` would silently keep only the last.
+    """
     try:
         return json.loads(raw, object_pairs_hook=_without_repeats)
     except RecursionError:
@@ -15,7 +18,10 @@ def load(raw: bytes) -> Any:
 
 
 def problems(error: ValueError) -> list[str]:
-    """Only places and reasons: a value in the file may be a secret."""
+    """Describe a parsing or validation error, with one line for each problem.
+
+    The lines give only places and reasons, because a value in the file may be a secret.
+    """
     if not isinstance(error, ValidationError):
         return [str(error)]
     return [

@@ -1,6 +1,6 @@
 """Patterns of the names that both the config and the commands take."""
 
-# It has no hyphen, since one joins it to a task's number.
+# A project's prefix. It has no hyphen, because a hyphen joins it to the number in a task's id.
 PREFIX = r"[A-Za-z][A-Za-z0-9_]{0,31}"
-# Of a port, service, recipe or agent.
+# The name of a port, service, recipe or agent.
 NAME = r"[A-Za-z][A-Za-z0-9_-]{0,63}"

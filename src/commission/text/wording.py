@@ -11,14 +11,15 @@ def counted(number: int, noun: str) -> str:
 
 
 def first_few(items: Sequence[str], most: int) -> list[str]:
-    """With a last item that counts the rest."""
+    """The first `most` items, followed by "and N more" if any were left out."""
     return [*items[:most], *([f"and {len(items) - most:,} more"] if len(items) > most else [])]
 
 
 def listed(items: Sequence[str], most: int) -> str:
+    """The first `most` items joined by commas, followed by "and N more" if any were left out."""
     return " ".join([", ".join(items[:most]), *first_few(items, most)[most:]])
 
 
 def without_escapes(output: str) -> str:
-    """Less the codes that colour a terminal, move its cursor or set its title."""
+    """Remove the escape codes that colour a terminal, move its cursor or set its title."""
     return re.sub(_ESCAPES, "", output)

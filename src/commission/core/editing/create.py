@@ -19,7 +19,10 @@ def add(ctx: Context, title: str, **fields: Unpack[Fields]) -> Task:
 
 
 def add_scratch(ctx: Context, title: str) -> Task:
-    """File a task that stands for a workspace that was asked for alone. It is never ready."""
+    """File a scratch task: a placeholder for a workspace that was requested without a task.
+
+    A scratch task is never ready.
+    """
     return _add(ctx, NewTask(title=title), scratch=True)
 
 
@@ -28,12 +31,13 @@ def _add(ctx: Context, new: NewTask, *, scratch: bool) -> Task:
     with ctx.write():
         project = project_for(ctx, new.get("parent"))
         wanted = links.wanted(new)
-        # Before the new id exists, or a mistyped one could name the task itself.
+        # Check the link targets before the new id exists. Otherwise a mistyped target could name the new
+        # task.
         for link in wanted:
             reads.key_of(ctx, link["task"])
         task = new_id(ctx, project)
         key = insert(ctx, task, project, new, at=ctx.now(), scratch=scratch)
-        # Nothing waits on a new task, except through a parent.
+        # Only its parent can wait on a new task, so without a parent its links cannot form a cycle.
         if links.add(ctx, task, wanted) and new.get("parent"):
             cycles.require_none(ctx, [key])
         search_index.update(ctx, [key])
@@ -41,6 +45,7 @@ def _add(ctx: Context, new: NewTask, *, scratch: bool) -> Task:
 
 
 def project_for(ctx: Context, parent: str | None) -> Project:
+    """The project of a new task: the caller's, or its parent's. A finished parent is refused."""
     if parent is None:
         return ctx.project()
     refusals.require_unfinished(reads.show(ctx, parent), "take a child")
@@ -48,7 +53,7 @@ def project_for(ctx: Context, parent: str | None) -> Project:
 
 
 def new_id(ctx: Context, project: Project) -> str:
-    """The next number that no task has. One that was brought in from elsewhere may."""
+    """Allocate the project's next task id, skipping any id that an imported task already has."""
     while True:
         (task,) = ctx.store.row(
             "UPDATE projects SET last_number = last_number + 1 WHERE key = :key"
@@ -60,7 +65,7 @@ def new_id(ctx: Context, project: Project) -> str:
 
 
 def insert(ctx: Context, task: str, project: Project, new: NewTask, *, at: int, scratch: bool = False) -> int:
-    """Write a task with all but its links and its place in the search index. Returns its key."""
+    """Insert a task and return its key. The caller adds its links and updates the search index."""
     row = columns.of(ctx, project, new) | {
         "id": task,
         "project": project.key,

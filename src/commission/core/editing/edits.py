@@ -17,12 +17,14 @@ from commission.core.query.projects import get_project
 from commission.core.workflow import authorization, transitions
 from commission.db import Value
 
+# An edit that has only these keys sets none of the task's own fields.
 _OF_A_NOTE = {"id", "comment", "work", "helper"}
+# A change to one of these makes the task's entry in the search index out of date.
 _SEARCHED = columns.CONTENT | {"labels", "remove_labels"}
 
 
 def about_edits(ctx: Context, edits: Sequence[OtherEdit]) -> GitQuestions:
-    """What git has to say before these edits can be made."""
+    """The questions for git that these edits raise. Only a move to `done` raises any."""
     questions = [
         transitions.about_moves(ctx, {each["id"]: each["move"]["to"]}) for each in edits if "move" in each
     ]
@@ -81,8 +83,9 @@ def remove_link(ctx: Context, task: str, target: str) -> Change:
 
 
 def edit_all(ctx: Context, git: GitFacts, edits: Sequence[OtherEdit]) -> list[str]:
-    """Inside a write. Returns the tasks that changed."""
-    # Versions are those that the caller read, before any of this moved them.
+    """Make the edits inside the caller's transaction, and return the ids of the tasks that changed."""
+    # Check every `if_version` first: it is the version that the caller read, and an earlier edit may raise
+    # it.
     for each in edits:
         validation.known(each, OtherEdit)
         if each.get("if_version") is not None:
@@ -97,6 +100,7 @@ def _combined(task: str, changes: Edit, others: Sequence[OtherEdit]) -> list[Oth
 
 
 def _edit(ctx: Context, git: GitFacts, changes: OtherEdit) -> bool:
+    """Apply one edit to its task, and return whether anything changed."""
     task = reads.show(ctx, changes["id"])
     authorization.require_current(ctx, task)
     key = reads.key_of(ctx, task.id)
@@ -132,7 +136,7 @@ def _edit(ctx: Context, git: GitFacts, changes: OtherEdit) -> bool:
 def _new_columns(
     ctx: Context, task: Task, key: int, changes: OtherEdit
 ) -> tuple[dict[str, Value], dict[str, Value]]:
-    """The columns that would change: their new values, and their old ones."""
+    """The new values and the old values of the columns that an edit would change."""
     project = get_project(ctx, task.id)
     if (parent := changes.get("parent")) not in (None, task.parent):
         assert parent is not None
@@ -148,4 +152,5 @@ def _new_columns(
 
 
 def _readable(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Decode the JSON columns among these values, for the event log."""
     return {name: json.loads(value) if name in columns.DOCUMENTS else value for name, value in values.items()}

@@ -52,11 +52,11 @@ class Applied:
 
 
 class _DryRunOver(Exception):
-    """Takes a dry run's transaction back."""
+    """Raised to roll back a dry run's transaction."""
 
 
 def read_plan(raw: bytes) -> Plan:
-    """A plan from a JSON file. A bare array is a list of new tasks."""
+    """Parse and validate the JSON of a plan file. A bare array is read as a list of new tasks."""
     if len(raw) > MOST_BYTES:
         raise _bad(f"the plan is larger than {MOST_BYTES >> 20} MiB")
     try:
@@ -85,7 +85,10 @@ def apply(ctx: Context, git: GitFacts, plan: Plan, *, dry_run: bool = False) -> 
 
 
 def _references(ctx: Context, planned: list[PlannedTask], changes: list[OtherEdit]) -> dict[str, int]:
-    """Where in the plan each reference points. Every other name must be a task from before the plan."""
+    """Map each ref to the index of its task in the plan.
+
+    Refuses a ref that is ambiguous, and a name that is neither a ref nor the id of an existing task.
+    """
     places = {entry["ref"]: place for place, entry in enumerate(planned) if "ref" in entry}
     for ref, uses in Counter(entry["ref"] for entry in planned if "ref" in entry).items():
         validation.filled("a ref", ref, validation.NAME)
@@ -102,6 +105,7 @@ def _references(ctx: Context, planned: list[PlannedTask], changes: list[OtherEdi
 
 
 def _file(ctx: Context, planned: list[PlannedTask], places: Mapping[str, int]) -> list[Filed]:
+    """Insert the planned tasks, parents first, and then their links. `places` comes from `_references`."""
     names = [entry.get("ref") or f"tasks.{place}" for place, entry in enumerate(planned)]
     parents = {place: places.get(entry.get("parent") or "") for place, entry in enumerate(planned)}
     try:
@@ -118,7 +122,7 @@ def _file(ctx: Context, planned: list[PlannedTask], places: Mapping[str, int]) -
     ids = {ref: new_ids[place] for ref, place in places.items()}
     entries = [_resolved(entry, ids) for entry in planned]
 
-    # A microsecond apart, so that their ages keep the plan's order.
+    # Create the tasks a microsecond apart, so that sorting by age keeps the plan's order.
     start = ctx.now() - len(planned)
     keys = {}
     for place in parents_first:
@@ -139,6 +143,7 @@ def _file(ctx: Context, planned: list[PlannedTask], places: Mapping[str, int]) -
 
 
 def _resolved(entry: _Entry, ids: Mapping[str, str]) -> _Entry:
+    """A copy of a plan's entry, with each ref replaced by the id of its new task."""
     resolved: dict[str, Any] = dict(entry)
     for name in resolved.keys() & {"id", "parent"}:
         resolved[name] = ids.get(resolved[name], resolved[name])
@@ -154,6 +159,7 @@ def _resolved(entry: _Entry, ids: Mapping[str, str]) -> _Entry:
 
 @contextmanager
 def _about(name: str) -> Iterator[None]:
+    """Prefix any refusal raised in the block with the name of the plan's entry that caused it."""
     try:
         yield
     except Refusal as refusal:

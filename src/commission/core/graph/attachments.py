@@ -1,4 +1,4 @@
-"""What hangs on a task in tables of its own: labels, external links, evidence and comments."""
+"""The parts of a task that have tables of their own: labels, external links, evidence and comments."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -49,7 +49,10 @@ def remove_labels(ctx: Context, key: int, labels: Sequence[str]) -> list[str]:
 
 
 def add_urls(ctx: Context, key: int, urls: Sequence[NewUrl]) -> list[str]:
-    """A URL that the task has already takes the title or kind that is given now."""
+    """Add external links to a task, and return the URLs that were added or changed.
+
+    If the task already has a URL, a title or kind that is given replaces the stored one.
+    """
     validation.count("external links", urls, validation.URLS)
     added = []
     for each in urls:
@@ -77,7 +80,7 @@ def remove_urls(ctx: Context, key: int, urls: Sequence[str]) -> list[str]:
 
 
 def add_evidence(ctx: Context, task: str, items: Sequence[NewEvidence]) -> bool:
-    """Whether any of it is new."""
+    """Attach evidence to a task, and return whether any item was new."""
     validation.count("evidence", items)
     added = False
     for item in items:

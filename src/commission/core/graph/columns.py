@@ -1,4 +1,4 @@
-"""What the fields of a write come to as columns of a task's row."""
+"""Turning the fields of a write into validated column values for a task's row."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -12,17 +12,22 @@ from commission.core.query import reads
 from commission.db import Value
 from commission.refusal import task_command
 
-# An approval is about these. The others say when, and by whom, the task is to be done.
+# The columns that an approval covers: changing one makes the approval stale.
+# The other columns say when, and by whom, the task is to be done.
 CONTENT = frozenset(
     {"title", "description", "acceptance", "notes", "design", "type", "criteria", "gate", "touches", "fields"}
 )
+# The columns that are stored as JSON.
 DOCUMENTS = frozenset({"criteria", "touches", "fields", "metadata"})
 
 
 def of(
     ctx: Context, project: Project, given: Mapping[str, Any], task: Task | None = None
 ) -> dict[str, Value]:
-    """Checked values for the columns that the write names: of a new task, or of one as it stands."""
+    """Validate the given fields, and return the values of the columns that they set.
+
+    `task` is the current state of the task being edited, or None for a new task.
+    """
     columns: dict[str, Value] = {}
     if "title" in given:
         columns["title"] = validation.filled("the title", given["title"], validation.TITLE)
@@ -66,6 +71,7 @@ def of(
 
 
 def merged(present: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge `changes` into a copy of `present`. A change whose value is None removes its key."""
     return {key: value for key, value in {**present, **changes}.items() if changes.get(key, 0) is not None}
 
 

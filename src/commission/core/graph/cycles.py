@@ -1,8 +1,8 @@
 """Finding tasks that wait on each other in a loop.
 
-Waiting is a graph over two moments of each task. Its finish waits on its start and on its children's finish.
-Its start waits on its blockers' finish and on its parent's start. A moment is twice the task's key, plus one
-for its finish.
+The wait graph has two nodes, called moments, for each task: its start and its finish. A task's finish waits
+on its own start and on its children's finish. Its start waits on its blockers' finish and on its parent's
+start. A start is numbered twice the task's key, and a finish is one more.
 """
 
 import itertools
@@ -17,7 +17,8 @@ _Graph = dict[int, list[int]]
 
 _PARENT = "FROM tasks WHERE key = :key AND parent IS NOT NULL"
 _CHILDREN = "FROM tasks WHERE parent = :key"
-# For a start, then for a finish: what it waits on, and what waits on it.
+# `_AWAITED` finds the moments that a moment waits on, and `_WAITING` the moments that wait on it.
+# Each is a pair of queries: the first for a start, the second for a finish.
 _AWAITED = (
     f"SELECT 2 * parent {_PARENT} UNION ALL SELECT 2 * target + 1 FROM links WHERE task = :key AND type = 'blocks'",
     f"SELECT 2 * :key UNION ALL SELECT 2 * key + 1 {_CHILDREN}",
@@ -36,7 +37,7 @@ def require_none(ctx: Context, keys: Collection[int]) -> None:
 
 
 def refusal(loop: list[str]) -> Refusal:
-    """Each of the names waits on the next, and the last on the first."""
+    """The refusal for a cycle in which each named task waits on the next, and the last on the first."""
     named = loop if len(loop) <= _MOST_PRINTED else [*loop[:20], f"({len(loop) - 40:,} more)", *loop[-20:]]
     return Refusal(
         Code.CYCLE,
@@ -46,10 +47,11 @@ def refusal(loop: list[str]) -> Refusal:
 
 
 def find(ctx: Context, keys: Collection[int]) -> list[int]:
-    """A loop through one of these tasks, starting there.
+    """The keys of a cycle through one of these tasks, starting at that task. Empty if there is none.
 
-    It lies both in what they wait on and in what waits on them. The two are explored in step until one is
-    complete, so a new link costs little at either end of a long chain.
+    Such a cycle lies both among the moments that the tasks wait on and among those that wait on the tasks.
+    The two sets are explored in step until either is complete, so a new link costs little at either end of a
+    long chain.
     """
     seeds = [2 * key + finish for key in keys for finish in (0, 1)]
     awaited: _Graph = {}
@@ -73,7 +75,7 @@ def find(ctx: Context, keys: Collection[int]) -> list[int]:
 
 
 def _explore(ctx: Context, queries: tuple[str, str], seeds: list[int], graph: _Graph) -> Iterator[bool]:
-    """Fill the graph with all that can be reached, and pause after each edge."""
+    """Fill `graph` with every moment that can be reached from the seeds, yielding after each edge."""
     pending = list(seeds)
     while pending:
         moment = pending.pop()

@@ -1,4 +1,4 @@
-"""Links between tasks. A task links to another once, whatever the type."""
+"""Links between tasks. A task has at most one link to any other task, whatever the type."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,7 @@ from commission.refusal import task_command
 
 
 def wanted(fields: Fields) -> list[NewLink]:
+    """The links that a write asks for: a `blocks` link for each task in `after`, then its `links`."""
     validation.count("after", fields.get("after", ()), validation.LINKS)
     blockers = [NewLink(type=LinkType.BLOCKS, task=blocker) for blocker in fields.get("after", ())]
     validation.count("links", every := [*blockers, *fields.get("links", ())], validation.LINKS)
@@ -21,7 +22,7 @@ def wanted(fields: Fields) -> list[NewLink]:
 
 
 def add(ctx: Context, task: str, links: Sequence[NewLink]) -> list[NewLink]:
-    """The links that are new. The caller looks for loops afterwards."""
+    """Add links from a task, and return those that are new. The caller must check for cycles afterwards."""
     added = []
     for link in links:
         kind = validation.word("the link type", LinkType, link["type"])
@@ -45,7 +46,7 @@ def add(ctx: Context, task: str, links: Sequence[NewLink]) -> list[NewLink]:
 
 
 def remove(ctx: Context, task: str, targets: Sequence[str]) -> list[str]:
-    """The targets that it did link to."""
+    """Remove a task's links to these targets, and return the targets for which a link existed."""
     validation.count("unlink", targets, validation.LINKS)
     sql = "DELETE FROM links WHERE task = :key AND target = :to"
     return [
@@ -63,7 +64,7 @@ def redirect(ctx: Context, old: str, new: str) -> None:
         old=reads.key_of(ctx, old),
     )
     for task in dependents:
-        # A weaker link to the replacement gives way.
+        # If the task has a non-blocking link to the replacement, remove it to make room for the blocking one.
         removed = remove(ctx, task.id, [old] if new in task.after else [old, new])
         added = add(ctx, task.id, [] if task.id == new else wanted({"after": [new]}))
         versions.advance(ctx, task)
@@ -72,7 +73,7 @@ def redirect(ctx: Context, old: str, new: str) -> None:
 
 
 def unfinished_blockers(ctx: Context, task: str) -> dict[str, str]:
-    """Each task that blocks this one, and which of it and its ancestors has the link."""
+    """Map each unfinished blocker of a task to the task that links to it: this task, or an ancestor."""
     sql = f"""{LINEAGE} SELECT (SELECT id FROM tasks WHERE key = blocker.key),
             (SELECT id FROM tasks WHERE key = line.key)
         FROM line CROSS JOIN {OPEN_BLOCKERS} WHERE links.task = line.key"""
@@ -83,7 +84,10 @@ def unfinished_blockers(ctx: Context, task: str) -> dict[str, str]:
 
 
 def finished_blockers(ctx: Context, task: str) -> list[str]:
-    """The done tasks whose work this one builds on: its and its ancestors' blockers, and their parts."""
+    """The ids of the done tasks whose work this task builds on.
+
+    Those are the blockers of the task and of its ancestors, and the descendants of those blockers.
+    """
     sql = f"""{LINEAGE}, work (key) AS (
             SELECT target FROM line CROSS JOIN links ON links.task = line.key AND links.type = 'blocks'
             UNION
@@ -95,7 +99,7 @@ def finished_blockers(ctx: Context, task: str) -> list[str]:
 
 
 def unfinished_children(ctx: Context, task: str) -> list[str]:
-    """The first of them, as many as a message can name."""
+    """The ids of a task's unfinished children, up to `validation.ITEMS` of them so that they fit a message."""
     sql = f"SELECT id FROM tasks WHERE parent = :key AND closed_at IS NULL LIMIT {validation.ITEMS}"
     return [child for (child,) in ctx.store.rows(sql, key=reads.key_of(ctx, task))]
 

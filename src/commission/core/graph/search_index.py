@@ -1,4 +1,4 @@
-"""The upkeep of the full-text index: the one thing that is stored although it is derived."""
+"""Updating the full-text index, which is the only derived data that is stored."""
 
 import json
 from collections.abc import Collection
@@ -7,6 +7,7 @@ from commission.core.model.context import Context
 from commission.core.query.search import SpacedText
 from commission.db import lookup_table
 
+# SQL that passes a text through `SpacedText`. ASCII text has one byte a character, and skips that call.
 _SPELL = "iif(length({0}) = octet_length({0}), {0}, lookup(:spaced, {0}))"
 
 

@@ -7,6 +7,7 @@ from commission.refusal import Code, Refusal, task_command
 
 
 def require(task: Task, version: int | None) -> None:
+    """Refuse if the caller expects a version and the task is at a different one."""
     if version is not None and version != task.version:
         raise Refusal(
             Code.VERSION_CONFLICT,
@@ -16,7 +17,10 @@ def require(task: Task, version: int | None) -> None:
 
 
 def advance(ctx: Context, task: Task, *, revised: bool = False, **columns: Value) -> None:
-    """Write to the task as it was read. `revised` says that an approval of it no longer holds."""
+    """Set columns of a task and raise its version. Refuses if the task has changed since it was read.
+
+    `revised` marks a change of content, which makes any earlier approval stale.
+    """
     settings = "".join(f", {name} = :{name}" for name in columns) + (
         ", revised = :read + 1" if revised else ""
     )

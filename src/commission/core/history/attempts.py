@@ -1,4 +1,7 @@
-"""A fleet's attempts at a task. They are entries in the log, so any fleet can count them and go on from there."""
+"""A fleet's attempts at a task.
+
+Attempts are entries in the event log, so any fleet can count them and continue where another stopped.
+"""
 
 import json
 
@@ -27,7 +30,10 @@ def record(
 
 
 def failures(ctx: Context, task: str) -> list[Failure]:
-    """Why each attempt failed, or was rejected, since a person last answered a question or the task landed."""
+    """The task's failed and rejected attempts, oldest first.
+
+    The list starts afresh whenever a person answers a question on the task, or the task lands.
+    """
     found: list[Failure] = []
     for kind, actor, payload in ctx.store.rows(
         """SELECT type, actor, payload FROM events

@@ -28,8 +28,10 @@ def record(ctx: Context, subject: str | Project, kind: EventType, /, **payload: 
 
 
 def actor(ctx: Context) -> str:
+    """The caller's name, validated for storing."""
     return validation.text("the actor's name", ctx.actor.name, validation.NAME)
 
 
 def model(ctx: Context) -> str | None:
+    """The name of the caller's model, if it has one, validated for storing."""
     return validation.optional("the model's name", ctx.actor.model, validation.NAME)

@@ -1,4 +1,4 @@
-"""Idempotency: a write that is repeated under its key gets its first answer, and does nothing again."""
+"""Idempotency: a write that is repeated under the same key returns its first answer and changes nothing."""
 
 import hashlib
 import json
@@ -21,19 +21,22 @@ from commission.refusal import Code, Refusal, command
 _Arguments = ParamSpec("_Arguments")
 _Answer = TypeVar("_Answer")
 
-# Filing the same task again on another day is meant.
+# How long a derived key answers for a write that filed tasks. After a day, filing the same task again is
+# taken to be deliberate.
 _NEW_TASKS_LAST = 24 * 3600 * SECOND
-# A claim can end with no new version, and an answer that names it must not outlive it.
+# The state of each task is its version and its live claim. The claim is included because it can end without
+# raising the version, and an answer that names it must not be replayed after that.
 _STATES = f"""SELECT json_group_object(t.key, json_array(version,
         (SELECT id FROM claims c WHERE c.task = t.key AND {LIVE_CLAIM}))) FROM tasks t WHERE t.key IN"""
 
 
 @dataclass(frozen=True)
 class Retry:
-    """A key that the caller chose, or with none, one that is derived from the call.
+    """The idempotency key of a write. If `key` is None, one is derived from the call.
 
-    A chosen key answers for good, and for that one request only. A derived one answers while the tasks that
-    the write changed stand as it left them; after that, the same request is a new write.
+    A key that the caller chose replays its answer forever, and for that one request only. A derived key
+    replays it only while the tasks that the write changed are as it left them; after that, the same request
+    is a new write.
     """
 
     key: str | None = None
@@ -47,8 +50,11 @@ def once(
     *args: _Arguments.args,
     **kwargs: _Arguments.kwargs,
 ) -> _Answer:
-    """Make a write, unless it has been made under this key. The receipt is part of the same transaction."""
-    # Stored receipts depend on this name and on the form of the arguments, so neither may change.
+    """Make a write, or replay its answer if it has already been made under this key.
+
+    The answer is stored as a receipt, in the same transaction as the write.
+    """
+    # Stored receipts hash the function's name and the form of its arguments, so neither may change.
     call = [write.__name__, args, kwargs]
     if not isinstance(write, GitOperation):
         return _with_receipt(ctx, retry, call, _adapter(unwrap(write)), lambda: write(ctx, *args, **kwargs))
@@ -85,14 +91,17 @@ def _with_receipt(
             return replayed
         (start,) = ctx.store.row("SELECT coalesce(max(cursor), 0) FROM events")
         answer = write()
-        # A project's first write is what gives it a key.
+        # The write may have registered the project. If so, a retry will see the new project's key as its
+        # scope.
         identity = identify(ctx.scope) if scope in (None, NO_PROJECT) else identity
         _record(ctx, *identity, answers.dump_json(answer).decode(), None if chosen else start)
         return answer
 
 
 def _recorded(ctx: Context, key: str, request: str) -> str | None:
-    # A receipt of a project's settings has no tasks, and stands until those change again.
+    """The answer stored under a key, if it is still valid. Refuses a key that served another request."""
+    # A derived receipt for a change to a project's settings has no tasks. It is valid until the next change
+    # of settings.
     row = ctx.store.row(
         f"""SELECT request, answer, CASE
             WHEN tasks IS NULL THEN 1
@@ -114,13 +123,16 @@ def _recorded(ctx: Context, key: str, request: str) -> str | None:
 
 
 def _record(ctx: Context, key: str, request: str, answer: str, start: int | None) -> None:
-    """`start` is where the log stood before a write whose key is derived."""
+    """Store the receipt for a write.
+
+    `start` is the log's last cursor before the write if the key is derived, and None if it was chosen.
+    """
     tasks = expires = None
     if start is not None:
         logged = {
             kind for (kind,) in ctx.store.rows("SELECT type FROM events WHERE cursor > :start", start=start)
         }
-        # With nothing changed there is no state to go by, and to repeat the write is as safe as to replay it.
+        # A write that changed nothing needs no receipt: it has no state to compare, and is safe to repeat.
         if not logged:
             ctx.store.change("DELETE FROM receipts WHERE key = :key", key=key)
             return

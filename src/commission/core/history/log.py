@@ -19,7 +19,8 @@ _LARGEST = (1 << 63) - 1
 @dataclass(frozen=True)
 class Event:
     cursor: int
-    # When it was written here, and when it happened. They differ for history that was brought in.
+    # `ts` is when the event was logged here, and `occurred_at` when it happened. They differ for imported
+    # history.
     ts: datetime
     occurred_at: datetime
     # None for a change to the project's settings.
@@ -32,7 +33,7 @@ class Event:
 @dataclass(frozen=True)
 class Changes:
     tasks: list[Task]
-    # Pass it as `after` to go on.
+    # Pass this as `after` to get the next changes.
     cursor: int
     more: bool
 
@@ -56,11 +57,14 @@ def log(
 
 
 def follow(ctx: Context, after: int | None) -> tuple[list[Event], int]:
-    """Some events after a cursor, or with none after now; and the cursor to go on from."""
+    """The next batch of events after a cursor, and the cursor to continue from.
+
+    If `after` is None, following starts at the current end of the log.
+    """
     with ctx.store.read():
         (end,) = ctx.store.row("SELECT coalesce(max(cursor), 0) FROM events")
         found = log(ctx, after=end if after is None else after, limit=_FOLLOWED_AT_ONCE)
-    # Past other projects' events too, or each look would go through them again.
+    # Move the cursor past other projects' events too, or every poll would scan them again.
     return found, found[-1].cursor if len(found) == _FOLLOWED_AT_ONCE else max(end, after or 0)
 
 

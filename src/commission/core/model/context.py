@@ -9,7 +9,7 @@ from commission.db import Store
 
 
 class Context(Protocol):
-    """Who is calling, from where and when. It knows nothing of git: `git_facts` has how that gets in."""
+    """Who is calling, from where and when. It knows nothing of git: see `git_facts` for that."""
 
     @property
     def store(self) -> Store: ...
@@ -19,24 +19,27 @@ class Context(Protocol):
 
     @property
     def inside(self) -> str | None:
-        """The task whose workspace is the caller's current folder."""
+        """The id of the task whose workspace contains the caller's current folder, if any."""
 
     @property
     def scope(self) -> int | None:
-        """The key of the project that lists are limited to. None outside a repository: all of them."""
+        """The key of the project that lists are limited to.
+
+        Outside a repository it is None, and lists cover every project.
+        """
 
     @property
     def reach(self) -> Collection[int] | None:
-        """The keys of the only projects whose tasks exist for the caller. None: all of them."""
+        """The keys of the only projects whose tasks the caller can see, or None if it can see them all."""
 
     def registered(self) -> Project | None:
-        """The caller's project, if it has had a write."""
+        """The caller's project, or None if no write has registered it yet."""
 
     def project(self) -> Project:
         """The caller's project, registered if this is its first write."""
 
     def now(self) -> int:
-        """Microseconds since 1970."""
+        """The current time, in microseconds since 1970."""
 
     def write(self) -> AbstractContextManager[None]:
-        """One write transaction. Inside it, none of the members above has to run another program."""
+        """Open a write transaction. Inside it, none of the members above has to run another program."""

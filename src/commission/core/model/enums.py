@@ -1,10 +1,12 @@
-"""The words that the graph is described in. The schema's CHECK lists hold the same ones."""
+"""The enums of the task graph. The schema's CHECK constraints list the same values."""
 
 from enum import StrEnum
 from typing import Self
 
 
 class _Word(StrEnum):
+    """A string enum whose lookup ignores case and surrounding white space."""
+
     @classmethod
     def _missing_(cls, value: object) -> Self | None:
         return next((word for word in cls if word == str(value).strip().lower()), None)

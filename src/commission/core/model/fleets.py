@@ -7,7 +7,7 @@ from commission.core.model.inputs import Where
 
 # After this many failed attempts, a fleet asks a person.
 MOST_ATTEMPTS = 3
-# The session of a fleet's claims is this, followed by the fleet's id.
+# A fleet's claims have this prefix, followed by the fleet's id, as their session.
 SESSION_PREFIX = "fleet:"
 
 
@@ -19,15 +19,15 @@ class Outcome(StrEnum):
     SUBMITTED = "submitted"
     REVIEW = "review"
     FAILED = "failed"
-    # Takes back the latest failure, which was not the task's fault after all.
+    # Cancels the latest failure, which was not the task's fault after all.
     EXCUSED = "excused"
-    # It ended with no verdict on the work: the fleet was stopped, or the task has to wait for something.
+    # The attempt ended with no verdict on the work: the fleet was stopped, or the task has to wait.
     DROPPED = "dropped"
 
 
 @dataclass(frozen=True)
 class Failure:
-    """A spent attempt."""
+    """An attempt that failed or was rejected. It counts towards `MOST_ATTEMPTS`."""
 
     reason: str
     # The person who rejected the work. None if the attempt failed by itself.
@@ -45,15 +45,15 @@ class FleetClaim:
     claim: str
     session: str
     ended: bool
-    # Of the task's latest entry for an attempt. None if it has had none.
+    # The outcome in the task's latest `attempt` event. None if the task has had no attempt.
     outcome: Outcome | None
-    # A digest of the workspace when the latest attempt started, if that is what the entry records.
+    # A digest of the workspace at the start of the latest attempt, if that event records one.
     workspace_digest: str | None
 
 
 @dataclass(frozen=True)
 class Bounds:
-    """Which tasks a fleet may take: those with all these labels, and below this task."""
+    """Which tasks a fleet may take: those that have all the `labels` and are descendants of `parent`."""
 
     labels: list[str]
     parent: str | None

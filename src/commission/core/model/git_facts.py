@@ -16,13 +16,14 @@ from commission.core.model.records import Project
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-# Each repeat takes another approval by a person, in the moment between the two parts.
+# How often to retry after `FactsOutdated`. Few retries suffice: each needs a person to approve the task again
+# in the moment between `ask` and `run`.
 _MOST_REPEATS = 3
 
 
 @dataclass(frozen=True)
 class BranchOwner:
-    """As much of a task as it takes to find its branch."""
+    """The details of a task that are needed to find its branch."""
 
     task: str
     created_at: datetime
@@ -53,12 +54,16 @@ class ApprovalCheck:
 class GitFacts:
     # By project key, a digest of each guidance file. None for a repository that cannot be read here.
     guidance: Mapping[int, dict[str, str] | None] = field(default_factory=dict)
-    # By task, the name of the changes on its branch. None if it has none.
+    # By task id, a string that identifies the changes on its branch. None if there are no changes.
     patches: Mapping[str, str | None] = field(default_factory=dict)
-    # By task.
+    # By task id, how its branch compares with the approved patch.
     approvals: Mapping[str, ApprovalCheck] = field(default_factory=dict)
 
     def is_unchanged(self, task: str, approved_patch: str | None) -> bool:
+        """Whether the task's branch still makes the approved changes.
+
+        Raises `FactsOutdated` if the branch was not compared with this very patch.
+        """
         check = self.approvals.get(task)
         if check is None or check.patch != approved_patch:
             raise FactsOutdated(f"the branch of {task} was not compared with its latest approval")
@@ -69,7 +74,7 @@ NO_FACTS = GitFacts()
 
 
 class FactsOutdated(Exception):
-    """A person approved a task after the facts were read. The transaction is taken back, and tried again."""
+    """A person approved a task after the facts were read. The transaction is rolled back and retried."""
 
 
 class GitContext(Context, Protocol):
@@ -79,7 +84,10 @@ class GitContext(Context, Protocol):
 
 
 class GitOperation(Generic[_Arguments, _Result]):
-    """Calling it does both parts. Code inside core, which has its facts already, calls `run`."""
+    """An operation that needs facts about git. Calling it runs `ask`, reads git, and then runs `run`.
+
+    Code inside core, which already has its facts, calls `run` directly.
+    """
 
     def __init__(
         self,
@@ -107,6 +115,8 @@ def needs_git(
 def with_answers(
     ctx: GitContext, ask: Callable[[], GitQuestions], run: Callable[[GitFacts], _Result]
 ) -> _Result:
+    """Call `run` with git's answers to the questions from `ask`. Start again if the answers are outdated."""
+
     def attempt() -> _Result:
         questions = ask()
         return run(ctx.read_git(questions) if questions else NO_FACTS)

@@ -1,4 +1,4 @@
-"""What writes and lists take. Every surface uses these shapes; `limits` checks the values in them."""
+"""The arguments of writes and lists. Every surface uses these types, and `validation` checks their values."""
 
 from datetime import datetime
 from typing import Any, NotRequired, Required
@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from commission.core.model.enums import LinkType, Stage, Status, TaskType, UrlKind
 
-# A moment; or as text, an ISO 8601 date or time, or a duration from now.
+# A datetime, or a text that is an ISO 8601 date or time, or a duration from now.
 When = datetime | str
 
 
@@ -80,12 +80,12 @@ class Closing(Shape, total=False):
     """What may go with a change of status."""
 
     reason: str | None
-    # With `done`.
+    # These four go only with a move to `done`.
     force: bool
     commit: str | None
     pull_request: str | None
     link: str | None
-    # With `cancelled`.
+    # These two go only with a move to `cancelled`.
     replaced_by: str | None
     duplicate_of: str | None
 
@@ -121,14 +121,14 @@ class OtherEdit(Edit, total=False):
 class Where(Shape, total=False):
     """Which tasks a list holds. Every condition has to be met."""
 
-    # Finished tasks too. `status`, `stage` and `closed_since` imply it where they need to.
+    # Include finished tasks. A finished `status`, a `stage` or `closed_since` implies this.
     finished: bool
     status: list[Status]
     type: list[TaskType]
     priority: list[int]
     labels: list[str]
     parent: str
-    # A descendant of this task, at any depth.
+    # Only descendants of this task, at any depth.
     under: str
     after: str
     owner: str

@@ -7,7 +7,7 @@ from typing import Any
 from commission.core.model.enums import LinkType, Order, Resolution, Stage, Status, TaskType
 
 SECOND = 1_000_000
-# The scope of a caller whose repository has had no write yet.
+# The scope of a caller whose repository has had no write yet, and so is not a registered project.
 NO_PROJECT = -1
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -39,7 +39,7 @@ class Project:
 class Actor:
     name: str
     human: bool = False
-    # Tells apart agents that share a name: their runtime's own id, or the claim that they run under.
+    # Tells apart agents that share a name. It is their runtime's own id, or the claim that they run under.
     session: str | None = None
     claim: str | None = None
     model: str | None = None
@@ -51,7 +51,7 @@ class Claim:
     actor: str
     claimed_at: datetime
     expires_at: datetime | None
-    # The holder's latest entry in the task's log.
+    # The time of the holder's latest entry in the task's log.
     last_activity: datetime
     model: str | None
     helper: str | None
@@ -90,7 +90,11 @@ class Delivery:
 
 
 def column_for(status: str, claimed: bool, blocked: bool, ready: bool) -> str:
-    """The one definition of a board's columns: ready, blocked or waiting if nobody is at work, else the status."""
+    """The board column of a task. This is the only definition of the columns.
+
+    An open or in-progress task that nobody has claimed is `ready`, `blocked` or `waiting`. For any other
+    task, the column is its status.
+    """
     if ready:
         return "ready"
     if claimed or status not in (Status.OPEN, Status.IN_PROGRESS):
@@ -108,14 +112,15 @@ class Task:
     version: int
     ready: bool
     blocked: bool
-    # Under its own hold, which `hold` describes, or an ancestor's.
+    # Whether a hold covers the task: its own, which `hold` describes, or an ancestor's.
     on_hold: bool
     hold: Hold | None
     claim: Claim | None
     project: str
     parent: str | None
+    # The ids of the tasks that it waits on through `blocks` links.
     after: tuple[str, ...]
-    # Its links of the other types.
+    # Its links of every type but `blocks`.
     links: tuple[Link, ...]
     labels: tuple[str, ...]
     description: str
@@ -128,7 +133,7 @@ class Task:
     touches: tuple[str, ...]
     owner: str | None
     owner_only: bool
-    # These two hold by the task's own setting or by the project's policy.
+    # Each of these two is true if the task's own setting or the project's policy says so.
     human_only: bool
     needs_approval: bool
     fields: dict[str, Any]
@@ -167,10 +172,12 @@ class Change:
 
 @dataclass(frozen=True)
 class LeaseState:
-    """A task's latest claim, live or not, for those who renew leases."""
+    """The state of a task's latest claim, live or not, for code that renews leases."""
 
     claim: str
     status: Status
     ended: bool
+    # Whether the lease has expired although the claim has not been ended.
     lapsed: bool
+    # Whether it is time to renew the lease.
     due: bool

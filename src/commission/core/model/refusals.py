@@ -14,10 +14,12 @@ def require_unfinished(task: Task, action: str) -> None:
 
 
 def held(task: Task) -> Refusal:
+    """The refusal for a task that someone else has claimed."""
     return Refusal(Code.HELD, f"{task.id} is {holding(task)}", hint=command("ready"))
 
 
 def holding(task: Task) -> str:
+    """The phrase that says who has claimed a task, and until when."""
     assert task.claim
     ends = task.claim.expires_at
     until = f"until {ends.astimezone():%Y-%m-%d %H:%M:%S}" if ends else "with no expiry"

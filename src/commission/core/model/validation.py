@@ -1,4 +1,4 @@
-"""How much a write may hold, and the checks of single values."""
+"""Limits on the size of a write, and the checks of single values."""
 
 import json
 import re
@@ -17,7 +17,7 @@ NAME = 200
 TITLE = 500
 LINE = 2048
 TEXT = 64 * 1024
-# Labels, criteria, globs, choices or options, of one task, question or field.
+# The most labels, criteria, globs, choices or options that one task, question or field may have.
 ITEMS = 100
 LINKS = 500
 URLS = 32
@@ -31,7 +31,7 @@ _Word = TypeVar("_Word", bound=StrEnum)
 
 
 def text(field: str, value: str, limit: int = TEXT) -> str:
-    """The value, if it can be stored."""
+    """Return the value, or refuse it if it is longer than `limit` or is not text that can be stored."""
     if len(value) > limit:
         raise invalid(f"{field} has {len(value):,} characters; the limit is {limit:,}")
     if not is_text(value):
@@ -40,13 +40,14 @@ def text(field: str, value: str, limit: int = TEXT) -> str:
 
 
 def filled(field: str, value: str, limit: int = TEXT) -> str:
-    """The same for text that has to say something, without the white space around it."""
+    """Strip the value and check it with `text`. An empty value is refused."""
     if not value.strip():
         raise invalid(f"{field} is empty")
     return text(field, value.strip(), limit)
 
 
 def optional(field: str, value: str | None, limit: int = TEXT) -> str | None:
+    """Strip the value and check it with `text`. An empty value becomes None."""
     return text(field, (value or "").strip(), limit) or None
 
 
@@ -57,6 +58,7 @@ def identifier(field: str, value: str) -> str:
 
 
 def count(field: str, items: Collection[Any], limit: int = ITEMS) -> None:
+    """Refuse a list of more than `limit` items, or a string that was passed in place of a list."""
     if isinstance(items, str):
         raise invalid(f"{field} takes a list")
     if len(items) > limit:
@@ -64,6 +66,7 @@ def count(field: str, items: Collection[Any], limit: int = ITEMS) -> None:
 
 
 def word(field: str, kind: type[_Word], value: str) -> _Word:
+    """The member of the enum `kind` that the value names. Any other value is refused."""
     try:
         return kind(value)
     except ValueError:
@@ -71,12 +74,13 @@ def word(field: str, kind: type[_Word], value: str) -> _Word:
 
 
 def known(given: Iterable[str], shape: type) -> None:
+    """Refuse any key that the TypedDict `shape` does not declare."""
     if unknown := [name for name in given if name not in shape.__annotations__]:
         raise invalid(f"there is no {min(unknown)!r}; there are {', '.join(shape.__annotations__)}")
 
 
 def document(field: str, value: Mapping[str, Any]) -> str:
-    """The value as JSON."""
+    """Encode the value as JSON, or refuse it if it is too deep, too long or cannot be encoded."""
     if deeper_than(value, NESTING):
         raise invalid(f"{field} is nested more than {NESTING} deep")
     try:
@@ -95,7 +99,7 @@ def deeper_than(value: Mapping[str, Any], depth: int) -> bool:
 
 
 def url(value: str) -> str:
-    """An http or https URL as the URL standard writes it, so that one page has one spelling."""
+    """Check an http or https URL, and normalise it by the URL standard so that one page has one spelling."""
     from pydantic_core import Url, ValidationError
 
     try:
@@ -110,7 +114,11 @@ def url(value: str) -> str:
 
 
 def time(ctx: Context, field: str, when: When, *, ahead: bool) -> int:
-    """A duration counts from now, `ahead` or back. A time without a zone is local."""
+    """Convert a time or a duration to microseconds since 1970.
+
+    A duration counts from now: forwards if `ahead` is set, otherwise backwards. A time without a zone is
+    local.
+    """
     try:
         if isinstance(when, str) and not re.match(r"\s*\d{4}-", when):
             return ctx.now() + round(durations.parse(when) * SECOND) * (1 if ahead else -1)
@@ -122,7 +130,7 @@ def time(ctx: Context, field: str, when: When, *, ahead: bool) -> int:
 
 
 def is_text(value: str) -> bool:
-    # Bytes that are not UTF-8 reach Python as lone surrogates, which do not survive this trip.
+    # Bytes that are not UTF-8 reach Python as lone surrogates, which encoding and decoding does not preserve.
     return "\0" not in value and (value.isascii() or value.encode(errors="replace").decode() == value)
 
 

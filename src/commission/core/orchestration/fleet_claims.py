@@ -1,4 +1,4 @@
-"""The claims that a fleet holds, from its first attempt at a task until it lets the task go."""
+"""A fleet's claims, from its first attempt at a task until it releases the task."""
 
 import json
 import textwrap
@@ -13,13 +13,16 @@ from commission.core.query import reads
 from commission.core.query.readiness import Obstacle
 from commission.core.workflow import claims, obstacles, questions, transitions
 
-# With one of these, a task has to wait for something that no agent of the fleet can give it.
+# A task with one of these obstacles has to wait for something that no agent of the fleet can give it.
 _WAITS = (Obstacle.BLOCKED, Obstacle.OPEN_CHILDREN, Obstacle.ON_HOLD, Obstacle.UNANSWERED)
 _LONGEST_RELEASE_REASON = 500
 
 
 def fleet_claims(ctx: Context, tasks: list[str] | None = None) -> dict[str, FleetClaim]:
-    """By task, the latest claims that fleets took: of these tasks, or of all the caller's unfinished ones."""
+    """Map each task to its latest claim, leaving out tasks whose latest claim is not a fleet's.
+
+    If `tasks` is None, it covers all unfinished tasks in the caller's scope.
+    """
     if tasks is None:
         chosen = f"t.closed_at IS NULL AND {reads.in_scope(ctx)}"
     else:
@@ -39,13 +42,16 @@ def fleet_claims(ctx: Context, tasks: list[str] | None = None) -> dict[str, Flee
 
 
 def own_claims(ctx: Context, tasks: list[str]) -> dict[str, str]:
-    """By task, the ids of those latest claims that the calling fleet took."""
+    """Map each of these tasks to the id of its latest claim, if the calling fleet took that claim."""
     found = fleet_claims(ctx, tasks).values()
     return {each.task: each.claim for each in found if each.session == ctx.actor.session}
 
 
 def adopt(ctx: Context, orphan: FleetClaim) -> bool:
-    """Take a claim over from a fleet that has died. It keeps its id, by which a running agent knows it."""
+    """Take over a claim from a fleet that has died. Returns False if the claim is no longer that fleet's.
+
+    The claim keeps its id, because an agent that is still running knows it by that id.
+    """
     with ctx.write():
         sql = "UPDATE claims SET session = :ours WHERE task = :key AND id = :claim AND session = :theirs"
         key = reads.key_of(ctx, orphan.task)
@@ -56,9 +62,10 @@ def adopt(ctx: Context, orphan: FleetClaim) -> bool:
 
 @needs_git(claims.about_guidance)
 def retake(ctx: Context, git: GitFacts, task: str, lease: float, *, reopen: bool = False) -> str | None:
-    """Hold the task again, whatever its agent did to it. Returns why that cannot or should not be done.
+    """Renew or take again the fleet's claim on a task, even if its agent released it or marked it done.
 
-    With `reopen`, a task in review is taken out of it.
+    Returns None on success, or the reason why the task cannot or should not be claimed. With `reopen`, a task
+    in review is reopened too.
     """
     with ctx.write():
         found, claim = reads.show(ctx, task), own_claims(ctx, [task]).get(task)
@@ -78,7 +85,7 @@ def retake(ctx: Context, git: GitFacts, task: str, lease: float, *, reopen: bool
 
 
 def record_work(ctx: Context, task: str) -> None:
-    """Put a task in review whose agent has committed work, and log that the work has yet to be shipped."""
+    """Move a task to review once its agent has committed work, and log that the work is not yet shipped."""
     with ctx.write():
         transitions.transition.run(ctx, NO_FACTS, task, Status.REVIEW)
         attempts.record(ctx, task, Outcome.WORKED)
@@ -92,7 +99,7 @@ def let_go(ctx: Context, task: str, reason: str | None = None) -> None:
 
 
 def hand_to_person(ctx: Context, task: str) -> None:
-    """Let go of a task whose attempts are spent, with a question in the inbox."""
+    """Release a task that has used up its attempts, and put a question about it into the inbox."""
     with ctx.write():
         if not reads.show(ctx, task).status.finished:
             questions.ask(ctx, task, _question(ctx, task))
@@ -100,7 +107,10 @@ def hand_to_person(ctx: Context, task: str) -> None:
 
 
 def _question(ctx: Context, task: str) -> str:
-    """It is Markdown, with what a program printed indented as a block of code."""
+    """The question for a person about a task's failed attempts.
+
+    It is Markdown, with each program's output indented as a code block.
+    """
     failures = attempts.failures(ctx, task)[-MOST_ATTEMPTS:]
     lines = [f"{len(failures)} attempts failed. What should the next one do differently?"]
     for number, failure in enumerate(failures, 1):

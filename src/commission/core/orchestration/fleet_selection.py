@@ -30,7 +30,7 @@ _PAGE = 50
 @dataclass(frozen=True)
 class FrontierPage:
     tasks: list[Task]
-    # The ids of those that have children.
+    # The ids of those `tasks` that have children.
     parents: list[str]
     # The cursor of the next page, if there is one.
     next: str | None
@@ -38,7 +38,7 @@ class FrontierPage:
 
 @dataclass(frozen=True)
 class ClosedParent:
-    # Done, or in review for the reason given.
+    # Either `done`, or `review` with a `reason` that says why the task could not be finished.
     status: Status
     reason: str | None
 
@@ -50,7 +50,7 @@ def frontier(
     with ctx.store.read():
         page = lists.page(ctx, limit=_PAGE, cursor=cursor, **bounds.where | Where(ready=True))
         tasks = list(page.tasks)
-        # The task that bounds the fleet is closed last.
+        # The filter leaves out `bounds.parent` itself. Offer it on the last page, so that it is closed last.
         if bounds.parent and page.next is None:
             top = reads.show(ctx, bounds.parent)
             if top.ready and not permissions.exclusion(ctx, top):
@@ -70,9 +70,10 @@ def busy_globs(ctx: Context, with_workspace: list[str]) -> list[str]:
 
 @needs_git(claims.about_guidance)
 def take(ctx: Context, git: GitFacts, task: str, lease: float, with_workspace: list[str]) -> int | None:
-    """Claim a task unless it overlaps work under way. It is one transaction, so two fleets cannot both decide so.
+    """Claim a task, unless it cannot start or its `touches` overlap work that is under way.
 
-    Returns how many of the task's attempts are spent, or None if it was not taken.
+    The check and the claim are one transaction, so two fleets cannot take overlapping tasks. Returns how many
+    of the task's attempts have failed, or None if it was not taken.
     """
     with ctx.write():
         found = reads.show(ctx, task)
@@ -86,7 +87,10 @@ def take(ctx: Context, git: GitFacts, task: str, lease: float, with_workspace: l
 
 @needs_git(verdicts.about_task)
 def close_parent(ctx: Context, git: GitFacts, task: str, with_workspace: list[str]) -> ClosedParent | None:
-    """Finish a task whose children are finished, or else put it before a person. None if it is no longer ready."""
+    """Finish a task whose children are finished, or move it to review if a person has to look at it.
+
+    Returns None, and changes nothing, if the task can no longer start.
+    """
     with ctx.write():
         found = reads.show(ctx, task)
         if not _can_start(ctx, found, with_workspace):
@@ -102,7 +106,7 @@ def close_parent(ctx: Context, git: GitFacts, task: str, with_workspace: list[st
 
 
 def unfinished_claims(ctx: Context, with_workspace: list[str]) -> list[FleetClaim]:
-    """The claims under which some fleet, living or not, has yet to see a task through."""
+    """The claims of any fleet, running or dead, that have not ended or whose task is done early."""
     with ctx.store.read():
         held = [claim for claim in fleet_claims(ctx).values() if not claim.ended]
         early = fleet_claims(ctx, [task.id for task in _done_early(ctx, with_workspace)])
@@ -124,7 +128,11 @@ def _about_work_in_review(ctx: Context, _bounds: Bounds, skip: list[str]) -> Git
 
 @needs_git(_about_work_in_review)
 def shippable(ctx: Context, git: GitFacts, bounds: Bounds, skip: list[str]) -> list[Task]:
-    """The tasks in review that a fleet could not ship yet, or that a person has approved since."""
+    """The tasks within bounds that a fleet left in review and that it should try to ship now.
+
+    Those are the tasks whose work is committed but not shipped yet, and those that a person has approved
+    since.
+    """
     found = []
     with ctx.store.read():
         for task, outcome in _left_in_review(ctx, skip):
@@ -146,7 +154,7 @@ def take_for_shipping(ctx: Context, git: GitFacts, task: str, lease: float) -> b
 
 
 def _left_in_review(ctx: Context, skip: list[str]) -> list[tuple[Task, Outcome]]:
-    """The tasks in review that a fleet has worked on and let go, each with its latest attempt's outcome."""
+    """The tasks in review that a fleet has worked on and released, each with its latest attempt's outcome."""
     outcomes = {
         claim.task: claim.outcome
         for claim in fleet_claims(ctx).values()
@@ -162,6 +170,7 @@ def _can_start(ctx: Context, task: Task, with_workspace: list[str]) -> bool:
 
 
 def _done_early(ctx: Context, with_workspace: list[str]) -> list[Task]:
+    """The tasks that are marked done, but whose fleet's attempt is still open and whose work is not merged."""
     done = [
         task
         for task, state in claims.lease_states(ctx, with_workspace).items()
@@ -174,6 +183,7 @@ def _done_early(ctx: Context, with_workspace: list[str]) -> list[Task]:
 
 
 def _builds_on(ctx: Context, task: Task, others: list[Task]) -> bool:
+    """Whether any of `others` is a child of the task, or among its finished blockers."""
     if not others:
         return False
     blockers = set(links.finished_blockers(ctx, task.id))

@@ -8,7 +8,7 @@ from commission.core.workflow import authorization
 
 
 def registered_project(ctx: Context) -> Project | None:
-    """The caller's project, if it has had a write."""
+    """The caller's project, or None if no write has registered it yet."""
     return ctx.registered()
 
 
@@ -18,7 +18,7 @@ def own_project(ctx: Context) -> Project:
 
 
 def authorize(ctx: Context, task: str) -> Task:
-    """The task, if the caller may move it or its workspace."""
+    """Return the task, or refuse if the caller may not change its status or its workspace."""
     with ctx.store.read():
         found = reads.show(ctx, task)
         authorization.authorize(ctx, found)
@@ -38,7 +38,10 @@ def finished_blockers(ctx: Context, task: str) -> list[Task]:
 
 
 def write_counter(ctx: Context) -> int:
-    """A number that changes whenever another connection has written. Reading it opens the store, or refuses it."""
+    """A number that changes whenever another connection has written to the store.
+
+    Reading it opens the store, so it raises a refusal if the store cannot be used.
+    """
     return int(ctx.store.row("PRAGMA data_version")[0])
 
 

@@ -17,7 +17,7 @@ from commission.refusal import Refusal
 
 @needs_git(verdicts.about_task)
 def require_landable(ctx: Context, git: GitFacts, task: str, evidence: Mapping[str, str]) -> None:
-    """Refuse unless the caller could finish the task, once it has these kinds of evidence too."""
+    """Refuse unless the caller could finish the task once `evidence` has been attached to it."""
     with ctx.store.read():
         found = reads.show(ctx, task)
         authorization.authorize(ctx, found)
@@ -44,7 +44,7 @@ def record_submitted(ctx: Context, task: str, evidence: Mapping[str, str], url: 
 def record_merged(
     ctx: Context, git: GitFacts, task: str, evidence: Mapping[str, str], tip: str, merge_commit: str
 ) -> None:
-    """Finish a task whose work was found in the base, through the usual checks."""
+    """Finish a task whose work was found to be merged into its base. The usual checks of `done` apply."""
     with ctx.write():
         authorization.authorize(ctx, reads.show(ctx, task))
         _finish(ctx, git, task, evidence, tip, merge_commit)
@@ -55,8 +55,9 @@ def record_landed(
 ) -> str | None:
     """Finish a task whose work `land` has just put on `base`.
 
-    If the task changed between the last check and the base's move, it goes to a person instead, and this
-    returns the comment that says why.
+    If the task changed after `land` last checked it and can no longer be finished, it gets a comment that
+    says why and, if it is unfinished, goes to review for a person to decide. Returns that comment, or None if
+    the task was finished.
     """
     with ctx.write():
         # `land` compared the approval with the branch before the base moved. That cannot be done again now.
@@ -95,7 +96,10 @@ def was_submitted(ctx: Context, task: str, commit: str) -> bool:
 
 
 def _attach(ctx: Context, task: Task, evidence: Mapping[str, str]) -> Task:
-    """This evidence describes what was approved, so it does not make an approval stale."""
+    """Attach evidence, and return the updated task.
+
+    This evidence describes the work that was approved, so it does not make an approval stale.
+    """
     if attachments.add_evidence(
         ctx, task.id, [NewEvidence(kind=kind, ref=ref) for kind, ref in evidence.items()]
     ):
@@ -106,7 +110,7 @@ def _attach(ctx: Context, task: Task, evidence: Mapping[str, str]) -> Task:
 def _finish(
     ctx: Context, git: GitFacts, task: str, evidence: Mapping[str, str], tip: str, merge_commit: str
 ) -> None:
-    """A task that is done already only gets its delivery."""
+    """Attach the evidence, move the task to done unless it is done already, and mark its work as merged."""
     found = _attach(ctx, reads.show(ctx, task), evidence)
     url = pull_request(ctx, task)
     if found.status is not Status.DONE:

@@ -24,13 +24,15 @@ class Occupant:
 
 @dataclass(frozen=True)
 class ClaimTerms:
-    # The random part of a new claim's id. With it, `find_claim` tells after a crash whether the claim was taken.
+    # The random part of a new claim's id. After a crash, `find_claim` uses it to learn whether the claim was
+    # taken.
     nonce: str
     lease: float | None
-    # Whether a claim that the caller holds already gets that lease too.
+    # Whether to renew, with `lease`, a claim that the caller already has.
     renew: bool
     only_if_ready: bool
-    # For work that has to be reached although its task cannot be claimed, being finished or held back.
+    # Go on without a claim if the task cannot be claimed, as when it is finished, blocked or on hold. This is
+    # for a caller that needs to reach the task's work anyway.
     even_unclaimed: bool
     occupant: Occupant | None = None
 
@@ -38,7 +40,7 @@ class ClaimTerms:
 @dataclass(frozen=True)
 class Claimed:
     task: Task
-    # Empty for a task that could not be claimed, under `even_unclaimed`.
+    # The claim's id. Empty if the task could not be claimed and `even_unclaimed` was set.
     claim: str
     actor: str
     # False if the caller held the claim before.
@@ -47,7 +49,10 @@ class Claimed:
 
 @needs_git(claims.about_guidance)
 def claim_for_workspace(ctx: Context, git: GitFacts, task: str, terms: ClaimTerms) -> Claimed | None:
-    """Claim a task, or confirm the caller's claim on it. None if it had to be ready, and is not any more."""
+    """Claim a task, or confirm the caller's claim on it.
+
+    Returns None if `terms.only_if_ready` is set and the task is no longer ready.
+    """
     with ctx.write():
         found = reads.show(ctx, task)
         if terms.only_if_ready and not found.ready:
@@ -63,14 +68,14 @@ def claim_for_workspace(ctx: Context, git: GitFacts, task: str, terms: ClaimTerm
 def file_for_workspace(
     ctx: Context, git: GitFacts, title: str, terms: ClaimTerms, *, scratch: bool
 ) -> Claimed:
-    """File a task and claim it. A scratch task only stands for its workspace."""
+    """File a task and claim it. A scratch task is only a placeholder for its workspace."""
     with ctx.write():
         task = create.add_scratch(ctx, title) if scratch else create.add(ctx, title)
         return _claim(ctx, git, task, terms)
 
 
 def find_claim(ctx: Context, nonce: str) -> tuple[str, str] | None:
-    """The task and the id of the claim that was taken with this nonce, if one was."""
+    """The task id and claim id of the claim taken with this nonce. None if none was, or if it has ended."""
     sql = "SELECT t.id, t.key, c.id FROM claims c CROSS JOIN tasks t ON t.key = c.task WHERE NOT c.ended"
     rows = ctx.store.rows(sql)
     return next(
@@ -84,7 +89,11 @@ def _about_scratch_task(ctx: Context, task: str, *_args: object, **_kwargs: obje
 
 @needs_git(_about_scratch_task)
 def give_back(ctx: Context, git: GitFacts, task: str, claim: str, *, came_up: bool) -> None:
-    """End the claim of a workspace that is gone, unless another has replaced it. A scratch task ends with it."""
+    """End the claim of a workspace that is gone, unless another claim has replaced it.
+
+    A scratch task is closed too: as done if the workspace came up and the task needs nothing more, otherwise
+    as cancelled.
+    """
     with ctx.write():
         latest = claims.lease_states(ctx, [task]).get(task)
         if latest is None or latest.claim != claim:
@@ -102,7 +111,7 @@ def _claim(ctx: Context, git: GitFacts, task: Task, terms: ClaimTerms) -> Claime
         if terms.renew:
             claims.renew(ctx, task.id, task.claim.id, terms.lease)
         return Claimed(task, task.claim.id, task.claim.actor, is_new=False)
-    # An agent whose lease lapsed unnoticed must get its own claim back: it knows no other.
+    # An agent whose lease lapsed unnoticed must get the same claim back, since it knows only that claim's id.
     if not task.claim and caller.claim and claims.renew(ctx, task.id, caller.claim, terms.lease):
         return Claimed(task, caller.claim, caller.name, is_new=False)
     try:

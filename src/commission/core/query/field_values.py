@@ -16,7 +16,7 @@ from commission.core.model.records import Project, maybe_moment
 from commission.core.query import reads
 from commission.refusal import Code, Refusal, command
 
-# These take a value as text too, which is how a command line has it.
+# These also accept a value as text, which is how it comes from the command line.
 _READERS: dict[FieldType, TypeAdapter[Any]] = {
     FieldType.TEXT: TypeAdapter(Annotated[str, Strict()]),
     FieldType.NUMBER: TypeAdapter(FiniteFloat),
@@ -31,7 +31,7 @@ class Field:
     type: FieldType
     options: list[str]
     retired_at: datetime | None
-    # Whether the write that returns it changed it.
+    # Whether the write that returned this record changed the field.
     changed: bool = False
 
 
@@ -43,7 +43,7 @@ def list_fields(ctx: Context) -> list[Field]:
 def as_values(
     ctx: Context, project: Project, given: Mapping[str, Any], present: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The values of a write, each as its field's type."""
+    """Convert each value of a write to its field's type. A new value for a retired field is refused."""
     defined = defined_in(ctx, project)
     values = {key: _read(named(defined, key), value) for key, value in given.items()}
     for key, value in values.items():
@@ -55,11 +55,13 @@ def as_values(
 
 
 def as_filter(ctx: Context, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Convert each value of a list's filter to its field's type."""
     defined = _defined(ctx, reads.in_scope(ctx))
     return {key: _read(named(defined, key), value) for key, value in given.items()}
 
 
 def _read(field: Field, value: Any) -> Any:
+    """Convert a value to the field's type, or refuse it. An empty value becomes None."""
     if value is None or value in ("", []):
         return None
     if field.type in _READERS:

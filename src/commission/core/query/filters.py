@@ -1,4 +1,4 @@
-"""A `Where`, as SQL about a task `t`."""
+"""Compiling a `Where` into an SQL condition on a task with the alias `t`."""
 
 import json
 
@@ -29,10 +29,12 @@ _NAMES = {
 
 
 def compile_where(ctx: Context, where: Where) -> tuple[str, dict[str, Value]]:
+    """The SQL condition for a `Where`, and the values to bind to it."""
     validation.known(where, Where)
-    # Bound, so that a statement which was prepared ahead serves any project.
+    # The scope is bound and not inlined, so that a statement which was prepared ahead serves any project.
     values: dict[str, Value] = {"scope": ctx.scope}
-    # The + makes SQLite start from the few relatives, and not go through the project in order.
+    # The unary + below disables the project's index, so SQLite starts from the few related tasks instead of
+    # scanning the project in order.
     few = "parent" in where or "after" in where or ("under" in where and wants_finished(where))
     terms = [] if values["scope"] is None else [f"{'+' * few}t.project = :scope"]
     if not _OF_READINESS.issuperset(where):
@@ -43,7 +45,7 @@ def compile_where(ctx: Context, where: Where) -> tuple[str, dict[str, Value]]:
     if where.get("mine"):
         takers.append(permissions.may_take(ctx))
         values["actor"] = validation.text("the actor's name", ctx.actor.name, validation.NAME)
-    # Readiness first: it passes over most tasks without reading their rows.
+    # Test readiness first: it rules out most tasks without reading their rows.
     readily = f"{readiness.READY} = {where['ready']:d}" if "ready" in where else "1"
     terms.append(f"CASE WHEN {readily} THEN {' AND '.join(takers) or 1} END")
     return " AND ".join(terms), values
@@ -90,7 +92,8 @@ def _by_fields(ctx: Context, where: Where, terms: list[str], values: dict[str, V
     for place, (key, wanted) in enumerate(field_values.as_filter(ctx, where["fields"]).items()):
         values[f"path{place}"] = f'$."{key}"'
         values[f"field{place}"] = json.dumps(wanted)
-        # A field of several choices matches if it has all that are asked for; any other has just the one.
+        # A multiple-choice field matches if it has every wanted choice. Any other field has a single value,
+        # so the same test compares it for equality.
         terms.append(
             f"t.fields -> :path{place} IS NULL"
             if wanted is None

@@ -35,7 +35,7 @@ class Page:
 
 @dataclass(frozen=True)
 class _Part:
-    """A stretch of a list that one index holds in order."""
+    """A section of a list, unfinished or finished tasks, that one index supplies in order."""
 
     condition: str
     keys: Sequence[str]
@@ -46,12 +46,15 @@ _FINISHED = _Part("t.closed_at IS NOT NULL", ("t.closed_at", "t.key"), descendin
 
 
 def list_tasks(ctx: Context, *, limit: int = 0, **where: Unpack[Where]) -> list[Task]:
-    """Unfinished tasks by priority, then age; then, if asked for, finished ones, latest first. 0 is no limit."""
+    """List the matching tasks: unfinished ones by priority, then age. A `limit` of 0 means no limit.
+
+    If the filter asks for finished tasks, they follow, the most recently closed first.
+    """
     return list(each_task(ctx, limit=limit, **where))
 
 
 def each_task(ctx: Context, *, limit: int = 0, **where: Unpack[Where]) -> Iterator[Task]:
-    """The same, one at a time. It holds a read open until its end."""
+    """Yield the tasks of `list_tasks` one at a time. A read stays open until the iterator is exhausted."""
     return (task for task, _ in _read(ctx, where, limit))
 
 
@@ -90,7 +93,7 @@ def latest_finished(ctx: Context, where: Where, limit: int) -> list[Task]:
 
 
 def order(ctx: Context) -> Order:
-    """Outside a repository no one project's policy applies, so it is the default."""
+    """The order of the frontier under the project's policy. Outside a repository it is the default order."""
     row = ctx.store.row("SELECT selection FROM projects WHERE key = :key", key=ctx.scope)
     return Order(row[0]) if row else Order.PRIORITY
 
@@ -102,7 +105,7 @@ def sort_keys(selection: Order) -> str:
 def _read(
     ctx: Context, where: Where, limit: int, cursor: str | None = None, skip: Sequence[str] = ()
 ) -> Iterator[tuple[Task, tuple[int, ...]]]:
-    """Each task with its place: the number of its part, and its sort keys."""
+    """Yield each matching task with its position, for a cursor: the number of its part, then its sort keys."""
     if limit < 0:
         raise validation.invalid("the limit cannot be negative")
     condition, values = filters.compile_where(ctx, where)
@@ -113,9 +116,9 @@ def _read(
     parts = [_Part(unfinished, _SORT_KEYS[order(ctx) if where.get("ready") else Order.PRIORITY])]
     parts += [_FINISHED] if filters.wants_finished(where) else []
     first, *start = _place(cursor, parts)
-    # To SQLite, a negative limit is none.
+    # SQLite reads a negative limit as no limit.
     room = min(limit, 1 << 62) or -1
-    # One statement sees one moment by itself.
+    # A single statement sees one snapshot by itself, so only a list of two parts needs a read transaction.
     with ctx.store.read() if parts[1:] else nullcontext():
         for number, part in list(enumerate(parts))[first:]:
             values["rows"] = room
@@ -138,13 +141,15 @@ def _statement(part: _Part, condition: str, start: tuple[int, ...]) -> str:
             f"({keys}) {'<' if part.descending else '>'} ({', '.join(map(str, start))}) AND {condition}"
         )
     ordering = ", ".join(f"{key} DESC" if part.descending else key for key in part.keys)
-    # The inner query picks and sorts bare keys, so that a task that is passed over costs none of its columns.
+    # The inner query filters and sorts only keys, so the full columns are computed just for the tasks
+    # returned.
     return f"""SELECT {reads.COLUMNS}, {keys} FROM (
         SELECT t.key FROM tasks t WHERE {part.condition} AND {condition} ORDER BY {ordering} LIMIT :rows
     ) chosen CROSS JOIN tasks t ON t.key = chosen.key"""
 
 
 def _place(cursor: str | None, parts: list[_Part]) -> list[int]:
+    """Parse a cursor into the number of a part, followed by the sort keys to continue after."""
     if cursor is None or cursor == "0":
         return [0]
     if re.fullmatch(r"[01](_-?[0-9]{1,18}){2,4}", cursor):

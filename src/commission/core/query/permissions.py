@@ -1,4 +1,4 @@
-"""What a project's policy means for a task `t`, as SQL, and who may therefore take it."""
+"""A project's policy as SQL conditions on a task `t`, and the checks of who may take a task."""
 
 from commission.core.model import refusals, validation
 from commission.core.model.context import Context
@@ -7,6 +7,7 @@ from commission.refusal import Code, Refusal, command, task_command
 
 
 def _applies(effect: str) -> str:
+    """SQL that is true if the task has the flag `effect` itself, or a rule of its project gives it the flag."""
     return f"""t.{effect} OR NOT t.scratch AND EXISTS (
         SELECT 1 FROM rules r WHERE r.project = t.project AND r.effect = '{effect}' AND CASE r.attribute
             WHEN 'type' THEN t.type = r.value
@@ -18,7 +19,8 @@ def _applies(effect: str) -> str:
 
 
 HUMAN_ONLY = f"({_applies('human_only')})"
-# An approval that nobody asked for binds all the same: what was approved is what gets finished.
+# A task that has ever been approved needs a valid approval, even if neither it nor the policy asks for one.
+# That way only the work that was approved gets finished.
 NEEDS_APPROVAL = (
     f"({_applies('needs_approval')} OR EXISTS (SELECT 1 FROM approvals WHERE task = t.key AND approved))"
 )
@@ -30,7 +32,7 @@ def may_take(ctx: Context) -> str:
 
 
 def exclusion(ctx: Context, task: Task) -> Refusal | None:
-    """Why the caller may not take this task, if that is so."""
+    """The refusal that says why the caller may not take this task, or None if the caller may."""
     cases = " ".join(f"WHEN {condition} THEN '{code}'" for code, condition in _reservations(ctx).items())
     sql = f"SELECT CASE {cases} END FROM tasks t WHERE t.id = :id"
     (code,) = ctx.store.row(
@@ -45,13 +47,19 @@ def exclusion(ctx: Context, task: Task) -> Refusal | None:
 
 
 def _reservations(ctx: Context) -> dict[Code, str]:
-    """The one definition of who may take a task: by refusal code, SQL that is true if it is kept from the caller."""
+    """Map each refusal code to SQL that is true if the task is reserved for someone other than the caller.
+
+    This is the only definition of who may take a task.
+    """
     for_people = {} if ctx.actor.human else {Code.HUMAN_ONLY: HUMAN_ONLY}
     return for_people | {Code.OWNER_ONLY: "(t.owner_only AND t.owner <> :actor)"}
 
 
 def require_not_loosened(ctx: Context, before: Task, after: Task) -> None:
-    """An agent cannot edit its way around a person, not even by dropping the label that a rule names."""
+    """Refuse an agent's edit that lifts a task's need for a person, or takes an owner-only task from its owner.
+
+    It compares the task before and after the edit, so it also catches removing a label that a rule names.
+    """
     owners_own = before.owner == ctx.actor.name
     if before.needs_approval > after.needs_approval or before.human_only > after.human_only:
         action = f"lift the need for a person from {before.id}"

@@ -27,6 +27,7 @@ def find_project(ctx: Context, git_dir: str) -> Project | None:
 
 
 def get_project(ctx: Context, task: str) -> Project:
+    """The project that a task belongs to."""
     sql = f"{_SELECT} WHERE key = (SELECT project FROM tasks t WHERE id = :id{reads.reached(ctx)})"
     if row := validation.is_text(task) and ctx.store.row(sql, id=task):
         return _project(row)

@@ -1,4 +1,4 @@
-"""The one definition of blocked and ready, as SQL about a task `t`. Neither is stored."""
+"""The only definition of blocked and ready, as SQL conditions on a task `t`. Neither state is stored."""
 
 from collections.abc import Iterator
 from enum import StrEnum
@@ -9,7 +9,7 @@ from commission.db import Store, Value, lookup_table
 LIVE_CLAIM = "(NOT c.ended AND (c.expires_at IS NULL OR c.expires_at > :now))"
 LIVE_HOLD = "(h.until IS NULL OR h.until > :now)"
 
-# The index spares a visit to each blocker's row, which may be long.
+# The index avoids reading each blocker's row, which may be long.
 OPEN_BLOCKERS = """links JOIN tasks blocker INDEXED BY tasks_unfinished
     ON blocker.key = links.target AND blocker.closed_at IS NULL AND links.type = 'blocks'"""
 
@@ -23,11 +23,12 @@ LINEAGE = """WITH RECURSIVE line (key, parent) AS (
 
 _WAITS = f"EXISTS (SELECT 1 FROM {OPEN_BLOCKERS} WHERE links.task = t.key)"
 _HOLDS = f"SELECT 1 FROM holds h WHERE h.task = t.key AND {LIVE_HOLD}"
-# What a task passes on to its descendants, as the bits 1 for blocked and 2 for on hold.
+# What a task passes on to its descendants, as a bit mask: 1 for blocked, 2 for on hold.
 _STOPS = f"{_WAITS} + 2 * EXISTS ({_HOLDS} AND NOT alone)"
 _PASSES_ON = f"{LINEAGE} SELECT key, {_STOPS} FROM line t"
 _HAS_OPEN_CHILD = "EXISTS (SELECT 1 FROM tasks WHERE parent = t.key AND closed_at IS NULL)"
-# After this many ancestors it pays to ask from the other end, if there are few links and holds to go through.
+# Once `_Ancestry` has cached this many ancestors, it checks whether any parent is blocked or on hold at all.
+# If none is, it stops walking. The check goes through the links and holds, so it gives up if there are many.
 _LONG_WALK = 500
 _NO_PARENT_IS_STOPPED = f"""WITH few (key) AS (
         SELECT task FROM links UNION ALL SELECT task FROM holds LIMIT {10 * _LONG_WALK}
@@ -58,18 +59,22 @@ OBSTACLES = {
     Obstacle.SCRATCH: "t.scratch",
 }
 
-# CASE fixes the order. What passes over the most tasks comes first, and what reads the task's row last.
+# CASE fixes the order of evaluation. The tests that rule out the most tasks come first, and those that read
+# the task's row come last.
 READY = f"CASE WHEN {' THEN 0 WHEN '.join([_WAITS, *OBSTACLES.values()])} THEN 0 ELSE 1 END"
 
 
 def values(ctx: Context) -> dict[str, Value]:
-    """What one statement needs bound in order to use the SQL above."""
+    """The values that a statement must bind to use the SQL above. Get new ones for each statement."""
     now = ctx.now()
     return {"now": now, "ancestry": lookup_table(_Ancestry(ctx.store, now))}
 
 
 class _Ancestry(dict[int, int]):
-    """What each parent passes on. It lasts for one statement, in which it visits no ancestor twice."""
+    """Maps a parent's key to the `_STOPS` bits that its children inherit from it and from its ancestors.
+
+    Entries are computed on demand and cached for one statement, so no ancestor is evaluated twice.
+    """
 
     def __init__(self, store: Store, now: int) -> None:
         self._store, self._now = store, now

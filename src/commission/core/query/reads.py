@@ -15,7 +15,7 @@ from commission.db import Value
 from commission.refusal import Code, Refusal, command
 
 _LINKS = "FROM links JOIN tasks other ON other.key = target WHERE task = t.key AND links.type"
-# A field of `Task` that is not here is the column of its name.
+# The SQL for each derived field of `Task`. Any other field is read from the column of the same name.
 _DERIVED = {
     "ready": READY,
     "blocked": f"t.closed_at IS NULL AND {BLOCKED}",
@@ -60,13 +60,14 @@ def show_all(ctx: Context, tasks: Iterable[str]) -> list[Task]:
 
 
 def select(ctx: Context, source: str, **values: Value) -> list[Task]:
-    """The tasks `t` of a FROM clause."""
+    """Read the tasks that `source` selects. It is the SQL after FROM, and must call the tasks table `t`."""
     return list(map(as_task, ctx.store.rows(_statement(source), **readiness.values(ctx), **values)))
 
 
 @lru_cache(maxsize=64)
 def _statement(source: str) -> str:
-    # The same string each time is found in SQLite's cache without being built and hashed again.
+    # Returning the same string object saves building and hashing it again to look it up in the statement
+    # cache.
     return f"SELECT {COLUMNS} FROM {source}"
 
 
@@ -84,7 +85,10 @@ def key_of(ctx: Context, task: str) -> int:
 
 
 def key_beside(ctx: Context, task: str, other: str) -> int:
-    """The key of a task that another is to name. No relation leaves its project, so none can reveal another."""
+    """The key of `other`, which `task` is about to refer to. Refuses if they are in different projects.
+
+    No relation crosses projects, so one project's tasks never reveal another's.
+    """
     key = key_of(ctx, other)
     sql = "SELECT 1 FROM tasks a, tasks b WHERE a.id = :id AND b.key = :key AND a.project <> b.project"
     if ctx.store.row(sql, id=task, key=key):
@@ -97,13 +101,16 @@ def id_of(ctx: Context, key: int) -> str:
 
 
 def in_scope(ctx: Context, table: str = "t") -> str:
-    """SQL that keeps a query to the caller's project."""
+    """An SQL condition that limits a query to the caller's project, if the caller has a scope."""
     scope = ctx.scope
     return "1" if scope is None else f"{table}.project = {scope:d}"
 
 
 def reached(ctx: Context) -> str:
-    """SQL to add wherever a task `t` is looked up by an id that the caller gave."""
+    """An SQL `AND` clause that limits a task `t` to the projects that the caller can see.
+
+    Add it wherever a task is looked up by an id that the caller gave.
+    """
     return "" if ctx.reach is None else f" AND t.project IN ({', '.join(map(str, ctx.reach))})"
 
 
@@ -112,8 +119,8 @@ def not_found(task: str) -> Refusal:
 
 
 def as_task(row: Any) -> Task:
-    """A row that starts with `COLUMNS`."""
-    # The generated `__init__` of a frozen dataclass this wide takes longer than all the rest of a read.
+    """Build a `Task` from a row that starts with `COLUMNS`."""
+    # Bypass `__init__`: for a frozen dataclass this wide, it takes longer than all the rest of a read.
     task = object.__new__(Task)
     values = task.__dict__
     values.update(zip(_FIELDS, row, strict=False))

@@ -7,22 +7,25 @@ from commission.core.model.context import Context
 from commission.core.model.records import Task
 from commission.core.query import reads
 
-# Chinese, Japanese and Thai put no space between words, so each of their letters is indexed as one.
+# Chinese, Japanese and Thai put no space between words, so each of their letters is indexed as a word.
 _UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]"
 
 
 class SpacedText(dict[str, str]):
-    """Maps any text to itself with those letters set apart. It is a mapping so that SQL can call `lookup`."""
+    """Maps any text to a copy with spaces around each `_UNSPACED` letter.
+
+    It is a mapping so that SQL can call it through `lookup`.
+    """
 
     def __missing__(self, text: str) -> str:
         return re.sub(_UNSPACED, r" \g<0> ", text)
 
 
 def search(ctx: Context, text: str, *, limit: int = 20) -> list[Task]:
-    """Tasks that have all the words: first those with them in the title, and in each group the newest first.
+    """Find the tasks that contain all the words. Matches in the title come first, each group newest first.
 
-    Words in double quotes must stand together, and one that ends in * matches the start of a word.
-    Ranking by relevance would have to visit every match, and so would slow down as the store grows.
+    Words in double quotes must appear as a phrase, and a word that ends in * matches as a prefix. Results are
+    not ranked by relevance: that would read every match, and so slow down as the store grows.
     """
     if limit < 0:
         raise validation.invalid("the limit cannot be negative")
@@ -39,7 +42,7 @@ def search(ctx: Context, text: str, *, limit: int = 20) -> list[Task]:
 
 
 def _query(text: str) -> str:
-    """FTS5's syntax, with every word quoted so that none of it is read as an operator."""
+    """Translate a search into an FTS5 query, with every word quoted so that none is read as an operator."""
     terms = []
     for phrase, word in re.findall(r'"([^"]*)"|([^\s"]+)', text):
         if any(map(str.isalnum, phrase or word)):

@@ -17,7 +17,7 @@ from commission.refusal import Code, Refusal, command, task_command
 class Gate:
     name: str
     kinds: list[str]
-    # Whether the write that returns it changed it.
+    # Whether the write that returned this record changed the gate.
     changed: bool = False
 
 
@@ -74,7 +74,7 @@ def named(ctx: Context, project: Project, name: str) -> Gate:
 
 
 def lacking(ctx: Context, task: Task) -> list[str]:
-    """The kinds that the task's gate asks for, and of which it has no evidence."""
+    """The kinds of evidence that the task's gate asks for and that the task does not have yet."""
     sql = """SELECT value FROM tasks t JOIN gates g ON g.project = t.project AND g.name = t.gate, json_each(kinds)
         WHERE t.id = :id AND NOT EXISTS (SELECT 1 FROM evidence WHERE task = t.key AND kind = value)"""
     return [kind for (kind,) in ctx.store.rows(sql, id=task.id)] if task.gate else []

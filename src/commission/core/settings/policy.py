@@ -14,12 +14,13 @@ from commission.refusal import command
 @dataclass(frozen=True)
 class Policy:
     order: Order
-    # Rules, each `all`, `type:T`, `priority:N` or `label:L`. One that matches is enough.
+    # Lists of rules, each `all`, `type:T`, `priority:N` or `label:L`. A task has to match only one rule of a
+    # list.
     human_only: list[str]
     needs_approval: list[str]
     # Whether merged work goes live by a deploy.
     deploys: bool
-    # Whether the write that returns it changed it.
+    # Whether the write that returned this record changed the policy.
     changed: bool = False
 
 

@@ -16,7 +16,10 @@ from commission.text import name_patterns
 def register_project(
     ctx: Context, git_dir: str | None, root: str | None, name: str, prefix: str | None = None
 ) -> Project:
-    """One that is only reached through a server has no repository."""
+    """Register a project under a free prefix, or return the project that `git_dir` already has.
+
+    `git_dir` and `root` are None for a project that is only reached through a server.
+    """
     with ctx.write():
         if git_dir and (known := find_project(ctx, git_dir)):
             return known

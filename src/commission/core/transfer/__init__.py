@@ -1,1 +1,1 @@
-"""Whole stores and projects, in and out: backups and Beads files."""
+"""Exporting and importing whole stores and projects: backups and Beads files."""

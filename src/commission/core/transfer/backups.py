@@ -1,4 +1,8 @@
-"""A backup is lines of JSON: a head, pages of rows as they are stored, and an end that vouches for them."""
+"""Backing up and restoring a store.
+
+A backup is JSON lines: a header, pages of rows as they are stored, and a last line with the row counts and a
+checksum of the pages.
+"""
 
 import hashlib
 import json
@@ -27,7 +31,7 @@ _INDEXED_AT_ONCE = 5000
 
 @dataclass(frozen=True)
 class Restored:
-    # By table.
+    # How many rows each table has after the restore.
     rows: dict[str, int]
 
 
@@ -58,7 +62,8 @@ def restore(ctx: Context, lines: Iterable[bytes], migrations: Sequence[str] = MI
         level = _level(next(filled, b""), len(migrations))
         if level == len(migrations):
             return _load(ctx, _pages(filled))
-        # An older one is loaded at its own level aside, and migrated there.
+        # A backup with an older schema is first loaded into a temporary store of that level, and migrated
+        # there.
         with tempfile.TemporaryDirectory() as folder:
             with closing(open_store(f"{folder}/old.db", migrations[:level])) as old, old.write():
                 dump.load(old, _pages(filled))
@@ -81,7 +86,8 @@ def _load(ctx: Context, source: Iterable[TablePage]) -> Restored:
     store = ctx.store
     with store.write():
         require_empty(ctx)
-        # A repository that was only registered has nothing to lose.
+        # The store has no tasks or events, so its projects were only registered and deleting them loses
+        # nothing.
         store.change("DELETE FROM receipts; DELETE FROM projects")
         dump.load(store, source)
         keys = [key for (key,) in store.rows("SELECT key FROM tasks")]
@@ -93,6 +99,7 @@ def _load(ctx: Context, source: Iterable[TablePage]) -> Restored:
 
 
 def _level(line: bytes, latest: int) -> int:
+    """The schema level in a backup's header. Refuses a file that is not a backup, or is too new."""
     head = _object(line)
     version, level = head.get("version"), head.get("schema")
     if head.get("format") != FORMAT or type(version) is not int or type(level) is not int or level < 1:
@@ -112,6 +119,7 @@ def _level(line: bytes, latest: int) -> int:
 
 
 def _pages(lines: Iterator[bytes]) -> Iterator[TablePage]:
+    """Parse a backup's pages, and check the checksum on its last line. Raises ValueError if it is damaged."""
     digest = hashlib.sha256()
     for line in lines:
         if line.startswith(b'{"end"'):

@@ -61,14 +61,14 @@ class Place:
     branch: str
     base: str
     ports: Mapping[str, int]
-    # The files in which it will conflict, by the other task or the base.
+    # The files in which this workspace will conflict, by the other task or the base that it conflicts with.
     conflicts: Mapping[str, list[str]]
 
 
 @dataclass(frozen=True)
 class Bundle:
     task: Detail
-    # Its unfinished ancestors, nearest first, and the tasks that it links to. Ten of each at most.
+    # The task's unfinished ancestors, nearest first, and the tasks that it links to. Ten of each at most.
     ancestors: list[Task]
     linked: list[Task]
     obstacles: list[Unmet]
@@ -78,7 +78,7 @@ class Bundle:
     # The project's guidance files.
     guidance: list[str]
     workspace: Place | None
-    # All of that as Markdown, for a prompt.
+    # The whole bundle as Markdown, for a prompt.
     text: str
 
 
@@ -97,7 +97,10 @@ def _about_approval_and_guidance(ctx: Context, task: str, *_args: object, **_kwa
 def bundle(
     ctx: Context, git: GitFacts, task: str, workspace: Place | None = None, *, last_step: str = ""
 ) -> Bundle:
-    """All that an agent needs in order to start one task. `last_step` is for one that does not close it itself."""
+    """Gather all that an agent needs in order to start one task.
+
+    `last_step` replaces the final instruction, for an agent that does not close the task itself.
+    """
     with ctx.store.read():
         found, failures = details.detail.run(ctx, git, task), attempts.failures(ctx, task)
         sql = f"{LINEAGE} SELECT (SELECT id FROM tasks WHERE key = line.key) FROM line LIMIT :most OFFSET 1"
@@ -107,7 +110,8 @@ def bundle(
             task=found,
             ancestors=reads.show_all(ctx, [ancestor for (ancestor,) in above]),
             linked=reads.show_all(ctx, targets[:_MOST_RELATED]),
-            # To its holder, "it is held" would read as a reason to leave it.
+            # Leave out the caller's own claim: its holder would read "it is held" as a reason to leave the
+            # task.
             obstacles=[
                 each
                 for each in obstacles.of(ctx, found)
@@ -125,6 +129,7 @@ def bundle(
 
 
 def _holds(ctx: Context, task: Task) -> bool:
+    """Whether the caller is the holder of the task's claim. A superseded claim gives False, not a refusal."""
     with suppress(Refusal):
         return authorization.is_holder(ctx, task)
     return False

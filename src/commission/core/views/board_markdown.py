@@ -34,7 +34,7 @@ def export(ctx: Context, git: GitFacts) -> str:
 
 
 def plain(text: str) -> str:
-    """Text that stays text, on one line."""
+    """Put text on one line, and escape it so that Markdown reads none of it as markup."""
     return _SPECIAL.sub(r"\\\g<0>", " ".join(text.split()))
 
 

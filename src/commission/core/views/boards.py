@@ -18,7 +18,7 @@ from commission.core.workflow import verdicts
 
 COLUMNS = ("ready", "in_progress", "review", "blocked", "waiting")
 
-# What `column_for` takes. A task that is open has no claim, which spares most tasks that lookup.
+# The arguments of `column_for`, as SQL. An open task has no claim, which saves that lookup for most tasks.
 _STATE = f"t.status, t.status <> 'open' AND {OBSTACLES[Obstacle.HELD]}, {BLOCKED}, {READY}"
 _RECENT = 20
 _UP_NEXT = 5
@@ -30,9 +30,9 @@ class Board:
     in_progress: list[Task]
     review: list[Task]
     blocked: list[Task]
-    # On hold, or waiting for an answer or for their children.
+    # Tasks that are on hold, or are waiting for an answer or for their children.
     waiting: list[Task]
-    # The latest that were done or cancelled.
+    # The tasks that were most recently done or cancelled.
     finished: list[Task]
     # How many tasks each unfinished column has in all.
     counts: dict[str, int]
@@ -50,7 +50,10 @@ class Standup:
 
 
 def board(ctx: Context, *, limit: int = 0, where: Where | None = None) -> Board:
-    """Each unfinished task in its one column, up to `limit` of them. Finished work adds nothing to its cost."""
+    """Sort the unfinished tasks into columns, with up to `limit` tasks in each.
+
+    Only the latest finished tasks are read, so a long history does not slow the board down.
+    """
     where = where or {}
     with ctx.store.read():
         columns = _columns(ctx, where)

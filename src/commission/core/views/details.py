@@ -1,4 +1,4 @@
-"""One task with all that hangs on it."""
+"""One task with all its related records."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,8 @@ from commission.core.workflow.verdicts import Verdict
 
 @dataclass(frozen=True)
 class Detail(Task):
-    # The first 100 of each. A list with `parent` or `after` has them all.
+    # Only the first 100 children and 100 incoming links. A list filtered by `parent` or `after` has no such
+    # limit.
     children: list[str]
     linked_from: list[Link]
     urls: list[Url]

@@ -23,7 +23,8 @@ class Divergence:
     hint: str
 
 
-# By kind: the tasks `t` and a message for each, and the command that helps.
+# For each kind of divergence: the end of a query that selects a message and its task `t`, and the command to
+# suggest.
 _QUERIES = {
     "lapsed_claim": (
         f"""'the claim of ' || c.actor || ' has lapsed' FROM tasks t JOIN claims c ON c.task = t.key

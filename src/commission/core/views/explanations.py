@@ -1,4 +1,4 @@
-"""`why`: a task's place, explained."""
+"""`why`: explaining what keeps a task from starting or finishing."""
 
 from dataclasses import dataclass
 
@@ -18,14 +18,14 @@ class Why:
     status: Status
     ready: bool
     blocked: bool
-    # What keeps it off the frontier.
+    # What keeps the task off the frontier.
     reasons: list[Unmet]
-    # Its place on its project's frontier, from 1, and the order that puts it there.
+    # The task's position on its project's frontier, counted from 1, and the order that puts it there.
     position: int | None
     order: Order
-    # Why the caller may not take it, ready or not.
+    # Why the caller may not take the task, whether or not it is ready.
     reserved: str | None
-    # What `done` would refuse it for.
+    # The unmet requirements for which `done` would refuse the task.
     to_finish: list[Unmet]
 
 

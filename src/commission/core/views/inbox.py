@@ -12,7 +12,8 @@ from commission.core.query import lists, permissions, readiness, reads
 from commission.core.workflow import questions, verdicts
 from commission.refusal import task_command
 
-# An approval that only the policy asks for comes up at review, or the inbox would hold the whole backlog.
+# The keys of the tasks that may have an item in the inbox. A task that needs approval only by the project's
+# policy appears once it is in review, or the inbox would list the whole backlog.
 _CONCERNED = f"""SELECT key FROM tasks WHERE status = 'review'
     UNION SELECT key FROM tasks WHERE needs_approval
     UNION SELECT task FROM approvals WHERE approved
@@ -33,7 +34,7 @@ class Item:
     message: str
     since: datetime
     hint: str
-    # Of a question.
+    # These two are set only for a question.
     number: int | None = None
     choices: list[str] = field(default_factory=list)
 
@@ -77,4 +78,5 @@ def _items(ctx: Context, git: GitFacts, task: Task) -> list[Item]:
 
 
 def _asks_itself(ctx: Context, task: Task) -> bool:
+    """Whether the task needs approval by its own flag, and not just by the project's policy."""
     return bool(ctx.store.row("SELECT needs_approval FROM tasks WHERE id = :id", id=task.id)[0])

@@ -14,7 +14,8 @@ from commission.core.model.records import SECOND, moment
 from commission.core.query import lists, reads
 from commission.core.query.readiness import LIVE_CLAIM
 
-# What a task of each type has to say. Criteria, or an acceptance text, stand for the sections on criteria.
+# The sections that `lint` expects in a task of each type. A task that has criteria or an acceptance text
+# needs no section on criteria.
 _SECTIONS = {
     TaskType.TASK: ("Acceptance Criteria",),
     TaskType.FEATURE: ("Acceptance Criteria",),
@@ -32,7 +33,7 @@ class Epic:
     status: Status
     children: int
     finished: int
-    # It has children, and all of them are finished.
+    # Whether the epic is unfinished, has children, and all of them are finished.
     closable: bool
 
 
@@ -48,14 +49,14 @@ class Finding:
 class Tally:
     actor: str
     model: str | None
-    # Now.
+    # How many live claims the actor has now.
     holding: int
-    # Since the start.
+    # These four count from `Stats.since`.
     claimed: int
     done: int
     forced: int
     cancelled: int
-    # From its claim to its close, over the tasks that this actor held when they were done.
+    # The median time from claim to close, over the done tasks that this actor both claimed and closed.
     median_seconds: float | None
 
 

@@ -16,12 +16,16 @@ _ADJACENT = """SELECT parent FROM tasks WHERE key = :key AND parent IS NOT NULL
 @dataclass(frozen=True)
 class Neighbourhood:
     tasks: list[Task]
-    # Whether there were more than the limit.
+    # Whether the limit left tasks out.
     more: bool
 
 
 def neighbourhood(ctx: Context, task: str | None = None, *, limit: int) -> Neighbourhood:
-    """Tasks that are joined by blockers and parents: the nearest to one, or the most urgent with what they touch."""
+    """Up to `limit` tasks that are connected by blocking links and parents.
+
+    With `task`, they are the tasks nearest to it. Otherwise they are the most urgent unfinished tasks that
+    have such a connection, with their direct neighbours.
+    """
     found: dict[int, None] = {}
     with ctx.store.read():
         sql = f"""SELECT key FROM tasks t WHERE {reads.in_scope(ctx)} AND closed_at IS NULL

@@ -1,4 +1,8 @@
-"""A gate says what must be attached. An approval says that a person accepted the work, as it then was."""
+"""Approving and rejecting a task.
+
+A gate says which evidence must be attached. An approval says that a person accepted the work as it was at
+that time.
+"""
 
 from dataclasses import replace
 
@@ -16,7 +20,7 @@ from commission.refusal import Code, Refusal, command, task_command
 
 
 def _about_branch(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitQuestions:
-    """A verdict records the patch that it was given for."""
+    """Ask git for the patch on the task's branch, because a verdict records the patch that it was given for."""
     owner = BranchOwner(task, reads.show(ctx, task).created_at, get_project(ctx, task))
     return GitQuestions(patches=[owner] if ctx.actor.human else [])
 
@@ -75,6 +79,7 @@ def reject(ctx: Context, git: GitFacts, task: str, reason: str, *, if_version: i
 
 
 def _decidable(ctx: Context, task: str, action: str, version: int | None) -> Task:
+    """Return the task, or refuse if the caller is not a person or expects another version of it."""
     found = reads.show(ctx, task)
     refusals.require_human(ctx.actor, f"{action} {task}", command("inbox"))
     versions.require(found, version)

@@ -17,12 +17,16 @@ def new_nonce() -> str:
 
 
 def claim_id(key: int, nonce: str) -> str:
-    # The id names its task, so that presenting it says nothing about any other.
+    # The id includes the task's key, so that a caller's claim on one task is never judged against another
+    # task.
     return f"c{key}_{nonce}"
 
 
 def is_holder(ctx: Context, task: Task) -> bool:
-    """Whether the caller is the holder of the task's latest claim. Refuses a superseded one."""
+    """Whether the caller is the holder of the task's latest claim.
+
+    Refuses a caller whose own claim on the task has been superseded.
+    """
     key, claim, actor, session = ctx.store.row(
         "SELECT key, c.id, actor, session FROM tasks t LEFT JOIN claims c ON c.task = t.key WHERE t.id = :id",
         id=task.id,
@@ -40,19 +44,22 @@ def is_holder(ctx: Context, task: Task) -> bool:
 
 
 def require_current(ctx: Context, task: Task) -> None:
-    """Anyone may add to a claimed task, except an agent whose own claim on it has been replaced."""
+    """Refuse an agent whose own claim on the task has been superseded. Anyone else may add to a claimed task."""
     if ctx.actor.claim:
         is_holder(ctx, task)
 
 
 def authorize(ctx: Context, task: Task) -> None:
-    """While a claim is live, only its holder or a human moves the task or its workspace."""
+    """Refuse unless the caller may change the task's status or its workspace.
+
+    While a claim is live, only its holder or a person may.
+    """
     if not is_holder(ctx, task) and task.claim and not ctx.actor.human:
         raise refusals.held(task)
 
 
 def record_work(ctx: Context, task: Task, changes: Edit) -> dict[str, object]:
-    """Note the holder's helper and work details on the claim. Returns those that changed."""
+    """Store the holder's helper and work details on the claim, and return the values that changed."""
     if "helper" not in changes and not changes.get("work"):
         return {}
     if task.claim is None:

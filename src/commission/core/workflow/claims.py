@@ -22,7 +22,7 @@ from commission.text import durations
 
 DEFAULT_LEASE = 8 * 3600.0
 
-# The race for a task is decided here and nowhere else.
+# This statement alone decides a race for a task: it changes no row while another claim is live.
 _TAKE = f"""
     INSERT INTO claims AS c (
         task, id, actor, session, model, helper, fingerprint, lease, claimed_at, heartbeat_at, expires_at
@@ -38,7 +38,7 @@ _TIMES = "SELECT updated_at, (SELECT ts FROM events ORDER BY cursor DESC LIMIT 1
 
 
 def about_guidance(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitQuestions:
-    """A claim records the project's guidance files, so that a later change to them can be shown."""
+    """Ask for the project's guidance files. A claim records them, so that a later change can be reported."""
     return GitQuestions(guidance=[get_project(ctx, task)])
 
 
@@ -57,7 +57,7 @@ def claim(
 def claim_with_nonce(
     ctx: Context, git: GitFacts, task: str, lease: float | None, helper: str | None, nonce: str
 ) -> Task:
-    """`claim`, for a caller who has chosen the random part of the claim's id."""
+    """Claim a task as `claim` does, with `nonce` as the random part of the claim's id."""
 
     def checked() -> Task:
         found = reads.show(ctx, task)
@@ -111,9 +111,10 @@ def release(ctx: Context, task_id: str) -> Change:
 
 
 def renew_leases(ctx: Context, claims: Mapping[str, str], lease: float | None = None) -> list[str]:
-    """Keep claims alive, given by task. Returns the tasks whose claim has ended or been superseded.
+    """Renew claims, given as a map of task id to claim id. Returns the tasks whose claim ended or was superseded.
 
-    Each is renewed only once it is due, so this can be called often. With `lease`, all get that length now.
+    A claim is renewed only once it is due, so this can be called often. With `lease`, every claim is renewed
+    now, for that length.
     """
     states = lease_states(ctx, claims)
     current = {
@@ -128,7 +129,10 @@ def renew_leases(ctx: Context, claims: Mapping[str, str], lease: float | None = 
 
 
 def renew(ctx: Context, task_id: str, claim_id: str, lease: float | None = None) -> bool:
-    """Extend exactly this claim, by a new lease or by its own. False if it has ended or been superseded."""
+    """Extend exactly this claim, by `lease` or else by its current length.
+
+    Returns False if the claim has ended or been superseded.
+    """
     with ctx.write():
         return bool(
             ctx.store.change(
@@ -196,7 +200,10 @@ def _take(
     helper: str | None,
     nonce: str,
 ) -> Task:
-    """The claim primitive. Every rival waits for its transaction, so all that can stays outside."""
+    """Claim the task that `choose` returns. Every new claim is made here.
+
+    Other claimants wait for this transaction, so as much work as possible is done outside it.
+    """
     seconds, model = DEFAULT_LEASE if lease is None else lease, events.model(ctx)
     helper, length = validation.optional("the helper", helper, validation.NAME), _length(seconds)
     values: dict[str, Value] = {
@@ -232,6 +239,7 @@ def _take(
 
 
 def _length(lease: float) -> int:
+    """Check a lease in seconds, and convert it to microseconds."""
     if not 0 <= lease <= durations.LONGEST:
         raise validation.invalid(
             f"a lease runs from 0 seconds to ten years, and {lease} was given",

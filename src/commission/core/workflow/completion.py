@@ -1,4 +1,4 @@
-"""`done` is a predicate: over children, criteria, approval and evidence, in that order."""
+"""What a task needs in order to be done. Children, criteria, approval and evidence are checked in that order."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from commission.core.settings import gates
 from commission.core.workflow import verdicts
 from commission.refusal import Code, Refusal, command, task_command
 
-# Forcing overrides commission's own checks. It cannot finish a child, or stand in for a person.
+# Forcing overrides commission's own checks. It cannot finish a child, or replace a person's approval.
 _FORCEABLE = (Code.UNCHECKED_CRITERIA, Code.MISSING_EVIDENCE)
 
 

@@ -14,9 +14,11 @@ from commission.core.query.projects import get_project
 from commission.db import Value
 from commission.refusal import command
 
-# The number that a pull request's URL ends in. An index holds it.
+# SQL for the number at the end of a pull request's URL. The index `tasks_by_pull_request` is on this
+# expression.
 _NUMBER = "substr({0}, length(rtrim({0}, '0123456789')) + 1)"
-# Either may be the shorter. The range is that of the first seven digits, which every commit has.
+# Two hashes match if either is a prefix of the other. The range on the first seven digits, which every stored
+# hash has, lets SQLite use an index.
 _SAME_COMMIT = """{0} >= substr(:commit, 1, 7) AND {0} < substr(:commit, 1, 7) || 'g'
     AND (:commit GLOB {0} || '*' OR {0} GLOB :commit || '*')"""
 _SAME_PULL_REQUEST = f"""pull_request IS NOT NULL AND {_NUMBER.format("pull_request")} = {_NUMBER.format(":pr")}
@@ -24,7 +26,7 @@ _SAME_PULL_REQUEST = f"""pull_request IS NOT NULL AND {_NUMBER.format("pull_requ
 
 
 def built(ctx: Context, commit: str | None, pull_request: str | None) -> dict[str, Value]:
-    """The columns with which a close that names its work starts a delivery."""
+    """The column values that start a delivery at the stage `built`. Empty without a commit or pull request."""
     if not commit and not pull_request:
         return {}
     return {
@@ -55,7 +57,8 @@ def report_delivery(
         if stage is Stage.LIVE and ctx.scope is not None and not ctx.project().deploys:
             message = "this project does not deploy, so its work is delivered once it is merged"
             raise validation.invalid(message, hint=command("policy set", "--deploys"))
-        # Without the +, SQLite would rather go through the project's whole history.
+        # The unary + disables the project's index. With that index, SQLite would scan the project's whole
+        # history.
         source = f"tasks t WHERE +{reads.in_scope(ctx)} AND "
         found: list[Task] = []
         for commit in map(_commit, commits):
@@ -68,7 +71,10 @@ def report_delivery(
 
 
 def advance(ctx: Context, task: Task, stage: Stage, merge_commit: str | None) -> bool:
-    """Inside a write, for a task that has a delivery. It never moves back."""
+    """Move a task's delivery forward to `stage`, inside the caller's transaction. Returns whether it moved.
+
+    The task must have a delivery. A delivery never moves back, and goes live only in a project that deploys.
+    """
     assert task.delivery
     stages = list(Stage)
     if stages.index(task.delivery.stage) >= stages.index(stage):
@@ -90,6 +96,6 @@ def _commit(value: str) -> str:
 
 
 def _pull_request(value: str) -> str:
-    """Its number, or its URL."""
+    """Normalise a reference to a pull request, which is either its number or its URL."""
     number = re.fullmatch(r"[#!]?([0-9]{1,12})", value.strip())
     return str(int(number[1])) if number else validation.url(value).removesuffix("/")

@@ -67,7 +67,10 @@ def resume(ctx: Context, task: str) -> Change:
 
 
 def covering(ctx: Context, task: str) -> dict[str, str]:
-    """The task and the ancestors whose holds cover it, nearest first, each with what its hold says."""
+    """Map each task whose hold covers this task to the hold's reason and end, in words.
+
+    The task itself comes first if it has a hold, then its ancestors, nearest first.
+    """
     rows = ctx.store.rows(
         f"""{LINEAGE} SELECT (SELECT id FROM tasks WHERE key = line.key), reason, until
         FROM line CROSS JOIN holds h ON h.task = line.key AND {LIVE_HOLD} AND (h.task = :key OR NOT alone)""",

@@ -1,4 +1,4 @@
-"""What keeps a task off the frontier, in words. The verdicts are those of `readiness`."""
+"""Explaining in words what keeps a task off the frontier. The conditions themselves are in `readiness`."""
 
 from commission.core.graph import links
 from commission.core.model import refusals
@@ -16,7 +16,7 @@ _MOST_NAMED = 10
 
 
 def of(ctx: Context, task: Task) -> list[Unmet]:
-    """Empty exactly when the task is ready."""
+    """Everything that keeps a task from being ready. The list is empty exactly when the task is ready."""
     if task.status.finished:
         return [_explain(ctx, task, Obstacle.WRONG_STATUS)]
     sql = f"SELECT {', '.join(OBSTACLES.values())} FROM tasks t WHERE t.id = :id"

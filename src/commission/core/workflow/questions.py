@@ -95,6 +95,7 @@ def questions_of(ctx: Context, key: int) -> list[Question]:
 
 
 def _waiting(ctx: Context, task: str, key: int, number: int | None) -> Question:
+    """The unanswered question with this number, or the task's only unanswered question if `number` is None."""
     waiting = [
         each for each in questions_of(ctx, key) if each.answer is None and number in (None, each.number)
     ]
@@ -114,7 +115,8 @@ def _waiting(ctx: Context, task: str, key: int, number: int | None) -> Question:
 
 
 def _choice(task: str, question: Question, text: str) -> str:
-    # A choice's own words win over its number, for choices that are numbers.
+    """The choice that an answer names by its text or its number. Any other answer is refused."""
+    # Match a choice's text before its position, because the choices may themselves be numbers.
     spellings = {str(number): choice for number, choice in enumerate(question.choices, 1)}
     spellings |= {choice.casefold(): choice for choice in question.choices}
     if text in question.choices or text.casefold() in spellings:

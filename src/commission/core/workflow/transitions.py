@@ -27,7 +27,10 @@ _CLOSE_DETAILS = (
 
 
 def about_moves(ctx: Context, moves: Mapping[str, object]) -> GitQuestions:
-    """What git has to say before these tasks can move, each to its status. Only `done` depends on a branch."""
+    """The questions for git that these moves raise. `moves` maps each task to its new status.
+
+    Only a move to `done` depends on a branch.
+    """
     finishing = [
         task for task, to in moves.items() if validation.word("the status", Status, str(to)) is Status.DONE
     ]
@@ -53,7 +56,7 @@ def transition(
         authorization.authorize(ctx, found)
         if found.status is to:
             return Change(found, changed=False)
-        # Or an agent could finish reserved work by never claiming it.
+        # Without this check, an agent could finish a task that is reserved for others by never claiming it.
         if not found.claim and not ctx.actor.human and (exclusion := permissions.exclusion(ctx, found)):
             raise exclusion
         if to is Status.IN_PROGRESS and not found.claim:
@@ -68,7 +71,10 @@ def transition(
 def move(
     ctx: Context, task: Task, to: Status, closing: Closing | None = None, *, git: GitFacts = NO_FACTS
 ) -> None:
-    """Check a move and make it, inside a write whose caller may make it. A move to `done` needs `git`."""
+    """Check a change of status and make it. A move to `done` needs `git`.
+
+    The caller must have opened the transaction, and checked that the actor may move the task.
+    """
     closing = closing or {}
     for name, value in closing.items():
         if value and _ONLY_WITH.get(name, to) is not to:
@@ -114,7 +120,7 @@ def move(
 
 
 def end_claim(ctx: Context, task: str, claim: str | None = None) -> bool:
-    """End the task's claim, or exactly the one named. Whether there was one to end."""
+    """End the task's claim, but only if its id is `claim` when that is given. Returns whether one was ended."""
     sql = """UPDATE claims SET ended = 1, helper = NULL, work = NULL
         WHERE task = (SELECT key FROM tasks WHERE id = :task) AND id = coalesce(:claim, id) AND NOT ended"""
     return bool(ctx.store.change(sql, task=task, claim=claim))
@@ -123,6 +129,7 @@ def end_claim(ctx: Context, task: str, claim: str | None = None) -> bool:
 def _finishing(
     ctx: Context, git: GitFacts, task: Task, closing: Closing, reason: str | None
 ) -> tuple[dict[str, Value], list[str]]:
+    """Check that a task can be done. Returns the columns to set, and the requirements that `force` overrode."""
     from commission.core.workflow import completion, delivery
 
     if closing.get("force") and not reason:
@@ -140,6 +147,7 @@ def _finishing(
 
 
 def _cancelling(ctx: Context, task: Task, closing: Closing, reason: str | None) -> dict[str, Value]:
+    """Check a cancellation's reason or replacement, and return the columns to set."""
     replaced_by, duplicate_of = closing.get("replaced_by"), closing.get("duplicate_of")
     if replaced_by and duplicate_of:
         raise validation.invalid(

@@ -1,4 +1,4 @@
-"""A task's latest approval or rejection, and whether an approval still holds."""
+"""A task's latest approval or rejection, and whether an approval is still valid."""
 
 import json
 from collections.abc import Sequence
@@ -45,11 +45,12 @@ def latest(ctx: Context, git: GitFacts, task: Task) -> Verdict | None:
 
 
 def outstanding(ctx: Context, git: GitFacts, task: Task) -> str | None:
-    """Why the task lacks an approval that it needs, if it does."""
+    """Why the task lacks an approval that it needs. None if it needs none, or has a valid one."""
     return lack(latest(ctx, git, task)) if task.needs_approval else None
 
 
 def lack(last: Verdict | None) -> str | None:
+    """Why the latest verdict is not a valid approval, in words. None if it is one."""
     if last is None:
         return "it needs a person's approval"
     if not last.approved:
@@ -58,7 +59,7 @@ def lack(last: Verdict | None) -> str | None:
 
 
 def about_tasks(ctx: Context, tasks: Sequence[str]) -> GitQuestions:
-    """What git has to say before the approvals of these tasks can be judged."""
+    """The questions that git must answer before the approvals of these tasks can be judged."""
     if not tasks:
         return GitQuestions()
     chosen = f"t.id IN (SELECT value FROM json_each(:tasks)){reads.reached(ctx)}"
@@ -66,19 +67,22 @@ def about_tasks(ctx: Context, tasks: Sequence[str]) -> GitQuestions:
 
 
 def about_task(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitQuestions:
-    """The same, for an operation whose first argument is its one task."""
+    """The questions of `about_tasks`, for an operation whose first argument is its one task."""
     return about_tasks(ctx, [task])
 
 
 def about_project(ctx: Context, *_args: object, **_kwargs: object) -> GitQuestions:
-    """The same, for an operation that looks at all the caller's unfinished tasks."""
+    """The questions of `about_tasks`, for an operation on all unfinished tasks in the caller's scope."""
     # The + makes SQLite start from the few approvals, and not from all the project's tasks.
     chosen = f"t.key IN (SELECT task FROM approvals WHERE approved) AND +t.closed_at IS NULL AND +{reads.in_scope(ctx)}"
     return _about(ctx, chosen)
 
 
 def _about(ctx: Context, chosen: str, **values: Value) -> GitQuestions:
-    """Only an approval that the store alone shows no fault with has to be compared with a branch."""
+    """Ask git about each chosen task whose latest verdict is an approval and whose content is unchanged since.
+
+    For any other task, the store alone shows that there is no valid approval.
+    """
     rows = ctx.store.rows(
         f"""SELECT t.id, t.created_at, a.patch FROM tasks t
         CROSS JOIN approvals a ON a.key = (SELECT max(key) FROM approvals WHERE task = t.key)

@@ -1,5 +1,5 @@
-"""Beads' `issues.jsonl`, in both directions.
+"""Importing and exporting Beads' `issues.jsonl`.
 
-An import goes through `lines` (the file), `issues` (each line by itself), `graph` (links, loops and holds),
-`loading` (the store) and `verifying` (the store against the file again).
+An import goes through `jsonl` (parse the file), `issues` (check each issue by itself), `graph` (work out
+links, cycles and holds), `loading` (write to the store) and `verifying` (compare the store with the file).
 """

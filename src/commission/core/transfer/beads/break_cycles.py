@@ -1,4 +1,7 @@
-"""Which links have to go, so that no tasks wait on each other in a loop. `core.loops` explains the moments."""
+"""Choosing which links to drop so that no tasks wait on each other in a loop.
+
+`core.graph.cycles` explains the wait graph and its moments.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,28 +10,30 @@ from commission.core.model.enums import LinkType
 
 PARENT, BLOCKS = "parent-child", LinkType.BLOCKS.value
 
-# A task, its target and the type.
+# A task's id, its target's id, and the link's type.
 Link = tuple[str, str, str]
-# A task, and whether this is its finish.
+# A task's id, and True for its finish or False for its start.
 _Moment = tuple[str, bool]
+# An edge: the moment that it leads to, and the link that made it if that link may be dropped.
 _Step = tuple[_Moment, Link | None]
 
 _MOST_PASSES = 8
 
 
 def needed(fixed: list[Link], offered: list[Link]) -> list[Link]:
-    """Those of the offered links that cannot stay. The fixed ones have no loop."""
+    """The `offered` links that must be dropped to break every cycle. The `fixed` links must have no cycle."""
     for _ in range(_MOST_PASSES):
         cut = _one_of_each_loop(fixed, offered)
         if len(cut) in (0, len(offered)):
             break
-        # A later cut can make an earlier one needless, so offer them again.
+        # A later cut can make an earlier one needless, so try the dropped links again with the others fixed.
         fixed = [*fixed, *(link for link in offered if link not in cut)]
         offered = [link for link in offered if link in cut]
     return [link for link in offered if link in cut]
 
 
 def _one_of_each_loop(fixed: list[Link], offered: list[Link]) -> set[Link]:
+    """Search the wait graph depth first, and return one offered link from each cycle that is found."""
     awaited: defaultdict[_Moment, list[_Step]] = defaultdict(list)
     for links in (fixed, offered):
         for link in links:
@@ -55,7 +60,8 @@ def _one_of_each_loop(fixed: list[Link], offered: list[Link]) -> set[Link]:
                 if moment not in depths:
                     depths[moment] = len(path) - 1
                     break
-                # The loop runs from there to here. Cut its last blocking link, or else its last parent.
+                # This moment is on the path already, so the path from there on is a cycle. Cut its last
+                # offered blocking link, or else its last offered parent link.
                 places = range(len(path) - 1, depths[moment], -1)
                 at, link = next(
                     (at, on)

@@ -1,4 +1,4 @@
-"""The task graph as Beads writes it, so that nobody is locked in."""
+"""Exporting the task graph in Beads' format, so that nobody is locked in."""
 
 import json
 from collections.abc import Iterator
@@ -23,7 +23,10 @@ _CAUSES_OF_HOLDS = ("status", "defer_until", "pinned", "ephemeral", "wisp", "is_
 
 
 def export_beads(ctx: Context) -> Iterator[str]:
-    """The lines of an `issues.jsonl` that imports again to the same graph. It holds a read open until its end."""
+    """Yield the lines of an `issues.jsonl` that imports again to the same graph.
+
+    A read transaction stays open until the iterator is exhausted.
+    """
     with ctx.store.read():
         sql = f"SELECT key FROM tasks t WHERE {reads.in_scope(ctx)} AND NOT scratch ORDER BY key"
         keys = [key for (key,) in ctx.store.rows(sql)]
@@ -89,13 +92,14 @@ def _issue(ctx: Context, key: int, task: Task) -> dict[str, Any]:
 
 
 def _ends(link: dict[str, Any]) -> tuple[str, str]:
+    """The normalised type and the target of a Beads dependency."""
     return graph.link_type(link["type"]), link["depends_on_id"]
 
 
 def _state(
     task: Task, holds: list[extras.Held], causes: dict[str, Any], kept: dict[str, Any]
 ) -> dict[str, Any]:
-    """A status under which Beads does not offer what is not ready here."""
+    """The issue's status and related fields, chosen so that Beads does not offer a task that is not ready."""
     if task.status is Status.CANCELLED and "original_type" in kept:
         deleted = {
             "deleted_at": task.closed_at,
@@ -117,7 +121,10 @@ def _state(
 
 
 def _holds(ctx: Context, key: int, task: Task) -> list[extras.Held]:
-    """Claims and questions do not travel, so a hold stands for each."""
+    """The holds to export for a task.
+
+    Claims and unanswered questions cannot be imported, so they are exported as a hold on the task alone.
+    """
     if task.status.finished:
         return []
     rows = ctx.store.rows(

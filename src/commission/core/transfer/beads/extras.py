@@ -1,4 +1,7 @@
-"""What Beads has no field for. An export puts it into each issue's metadata, and an import takes it back out."""
+"""The parts of a task that Beads has no field for.
+
+An export puts them into each issue's metadata, and an import takes them back out.
+"""
 
 from functools import cache
 from typing import Any, Literal, NotRequired
@@ -28,7 +31,8 @@ class GateSetting(Shape):
 
 
 class Extras(Shape):
-    # The issue's `updated_at` in microseconds. If that has moved on, Beads' status counts, and not what is here.
+    # The issue's `updated_at` at export, in microseconds. If it has changed since, Beads' own status counts
+    # and the keys in `_OF_ITS_STATE` are ignored.
     at: int
     status: NotRequired[Literal["in_progress", "review", "cancelled"]]
     resolution: NotRequired[Resolution]
@@ -40,9 +44,10 @@ class Extras(Shape):
     owner_only: NotRequired[bool]
     human_only: NotRequired[bool]
     needs_approval: NotRequired[bool]
-    # The targets of its links that are only kept in metadata.
+    # The targets of the task's links that exist only in its metadata, and not in the graph.
     unstored: NotRequired[list[str]]
-    # For people to read: evidence, pages, questions, custom values, delivery. An import leaves it in the metadata.
+    # For people to read: evidence, URLs, questions, custom fields and delivery. An import leaves this in the
+    # metadata.
     record: NotRequired[dict[str, Any]]
 
 
@@ -50,7 +55,7 @@ _OF_ITS_STATE = ("status", "resolution", "closed_by", "holds")
 
 
 def take(metadata: dict[str, Any], updated_at: int) -> Extras | None:
-    """Remove it from the metadata, if it is there and is ours."""
+    """Remove the extras from an issue's metadata and return them. None if it has none that are valid."""
     if KEY not in metadata:
         return None
     try:

@@ -1,4 +1,4 @@
-"""What the issues' links come to: parents, links, and the holds that stand for what has no equivalent.
+"""Turning the issues' dependencies into parents and links, and into holds where there is no equivalent.
 
 The rule for holds is that nothing may be ready here, now or later, that Beads would not offer.
 """
@@ -24,7 +24,8 @@ _SPELLINGS = {
     "duplicate-of": "duplicates",
     "parent": PARENT,
 }
-# Of a blocker that was closed with one of these, Beads says that it failed, which is what a condition waits for.
+# Beads counts a blocker as failed if its close reason contains one of these words. A `conditional-blocks`
+# link waits for its target to fail.
 _FAILED = (
     "failed", "rejected", "wontfix", "won't fix", "cancel", "abandoned", "blocked", "error", "timeout",
     "aborted",
@@ -42,14 +43,16 @@ class Edge:
 
 @dataclass
 class Present:
-    """What the store has already."""
+    """The tasks and links that the store has before the import."""
 
-    # By id, whether each task is finished; and by task and target, each link's type.
+    # By task id, whether the task is finished.
     finished: dict[str, bool] = field(default_factory=dict)
     parents: dict[str, str] = field(default_factory=dict)
+    # By task and target, the link's type.
     links: dict[tuple[str, str], str] = field(default_factory=dict)
-    # Links that someone has removed here, and the tasks whose own fields the import leaves alone.
+    # Links that someone has removed here, and that the import must not add again.
     unlinked: set[tuple[str, str]] = field(default_factory=set)
+    # The tasks whose own fields the import leaves alone.
     settled: set[str] = field(default_factory=set)
 
 
@@ -71,20 +74,25 @@ def connect(issues: Mapping[str, Issue], present: Present, findings: Findings, n
 class _Graph:
     def __init__(self, issues: Mapping[str, Issue], present: Present, findings: Findings, now: int) -> None:
         self._issues, self._present, self._findings, self._now = issues, present, findings, now
-        # Links as Beads has them, whatever becomes of them here.
+        # These three record the links as Beads has them, whether or not they can be stored here.
         self._children: defaultdict[str, list[Issue]] = defaultdict(list)
         self._parents: defaultdict[str, list[str]] = defaultdict(list)
         self._waits: defaultdict[str, list[Edge]] = defaultdict(list)
+        # Links that cannot be stored because they close a cycle, or are a second parent or second link.
         self._lost: list[Edge] = []
 
     def sort(self, issue: Issue) -> list[Edge]:
-        """Its links that could be stored."""
+        """Classify an issue's dependencies, and return those that could be stored.
+
+        Those that have no equivalent here are kept in the task's metadata.
+        """
         edges = [
             Edge(issue, raw["depends_on_id"], link_type(raw["type"]), raw)
             for raw in issue.raw["dependencies"]
         ]
         if edges[1:]:
-            # Of two links to one task the blocking one stays, and of two parents an unfinished one.
+            # The first link wins. So prefer the blocking one of two links to a task, and an unfinished parent
+            # to a finished one.
             edges.sort(
                 key=lambda edge: (edge.kind != BLOCKS, edge.kind == PARENT and not self._open(edge.target))
             )
@@ -133,7 +141,8 @@ class _Graph:
         waits = {
             (edge.issue.id, edge.target, edge.kind): edge for edge in edges if edge.kind in (BLOCKS, PARENT)
         }
-        # An export of ours says which of its links were stored. Those come first, so the graph stays the same.
+        # A file that commission exported says which of its links were stored. Those get priority over the
+        # rest, so that the graph comes back the same.
         spare = [link for link, edge in waits.items() if _was_kept(edge)]
         first = [link for link, edge in waits.items() if not _was_kept(edge)]
         cut = break_cycles.needed(fixed, first)
@@ -148,14 +157,17 @@ class _Graph:
             self._lose(edge, "loop")
 
     def _lose(self, edge: Edge, why: str) -> None:
+        """Keep a link in metadata only, and remember it in case a hold has to replace it."""
         self._keep(edge, why, edge.target)
         self._lost.append(edge)
 
     def _keep(self, edge: Edge, kind: str, subject: str) -> None:
+        """Keep a link in its task's metadata, with a note of the given kind for the import's report."""
         edge.issue.kept.setdefault("dependencies", []).append(edge.raw)
         self._findings.note(kind, f"{subject!a:.200}", edge.issue.line, edge.issue.id)
 
     def hold_all(self) -> None:
+        """Add the holds that each issue's own state calls for, and those that replace unstored links."""
         for issue in self._issues.values():
             if issue.closed_at is None:
                 self._hold_for_itself(issue)
@@ -190,14 +202,16 @@ class _Graph:
         for edge in self._waits.get(issue.id, ()):
             if edge.kind in CONDITIONS and self._unmet(edge):
                 self._hold(issue, f"its {edge.kind} link to {edge.target} is unmet")
-                # In Beads that blocks it, and so its children.
+                # In Beads the unmet condition blocks the issue, and therefore its children too.
                 for child in self._children.get(issue.id, ()):
                     self._hold(child, f"its parent's {edge.kind} link to {edge.target} is unmet", only=False)
 
     def _unmet(self, edge: Edge) -> bool:
+        """Whether a blocking or conditional link still keeps its issue waiting, by Beads' rules."""
         target = self._issues.get(edge.target)
         if edge.kind == "waits-for":
-            # On the children of its target, which may still make more while it is open.
+            # This link waits on its target's children. A target that has none may still get some while it is
+            # open.
             children = self._children.get(edge.target, ())
             closed = [child.status in CLOSED for child in children]
             met = any(closed) if "any-children" in str(edge.raw.get("metadata")) else all(closed)
@@ -207,7 +221,7 @@ class _Graph:
         return not any(word in target.raw.get("close_reason", "").lower() for word in _FAILED)
 
     def _stopped(self, task: str) -> bool:
-        """Whether it, or an unfinished ancestor by any of their parents, is blocked or deferred."""
+        """Whether a task, or an unfinished ancestor by any of its Beads parents, is blocked or deferred."""
         line, seen = [task], {task}
         for each in line:
             issue = self._issues.get(each)
@@ -231,10 +245,11 @@ class _Graph:
             return
         self._findings.note("hold", reason, issue.line, issue.id)
         if only in issue.holds:
-            # Only one kind of hold has an end, and any other outlasts it.
+            # Merge the two holds. Only a deferral has an end, and any other hold outlasts it.
             reason, until = f"{issue.holds[only][0]}; {reason}"[:2000], None
         issue.holds[only] = reason, until
 
 
 def _was_kept(edge: Edge) -> bool:
+    """Whether commission exported this link from the task's metadata, and not from the graph."""
     return bool(edge.issue.ours and edge.target in edge.issue.ours.get("unstored", ()))

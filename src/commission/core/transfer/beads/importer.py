@@ -13,17 +13,17 @@ Steps = Callable[[str, str], AbstractContextManager[object]]
 
 @dataclass(frozen=True)
 class Imported:
-    # How many tasks are new; how many were here and have changed; how many were here and have not.
+    # The numbers of new tasks, of existing tasks that changed, and of existing tasks that did not.
     imported: int
     updated: int
     unchanged: int
     notes: list[Note]
-    # Whether it was only a check, of which nothing was stored.
+    # Whether this was only a check, so that nothing was stored.
     check: bool
 
 
 class _Checked(Exception):
-    """Takes a check's transaction back."""
+    """Raised to roll back the transaction of an import that is only a check."""
 
 
 def import_beads(

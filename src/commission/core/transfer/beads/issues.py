@@ -1,4 +1,4 @@
-"""One Beads issue as a task, apart from what its links mean."""
+"""Checking and converting each Beads issue by itself. `graph` works out what its links mean."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -10,7 +10,7 @@ from commission.core.transfer.beads import extras
 from commission.core.transfer.beads.jsonl import Lines
 from commission.core.transfer.beads.problems import Findings
 
-# In a task's metadata, all of its issue that has no field here.
+# The key in a task's metadata that keeps the parts of its issue that have no field here.
 KEPT = "beads"
 NOT_WORK = frozenset({"gate", "molecule", "message", "merge-request", "agent", "role", "rig"})
 CLOSED = ("closed", "tombstone")
@@ -33,14 +33,16 @@ _MAPPED = _STRINGS | {
 _OF_TOMBSTONES = frozenset({"deleted_at", "deleted_by", "delete_reason"})
 _MAPPED_IN_TOMBSTONES = (_MAPPED | _OF_TOMBSTONES) - {"closed_at", "close_reason"}
 _MAPPED_IF_UNFINISHED = _MAPPED - {"closed_at", "close_reason"}
-# Beads' own bookkeeping and the causes of holds, which need no note; and other fields that it documents.
+# Fields that are kept in metadata without a note: Beads' own bookkeeping, and the causes of holds.
 _UNREMARKABLE = _OF_TOMBSTONES | {
     "content_hash", "dependency_count", "dependent_count", "comment_count", "source_repo",
     "compaction_level", "original_size", "original_type", "closed_at", "close_reason", "defer_until",
     "ephemeral", "wisp", "pinned", "is_template",
 }  # fmt: skip
+# Fields that Beads documents but a task lacks. They get a note, which `--strict` does not refuse.
 _DOCUMENTED = frozenset({"owner", "due_at", "external_ref"})
-# Other trackers' names for links and kinds. To pass over one would be to offer work that is not ready.
+# Other trackers' names for links, statuses and types. Ignoring one could offer work that is not ready, so an
+# issue that has one is refused.
 _FOREIGN = frozenset(
     {"deps", "dependson", "blockedby", "blockers", "blocks", "blocking", "parent", "parentid", "children"}
     | {"state", "type", "issuetype", "status", "dependencies", "deferuntil"}
@@ -53,7 +55,7 @@ class Issue:
     line: int
     id: str
     raw: dict[str, Any]
-    # As Beads has them, in lower case.
+    # The issue's status and type in Beads, normalised to lower case.
     status: str
     kind: str
     priority: int
@@ -62,12 +64,15 @@ class Issue:
     closed_at: int | None
     kept: dict[str, Any]
     defer_until: int | None = None
-    # Each an author, a time and a text.
+    # The author, time and text of each comment.
     comments: tuple[tuple[str, int, str], ...] = ()
-    # What an export of ours has added, if Beads has not changed the issue since.
+    # The extras that commission's own export added. They lack the status and holds if Beads has changed the
+    # issue since.
     ours: extras.Extras | None = None
-    # Filled in from its links: its parent, and by whether each covers only itself, its holds' reasons and ends.
+    # `graph.connect` fills in the parent and the holds.
     parent: str | None = None
+    # Each hold's reason and end. The key is True for a hold on the task alone, and False for one that covers
+    # its descendants too.
     holds: dict[bool, tuple[str, int | None]] = field(default_factory=dict)
     key: int = 0
 
@@ -77,9 +82,10 @@ class Issue:
 
 
 def convert(lines: Lines, findings: Findings, now: int) -> dict[str, Issue]:
-    """By id. A line that has a problem is left out."""
+    """Convert the file's lines to issues, by id. A line that has a problem is reported and left out."""
     given = {entry.get("priority") for _, entry in lines.issues if type(entry.get("priority")) is int}
-    # Some versions leave a priority of 0 out, as an empty field.
+    # Some versions of Beads omit a priority of 0 as an empty field. So if the file has priorities but never
+    # 0, a missing priority means 0.
     reader = _Reader(findings, now, 0 if given and 0 not in given else 2)
     issues: dict[str, Issue] = {}
     for line, entry in lines.issues:
@@ -93,7 +99,11 @@ def convert(lines: Lines, findings: Findings, now: int) -> dict[str, Issue]:
 
 
 def moment(value: Any) -> int | None:
-    """None for no time, or for Go's zero. Raises ValueError or TypeError. One with no zone is in UTC."""
+    """Parse a Beads time into microseconds since 1970. A time without a zone is in UTC.
+
+    Returns None for an empty value or Go's zero time. Raises ValueError or TypeError for anything else that
+    is not a time.
+    """
     if not value:
         return None
     try:
@@ -235,7 +245,7 @@ class _Reader:
             issue.ours = extras.take(metadata, issue.updated_at)
 
     def _cleaned(self, raw: dict[str, Any]) -> dict[str, Any]:
-        """Replace what is not text, and return the originals."""
+        """Replace the characters that cannot be stored, and return the original fields to keep in metadata."""
         originals = {name: raw[name] for name in raw.keys() & (_MAPPED | _OF_TOMBSTONES) - {"metadata"}}
         changed = {name: value for name, value in originals.items() if _as_text(value) != value}
         for name, value in changed.items():
@@ -265,7 +275,7 @@ def _is_comment(comment: dict[str, Any]) -> bool:
 
 
 def _repeats_a_link(raw: dict[str, Any], name: str) -> bool:
-    """Beads' own lists name the parent beside the link to it."""
+    """Whether the field is a `parent` that only repeats a dependency, as it does in Beads' own listings."""
     links = raw.get("dependencies") or ()
     return (
         name == "parent"

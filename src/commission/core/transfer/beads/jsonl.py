@@ -1,4 +1,4 @@
-"""The file: one JSON object a line."""
+"""Parsing a Beads file, which has one JSON object on each line."""
 
 import io
 import json
@@ -18,10 +18,10 @@ _SUSPECT = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
 
 @dataclass
 class Lines:
-    # Each with the number of its line.
+    # Each entry is paired with its line number.
     issues: list[tuple[int, dict[str, Any]]] = field(default_factory=list)
     memories: list[tuple[int, dict[str, Any]]] = field(default_factory=list)
-    # The lines whose texts have to be looked at one by one.
+    # The numbers of the lines that match `_SUSPECT`. Only their texts need to be checked one by one.
     suspect: set[int] = field(default_factory=set)
 
 

@@ -34,16 +34,16 @@ _EVENT = "INSERT INTO events (ts, occurred_at, project, task, actor, type, paylo
 @dataclass
 class Loaded:
     new: list[Issue] = field(default_factory=list)
-    # Changed in the file, and not here.
+    # Issues whose task already exists, and that have changed in the file but not in the store.
     refreshed: list[Issue] = field(default_factory=list)
-    # The keys of the tasks that were here and have gained something.
+    # The keys of existing tasks that gained a label, comment or link.
     grown: set[int] = field(default_factory=set)
 
 
 def survey(
     ctx: Context, project: Project, issues: Mapping[str, Issue], findings: Findings
 ) -> tuple[Present, Loaded]:
-    """What the store has already, and which issues are therefore new or have changed."""
+    """Read what the store has already, work out which issues are new or changed, and give each issue its key."""
     present, loaded = Present(), Loaded()
     known = {}
     for key, task, owner, created, updated, finished, parent in ctx.store.each(
@@ -116,14 +116,15 @@ def write(
     loaded.grown |= {edge.issue.key for edge in edges if first is None or edge.issue.key < first}
     changed = {issue.key for issue in loaded.refreshed}
     search_index.update(ctx, [*(issue.key for issue in loaded.new), *changed, *(loaded.grown - changed)])
-    # Labels and links raise a version, as they do in any other write. The time stays the file's.
+    # Labels and links raise a task's version, as in any other write. `updated_at` keeps the time from the
+    # file.
     store.change_many(
         "UPDATE tasks SET version = version + 1 WHERE key = ?", [(key,) for key in loaded.grown - changed]
     )
 
 
 def remember(ctx: Context, project: Project, memories: Iterable[dict[str, Any]]) -> None:
-    """A memory belongs to no task, so it goes into the project's log."""
+    """Record new Beads memories in the project's log, since a memory belongs to no task."""
     known = memories_of(ctx, project.key)
     for memory in memories:
         if memory not in known:
@@ -138,6 +139,8 @@ def memories_of(ctx: Context, project: int | None) -> list[dict[str, Any]]:
 
 
 class _Keys(dict[str | None, int | None]):
+    """Maps a task's id to its key, from the imported issues or else from the store. None maps to None."""
+
     def __init__(self, ctx: Context, issues: Mapping[str, Issue]) -> None:
         super().__init__({task: issue.key for task, issue in issues.items()})
         self[None], self._store = None, ctx.store
@@ -257,6 +260,7 @@ def _write_holds(ctx: Context, issues: list[Issue]) -> None:
 def _write_parts(
     ctx: Context, now: int, project: Project, issues: Mapping[str, Issue], loaded: Loaded, first: int | None
 ) -> None:
+    """Write labels, comments and external links. `first` is the key of the first new task, if there is one."""
     store = ctx.store
     labels, comments, urls = [], [], []
     unlabelled = _removed(ctx, "remove_labels") if len(loaded.new) < len(issues) else set()
@@ -323,6 +327,7 @@ def _url(reference: object) -> str | None:
 
 
 def _removed(ctx: Context, part: str) -> set[tuple[str, str]]:
+    """The pairs of task id and value that edits have removed. `part` is `unlink` or `remove_labels`."""
     sql = f"""SELECT t.id, value FROM events e JOIN tasks t ON t.key = e.task, json_each(payload, '$.new.{part}')
         WHERE e.type = 'edited' AND instr(payload, '"{part}"')"""
     return set(ctx.store.rows(sql))
@@ -337,7 +342,7 @@ def _was_imported(ctx: Context, key: int) -> bool:
 
 
 def _is_newer(ctx: Context, issue: Issue) -> bool:
-    """Than what was imported last. An old copy of the file must not take anything back."""
+    """Whether the issue is newer than the version imported last. An old copy of the file must undo nothing."""
     sql = f"""SELECT coalesce(max(payload ->> '$.new.updated_at'), max(payload ->> 'updated_at'), 0)
         FROM events WHERE task = :key AND {_FROM_AN_IMPORT}"""
     return bool(issue.updated_at > ctx.store.row(sql, key=issue.key)[0])

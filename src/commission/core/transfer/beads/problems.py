@@ -1,4 +1,4 @@
-"""What an import has to say: problems, which refuse it, and notes on what had no equivalent."""
+"""What an import reports: problems, which make it fail, and notes on data that has no equivalent here."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from commission.refusal import Code, Refusal, command
 from commission.text.wording import counted, listed
 
-# Each with what is said of it, and whether it is out of scope, so that `--strict` refuses it.
+# For each kind of note: its message, and whether it is out of scope, in which case `--strict` refuses it.
 _KINDS = {
     "field": ("the unknown field {} is kept in metadata", True),
     "status": ("the unknown status {} is kept in metadata, and the task is on hold", True),
@@ -51,7 +51,7 @@ class Findings:
         self._notes[kind, subject].append((line, task))
 
     def notes(self) -> list[Note]:
-        """One for each thing that is said, however many tasks it is said of."""
+        """The notes, one for each distinct message, each listing all the tasks that it applies to."""
         notes = []
         for (kind, subject), places in self._notes.items():
             message = f"{listed([_place(*each) for each in places], _MOST_NAMED)}: {_KINDS[kind][0].format(subject)}"
@@ -61,6 +61,7 @@ class Findings:
         return notes
 
     def require_none(self, *, strict: bool) -> None:
+        """Refuse the import if there are problems. With `strict`, out-of-scope notes count as problems."""
         problems = list(self._problems)
         for (kind, subject), places in self._notes.items() if strict else ():
             text, out_of_scope = _KINDS[kind]

@@ -1,4 +1,7 @@
-"""Reading the store back against the file. It goes by the file's own fields, not by what was made of them."""
+"""Verifying an import by reading the store back and comparing it with the file.
+
+The texts, labels, comments and links are compared with the file's raw fields, not with converted values.
+"""
 
 import json
 from collections import defaultdict
@@ -12,7 +15,7 @@ from commission.core.transfer.beads.issues import KEPT, NOT_WORK, Issue
 
 
 class Mismatch(Exception):
-    """A fault of the import itself. Its transaction is taken back."""
+    """The store differs from the file, which is a bug in the import. The transaction is rolled back."""
 
 
 def verify(ctx: Context, issues: Mapping[str, Issue], new: list[Issue], present: Present) -> None:
@@ -46,7 +49,7 @@ def _fields(ctx: Context, new: list[Issue]) -> Iterator[str]:
 
 
 def _parts(ctx: Context, new: list[Issue]) -> Iterator[str]:
-    """Each label, comment and link is in its table, or else in the metadata."""
+    """Report each label, comment or link that was not stored. A link may be kept in metadata instead."""
     queries = (
         "SELECT task, label FROM labels WHERE task >= :first",
         "SELECT task, text FROM comments WHERE task >= :first ORDER BY key",
@@ -72,7 +75,7 @@ def _parts(ctx: Context, new: list[Issue]) -> Iterator[str]:
 
 
 def _frontier(ctx: Context, issues: Mapping[str, Issue], new: list[Issue], present: Present) -> Iterator[str]:
-    """No new task is ready that Beads, by its own status, type and blockers, would not offer."""
+    """Report each new task that is ready although Beads would not offer it, by its status, type or blockers."""
     sql = f"SELECT id FROM tasks t WHERE key >= :first AND closed_at IS NULL AND {readiness.READY}"
     now = ctx.now()
     for (task,) in ctx.store.each(sql, first=new[0].key, **readiness.values(ctx)):
@@ -81,7 +84,7 @@ def _frontier(ctx: Context, issues: Mapping[str, Issue], new: list[Issue], prese
         blockers = (
             link["depends_on_id"] for link in get("dependencies") or () if link["type"] == break_cycles.BLOCKS
         )
-        # One that has been finished here since no longer blocks, whatever the file says.
+        # Skip blockers that the import left alone: they may have been finished here, whatever the file says.
         open_ones = (issues[each] for each in blockers if each in issues and each not in present.settled)
         stopped = any(each.closed_at is None and each.status != "pinned" for each in open_ones)
         stopped = (
