@@ -18,7 +18,7 @@ from commission.core.workflow import authorization, transitions
 from commission.db import Value
 
 # An edit that has only these keys sets none of the task's own fields.
-_OF_A_NOTE = {"id", "comment", "work", "helper"}
+_NOTE_KEYS = {"id", "comment", "work", "helper"}
 # A change to one of these makes the task's entry in the search index out of date.
 _SEARCHED = columns.CONTENT | {"labels", "remove_labels"}
 
@@ -104,7 +104,7 @@ def _edit(ctx: Context, git: GitFacts, changes: OtherEdit) -> bool:
     task = reads.show(ctx, changes["id"])
     authorization.require_current(ctx, task)
     key = reads.key_of(ctx, task.id)
-    new, old = ({}, {}) if changes.keys() <= _OF_A_NOTE else _new_columns(ctx, task, key, changes)
+    new, old = ({}, {}) if changes.keys() <= _NOTE_KEYS else _new_columns(ctx, task, key, changes)
     done = {
         "unlink": links.remove(ctx, task.id, changes.get("unlink", ())),
         "links": links.add(ctx, task.id, links.wanted(changes)),
@@ -114,23 +114,23 @@ def _edit(ctx: Context, git: GitFacts, changes: OtherEdit) -> bool:
         "urls": attachments.add_urls(ctx, key, changes.get("urls", ())),
         **authorization.record_work(ctx, task, changes),
     }
-    told = {name: value for name, value in done.items() if value != []}
-    told |= _readable({**new, "parent": changes.get("parent")} if "parent" in new else new)
+    differences = {name: value for name, value in done.items() if value != []}
+    differences |= _decoded({**new, "parent": changes.get("parent")} if "parent" in new else new)
     evidence = attachments.add_evidence(ctx, task.id, changes.get("evidence", ()))
-    if told or evidence:
+    if differences or evidence:
         versions.advance(ctx, task, revised=evidence or bool(new.keys() & columns.CONTENT), **new)
-        if "links" in told or "parent" in told:
+        if "links" in differences or "parent" in differences:
             cycles.require_none(ctx, [key])
         permissions.require_not_loosened(ctx, task, reads.show(ctx, task.id))
-    if told:
-        was = _readable({**old, "parent": task.parent} if "parent" in old else old)
-        events.record(ctx, task.id, EventType.EDITED, new=told, old=was or None)
+    if differences:
+        was = _decoded({**old, "parent": task.parent} if "parent" in old else old)
+        events.record(ctx, task.id, EventType.EDITED, new=differences, old=was or None)
     if "comment" in changes:
         attachments.add_comment(ctx, task.id, changes["comment"])
-    if "comment" in changes or told.keys() & _SEARCHED:
+    if "comment" in changes or differences.keys() & _SEARCHED:
         search_index.update(ctx, [key])
     moved = "move" in changes and transitions.transition.run(ctx, git, task.id, **changes["move"]).changed
-    return bool(told) or evidence or moved or "comment" in changes
+    return bool(differences) or evidence or moved or "comment" in changes
 
 
 def _new_columns(
@@ -151,6 +151,6 @@ def _new_columns(
     return {name: wanted[name] for name in old}, old
 
 
-def _readable(values: Mapping[str, Any]) -> dict[str, Any]:
+def _decoded(values: Mapping[str, Any]) -> dict[str, Any]:
     """Decode the JSON columns among these values, for the event log."""
     return {name: json.loads(value) if name in columns.DOCUMENTS else value for name, value in values.items()}

@@ -58,13 +58,13 @@ class _DryRunOver(Exception):
 def read_plan(raw: bytes) -> Plan:
     """Parse and validate the JSON of a plan file. A bare array is read as a list of new tasks."""
     if len(raw) > MOST_BYTES:
-        raise _bad(f"the plan is larger than {MOST_BYTES >> 20} MiB")
+        raise _invalid_plan(f"the plan is larger than {MOST_BYTES >> 20} MiB")
     try:
         content = json_input.load(raw)
-        return _plans().validate_python({"tasks": content} if isinstance(content, list) else content)
+        return _plan_adapter().validate_python({"tasks": content} if isinstance(content, list) else content)
     except ValueError as error:
         first, *more = json_input.problems(error)
-        raise _bad(f"cannot use the plan as JSON: {first}", more) from None
+        raise _invalid_plan(f"cannot use the plan as JSON: {first}", more) from None
 
 
 @needs_git(lambda ctx, plan, **_: edits.about_edits(ctx, plan.get("edits", [])))
@@ -76,7 +76,7 @@ def apply(ctx: Context, git: GitFacts, plan: Plan, *, dry_run: bool = False) -> 
     validation.count("edits", changes, 1 + validation.OTHERS)
     with suppress(_DryRunOver), ctx.write():
         places = _references(ctx, planned, changes)
-        filed = _file(ctx, planned, places)
+        filed = _create_tasks(ctx, planned, places)
         ids = {ref: filed[place].id for ref, place in places.items()}
         edited = edits.edit_all(ctx, git, [_resolved(change, ids) for change in changes])
         if dry_run:
@@ -93,7 +93,7 @@ def _references(ctx: Context, planned: list[PlannedTask], changes: list[OtherEdi
     for ref, uses in Counter(entry["ref"] for entry in planned if "ref" in entry).items():
         validation.filled("a ref", ref, validation.NAME)
         if uses > 1 or reads.find_key(ctx, ref):
-            raise _bad(f"the ref {ref!r} names more than one task")
+            raise _invalid_plan(f"the ref {ref!r} names more than one task")
     entries: list[Fields] = [*planned, *changes]
     named = [link["task"] for entry in entries for link in links.wanted(entry)]
     named += [parent for entry in entries if (parent := entry.get("parent")) is not None]
@@ -104,7 +104,7 @@ def _references(ctx: Context, planned: list[PlannedTask], changes: list[OtherEdi
     return places
 
 
-def _file(ctx: Context, planned: list[PlannedTask], places: Mapping[str, int]) -> list[Filed]:
+def _create_tasks(ctx: Context, planned: list[PlannedTask], places: Mapping[str, int]) -> list[Filed]:
     """Insert the planned tasks, parents first, and then their links. `places` comes from `_references`."""
     names = [entry.get("ref") or f"tasks.{place}" for place, entry in enumerate(planned)]
     parents = {place: places.get(entry.get("parent") or "") for place, entry in enumerate(planned)}
@@ -113,11 +113,11 @@ def _file(ctx: Context, planned: list[PlannedTask], places: Mapping[str, int]) -
         parents_first = list(sorter.static_order())
     except CycleError as error:
         raise cycles.refusal([names[place] for place in error.args[1][:-1]]) from None
-    outside = cache(lambda parent: create.project_for(ctx, parent))
+    project_under = cache(lambda parent: create.project_for(ctx, parent))
     projects: dict[int, Project] = {}
     for place in parents_first:
         above = parents[place]
-        projects[place] = outside(planned[place].get("parent")) if above is None else projects[above]
+        projects[place] = project_under(planned[place].get("parent")) if above is None else projects[above]
     new_ids = [create.new_id(ctx, projects[place]) for place in range(len(planned))]
     ids = {ref: new_ids[place] for ref, place in places.items()}
     entries = [_resolved(entry, ids) for entry in planned]
@@ -126,13 +126,13 @@ def _file(ctx: Context, planned: list[PlannedTask], places: Mapping[str, int]) -
     start = ctx.now() - len(planned)
     keys = {}
     for place in parents_first:
-        with _about(names[place]):
+        with _naming_entry(names[place]):
             validation.known(entries[place], PlannedTask)
             keys[create.insert(ctx, new_ids[place], projects[place], entries[place], at=start + place)] = (
                 place
             )
     for place, entry in enumerate(entries):
-        with _about(names[place]):
+        with _naming_entry(names[place]):
             links.add(ctx, new_ids[place], links.wanted(entry))
     if loop := cycles.find(ctx, keys):
         raise cycles.refusal([names[keys[key]] if key in keys else reads.id_of(ctx, key) for key in loop])
@@ -158,7 +158,7 @@ def _resolved(entry: _Entry, ids: Mapping[str, str]) -> _Entry:
 
 
 @contextmanager
-def _about(name: str) -> Iterator[None]:
+def _naming_entry(name: str) -> Iterator[None]:
     """Prefix any refusal raised in the block with the name of the plan's entry that caused it."""
     try:
         yield
@@ -170,9 +170,9 @@ def _about(name: str) -> Iterator[None]:
 
 
 @cache
-def _plans() -> TypeAdapter[Plan]:
+def _plan_adapter() -> TypeAdapter[Plan]:
     return TypeAdapter(Plan)
 
 
-def _bad(message: str, more: list[str] | None = None) -> Refusal:
+def _invalid_plan(message: str, more: list[str] | None = None) -> Refusal:
     return Refusal(Code.INVALID, message, missing=more or (), hint=command("apply", "--help"))

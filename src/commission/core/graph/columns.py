@@ -38,10 +38,10 @@ def of(
     if "type" in given:
         columns["type"] = validation.word("the type", TaskType, given["type"])
     if "priority" in given:
-        columns["priority"] = _whole("the priority", given["priority"], 4)
+        columns["priority"] = _whole_number("the priority", given["priority"], 4)
     if "estimate_minutes" in given:
         minutes = given["estimate_minutes"]
-        columns["estimate_minutes"] = minutes and _whole(
+        columns["estimate_minutes"] = minutes and _whole_number(
             "the estimate in minutes", minutes, validation.ESTIMATE
         )
     if "owner" in given:
@@ -75,7 +75,7 @@ def merged(present: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, 
     return {key: value for key, value in {**present, **changes}.items() if changes.get(key, 0) is not None}
 
 
-def _whole(field: str, number: int, most: int) -> int:
+def _whole_number(field: str, number: int, most: int) -> int:
     if number not in range(most + 1):
         raise validation.invalid(f"{field} runs from 0 to {most:,}, and {number!r} was given")
     return int(number)

@@ -8,7 +8,7 @@ from commission.core.query.search import SpacedText
 from commission.db import lookup_table
 
 # SQL that passes a text through `SpacedText`. ASCII text has one byte a character, and skips that call.
-_SPELL = "iif(length({0}) = octet_length({0}), {0}, lookup(:spaced, {0}))"
+_SPACED = "iif(length({0}) = octet_length({0}), {0}, lookup(:spaced, {0}))"
 
 
 _INDEX = f"""WITH texts AS MATERIALIZED (
@@ -21,7 +21,7 @@ _INDEX = f"""WITH texts AS MATERIALIZED (
         FROM json_each(:keys) j CROSS JOIN tasks t ON t.key = j.value
     )
     INSERT OR REPLACE INTO search (rowid, title, body)
-    SELECT key, {_SPELL.format("title")}, {_SPELL.format("body")} FROM texts"""
+    SELECT key, {_SPACED.format("title")}, {_SPACED.format("body")} FROM texts"""
 
 
 def update(ctx: Context, keys: Collection[int]) -> None:

@@ -24,9 +24,11 @@ def record(
 ) -> None:
     """Log how far an attempt has got."""
     # A reason quotes a program's output, which may hold anything.
-    told = reason and reason.encode(errors="replace").decode().replace("\0", "")[:_LONGEST_REASON]
+    storable_reason = reason and reason.encode(errors="replace").decode().replace("\0", "")[:_LONGEST_REASON]
     with ctx.write():
-        events.record(ctx, task, EventType.ATTEMPT, outcome=outcome, reason=told, state=workspace_digest)
+        events.record(
+            ctx, task, EventType.ATTEMPT, outcome=outcome, reason=storable_reason, state=workspace_digest
+        )
 
 
 def failures(ctx: Context, task: str) -> list[Failure]:

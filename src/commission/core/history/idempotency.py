@@ -23,7 +23,7 @@ _Answer = TypeVar("_Answer")
 
 # How long a derived key answers for a write that filed tasks. After a day, filing the same task again is
 # taken to be deliberate.
-_NEW_TASKS_LAST = 24 * 3600 * SECOND
+_NEW_TASK_RECEIPT_LIFETIME = 24 * 3600 * SECOND
 # The state of each task is its version and its live claim. The claim is included because it can end without
 # raising the version, and an answer that names it must not be replayed after that.
 _STATES = f"""SELECT json_group_object(t.key, json_array(version,
@@ -86,7 +86,7 @@ def _with_receipt(
 
     with ctx.write():
         identity = identify(scope := ctx.scope)
-        if (recorded := _recorded(ctx, *identity)) is not None:
+        if (recorded := _stored_answer(ctx, *identity)) is not None:
             replayed: _Answer = answers.validate_json(recorded)
             return replayed
         (start,) = ctx.store.row("SELECT coalesce(max(cursor), 0) FROM events")
@@ -98,7 +98,7 @@ def _with_receipt(
         return answer
 
 
-def _recorded(ctx: Context, key: str, request: str) -> str | None:
+def _stored_answer(ctx: Context, key: str, request: str) -> str | None:
     """The answer stored under a key, if it is still valid. Refuses a key that served another request."""
     # A derived receipt for a change to a project's settings has no tasks. It is valid until the next change
     # of settings.
@@ -138,7 +138,7 @@ def _record(ctx: Context, key: str, request: str, answer: str, start: int | None
             return
         sql = f"{_STATES} (SELECT task FROM events WHERE cursor > :start)"
         (tasks,) = ctx.store.row(sql, start=start, now=ctx.now())
-        expires = ctx.now() + _NEW_TASKS_LAST if EventType.CREATED in logged else None
+        expires = ctx.now() + _NEW_TASK_RECEIPT_LIFETIME if EventType.CREATED in logged else None
     ctx.store.change(
         """INSERT OR REPLACE INTO receipts
         VALUES (:key, :request, :now, :expires, (SELECT max(cursor) FROM events), :tasks, :answer)""",

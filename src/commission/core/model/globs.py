@@ -29,7 +29,7 @@ def assign(touches: Sequence[Sequence[str]]) -> list[int]:
     starts = cache(lambda stem: [stem[:n] for n in lengths if n <= len(stem) and stem[:n] in stems])
     # A plain path that looks like a file name is a folder after all if another glob reaches into it.
     folders = {start for stem, _, wild in reduced.values() for start in starts(stem) if wild or start != stem}
-    claims = {
+    patterns = {
         glob: (stem, extension if wild or stem not in folders else _ANY)
         for glob, (stem, extension, wild) in reduced.items()
     }
@@ -39,7 +39,7 @@ def assign(touches: Sequence[Sequence[str]]) -> list[int]:
     within: defaultdict[tuple[str, str], int] = defaultdict(int)
     numbers = []
     for globs in touches:
-        each, taken = [claims[glob] for glob in globs], 0
+        each, taken = [patterns[glob] for glob in globs], 0
         for stem, extension in each:
             for kind in (extension, _ANY) if extension else (_ALL,):
                 taken |= within[stem, kind]

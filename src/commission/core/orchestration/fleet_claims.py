@@ -14,7 +14,7 @@ from commission.core.query.readiness import Obstacle
 from commission.core.workflow import claims, obstacles, questions, transitions
 
 # A task with one of these obstacles has to wait for something that no agent of the fleet can give it.
-_WAITS = (Obstacle.BLOCKED, Obstacle.OPEN_CHILDREN, Obstacle.ON_HOLD, Obstacle.UNANSWERED)
+_EXTERNAL_OBSTACLES = (Obstacle.BLOCKED, Obstacle.OPEN_CHILDREN, Obstacle.ON_HOLD, Obstacle.UNANSWERED)
 _LONGEST_RELEASE_REASON = 500
 
 
@@ -77,7 +77,7 @@ def retake(ctx: Context, git: GitFacts, task: str, lease: float, *, reopen: bool
             reason = "Its agent called it done before its work was merged" if found.status.finished else None
             transitions.move(ctx, found, Status.OPEN, {"reason": reason})
             found = reads.show(ctx, task)
-        if waits := [each.message for each in obstacles.of(ctx, found) if each.code in _WAITS]:
+        if waits := [each.message for each in obstacles.of(ctx, found) if each.code in _EXTERNAL_OBSTACLES]:
             return "; ".join(waits)
         if not claims.renew(ctx, task, claim, lease):
             claims.claim.run(ctx, git, task, lease)

@@ -21,7 +21,7 @@ _RELATIVES = {
     "under": _UNDER,
     "after": "t.key IN (SELECT task FROM links WHERE target = :after AND type = 'blocks')",
 }
-_OF_READINESS = frozenset({"ready", "blocked", "mine", "human_only"})
+_READINESS_FILTERS = frozenset({"ready", "blocked", "mine", "human_only"})
 _NAMES = {
     "owner": "t.owner = :owner",
     "holder": f"EXISTS (SELECT 1 FROM claims c WHERE task = t.key AND actor = :holder AND {readiness.LIVE_CLAIM})",
@@ -35,19 +35,21 @@ def compile_where(ctx: Context, where: Where) -> tuple[str, dict[str, Value]]:
     values: dict[str, Value] = {"scope": ctx.scope}
     # The unary + below disables the project's index, so SQLite starts from the few related tasks instead of
     # scanning the project in order.
-    few = "parent" in where or "after" in where or ("under" in where and wants_finished(where))
-    terms = [] if values["scope"] is None else [f"{'+' * few}t.project = :scope"]
-    if not _OF_READINESS.issuperset(where):
-        _by_traits(ctx, where, terms, values)
+    few_relatives = "parent" in where or "after" in where or ("under" in where and wants_finished(where))
+    terms = [] if values["scope"] is None else [f"{'+' * few_relatives}t.project = :scope"]
+    if not _READINESS_FILTERS.issuperset(where):
+        _add_attribute_terms(ctx, where, terms, values)
     if "blocked" in where:
         terms.append(f"(t.closed_at IS NULL AND {readiness.BLOCKED}) = {where['blocked']:d}")
-    takers = [f"{permissions.HUMAN_ONLY} = {where['human_only']:d}"] if "human_only" in where else []
+    permission_terms = (
+        [f"{permissions.HUMAN_ONLY} = {where['human_only']:d}"] if "human_only" in where else []
+    )
     if where.get("mine"):
-        takers.append(permissions.may_take(ctx))
+        permission_terms.append(permissions.may_take(ctx))
         values["actor"] = validation.text("the actor's name", ctx.actor.name, validation.NAME)
     # Test readiness first: it rules out most tasks without reading their rows.
-    readily = f"{readiness.READY} = {where['ready']:d}" if "ready" in where else "1"
-    terms.append(f"CASE WHEN {readily} THEN {' AND '.join(takers) or 1} END")
+    ready_term = f"{readiness.READY} = {where['ready']:d}" if "ready" in where else "1"
+    terms.append(f"CASE WHEN {ready_term} THEN {' AND '.join(permission_terms) or 1} END")
     return " AND ".join(terms), values
 
 
@@ -56,7 +58,7 @@ def wants_finished(where: Where) -> bool:
     return bool(asked) or any(Status(status).finished for status in where.get("status", ()))
 
 
-def _by_traits(ctx: Context, where: Where, terms: list[str], values: dict[str, Value]) -> None:
+def _add_attribute_terms(ctx: Context, where: Where, terms: list[str], values: dict[str, Value]) -> None:
     given: dict[str, object] = dict(where)
     for column, kind in (("status", Status), ("type", TaskType), ("stage", Stage)):
         if isinstance(chosen := given.get(column), list | tuple) and chosen:
@@ -83,10 +85,10 @@ def _by_traits(ctx: Context, where: Where, terms: list[str], values: dict[str, V
         terms.append("t.closed_at >= :since")
         values["since"] = validation.time(ctx, "the start", where["closed_since"], ahead=False)
     if where.get("fields"):
-        _by_fields(ctx, where, terms, values)
+        _add_field_terms(ctx, where, terms, values)
 
 
-def _by_fields(ctx: Context, where: Where, terms: list[str], values: dict[str, Value]) -> None:
+def _add_field_terms(ctx: Context, where: Where, terms: list[str], values: dict[str, Value]) -> None:
     from commission.core.query import field_values
 
     for place, (key, wanted) in enumerate(field_values.as_filter(ctx, where["fields"]).items()):

@@ -115,15 +115,17 @@ def _read(
     unfinished = "0" if where.get("stage") else "t.closed_at IS NULL"
     parts = [_Part(unfinished, _SORT_KEYS[order(ctx) if where.get("ready") else Order.PRIORITY])]
     parts += [_FINISHED] if filters.wants_finished(where) else []
-    first, *start = _place(cursor, parts)
+    first, *start = _parse_cursor(cursor, parts)
     # SQLite reads a negative limit as no limit.
-    room = min(limit, 1 << 62) or -1
+    remaining = min(limit, 1 << 62) or -1
     # A single statement sees one snapshot by itself, so only a list of two parts needs a read transaction.
     with ctx.store.read() if parts[1:] else nullcontext():
         for number, part in list(enumerate(parts))[first:]:
-            values["rows"] = room
-            for row in _rows(ctx, part, condition, values, start if number == first else []) if room else ():
-                room -= 1
+            values["rows"] = remaining
+            for row in (
+                _rows(ctx, part, condition, values, start if number == first else []) if remaining else ()
+            ):
+                remaining -= 1
                 yield reads.as_task(row), (number, *row[-len(part.keys) :])
 
 
@@ -148,7 +150,7 @@ def _statement(part: _Part, condition: str, start: tuple[int, ...]) -> str:
     ) chosen CROSS JOIN tasks t ON t.key = chosen.key"""
 
 
-def _place(cursor: str | None, parts: list[_Part]) -> list[int]:
+def _parse_cursor(cursor: str | None, parts: list[_Part]) -> list[int]:
     """Parse a cursor into the number of a part, followed by the sort keys to continue after."""
     if cursor is None or cursor == "0":
         return [0]

@@ -60,10 +60,10 @@ def require_not_loosened(ctx: Context, before: Task, after: Task) -> None:
 
     It compares the task before and after the edit, so it also catches removing a label that a rule names.
     """
-    owners_own = before.owner == ctx.actor.name
+    caller_is_owner = before.owner == ctx.actor.name
     if before.needs_approval > after.needs_approval or before.human_only > after.human_only:
         action = f"lift the need for a person from {before.id}"
-    elif before.owner_only and not owners_own and (before.owner != after.owner or not after.owner_only):
+    elif before.owner_only and not caller_is_owner and (before.owner != after.owner or not after.owner_only):
         action = f"take {before.id} away from {before.owner}"
     else:
         return

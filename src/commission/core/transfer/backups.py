@@ -59,7 +59,7 @@ def restore(ctx: Context, lines: Iterable[bytes], migrations: Sequence[str] = MI
     """Load a backup into a store that has no tasks, in one transaction."""
     filled = (line for each in lines if (line := each.strip().removeprefix(b"\xef\xbb\xbf")))
     try:
-        level = _level(next(filled, b""), len(migrations))
+        level = _schema_level(next(filled, b""), len(migrations))
         if level == len(migrations):
             return _load(ctx, _pages(filled))
         # A backup with an older schema is first loaded into a temporary store of that level, and migrated
@@ -98,7 +98,7 @@ def _load(ctx: Context, source: Iterable[TablePage]) -> Restored:
         )
 
 
-def _level(line: bytes, latest: int) -> int:
+def _schema_level(line: bytes, latest: int) -> int:
     """The schema level in a backup's header. Refuses a file that is not a backup, or is too new."""
     head = _object(line)
     version, level = head.get("version"), head.get("schema")

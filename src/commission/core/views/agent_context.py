@@ -115,7 +115,7 @@ def bundle(
             obstacles=[
                 each
                 for each in obstacles.of(ctx, found)
-                if not (each.code == Obstacle.HELD and _holds(ctx, found))
+                if not (each.code == Obstacle.HELD and _caller_is_holder(ctx, found))
             ],
             to_finish=[] if found.status.finished else completion.unmet(ctx, git, found),
             failures=[str(failure) for failure in failures],
@@ -128,7 +128,7 @@ def bundle(
     return replace(made, text="\n\n".join([f"# {found.id}: {found.title}\n{kind}", *sections]) + "\n")
 
 
-def _holds(ctx: Context, task: Task) -> bool:
+def _caller_is_holder(ctx: Context, task: Task) -> bool:
     """Whether the caller is the holder of the task's claim. A superseded claim gives False, not a refusal."""
     with suppress(Refusal):
         return authorization.is_holder(ctx, task)

@@ -51,5 +51,5 @@ def _entry(task: Task) -> str:
         task.blocked and task.after and f"after {', '.join(task.after)}",
         task.hold and f"on hold: {task.hold.reason}",
     ]
-    told = "; ".join(fact for fact in facts if isinstance(fact, str))
-    return f"- **{plain(task.id)}** {plain(task.title)} ({plain(told)})"
+    summary = "; ".join(fact for fact in facts if isinstance(fact, str))
+    return f"- **{plain(task.id)}** {plain(task.title)} ({plain(summary)})"

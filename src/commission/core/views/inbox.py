@@ -14,7 +14,7 @@ from commission.refusal import task_command
 
 # The keys of the tasks that may have an item in the inbox. A task that needs approval only by the project's
 # policy appears once it is in review, or the inbox would list the whole backlog.
-_CONCERNED = f"""SELECT key FROM tasks WHERE status = 'review'
+_CANDIDATES = f"""SELECT key FROM tasks WHERE status = 'review'
     UNION SELECT key FROM tasks WHERE needs_approval
     UNION SELECT task FROM approvals WHERE approved
     UNION SELECT task FROM questions WHERE answered_at IS NULL
@@ -45,7 +45,7 @@ def inbox(ctx: Context, git: GitFacts) -> list[Item]:
     with ctx.store.read():
         tasks = reads.select(
             ctx,
-            f"({_CONCERNED}) CROSS JOIN tasks t USING (key) WHERE {reads.in_scope(ctx)} AND t.closed_at IS NULL"
+            f"({_CANDIDATES}) CROSS JOIN tasks t USING (key) WHERE {reads.in_scope(ctx)} AND t.closed_at IS NULL"
             f" ORDER BY {lists.sort_keys(Order.PRIORITY)}",
         )
         items = [item for task in tasks for item in _items(ctx, git, task)]
@@ -64,7 +64,7 @@ def _items(ctx: Context, git: GitFacts, task: Task) -> list[Item]:
             items.append(replace(question, since=asked.asked_at, number=asked.number, choices=asked.choices))
     in_review, verdict = task.status is Status.REVIEW, verdicts.latest(ctx, git, task)
     lack = verdicts.lack(verdict) if task.needs_approval else None
-    if lack and (in_review or (verdict.approved if verdict else _asks_itself(ctx, task))):
+    if lack and (in_review or (verdict.approved if verdict else _has_own_approval_flag(ctx, task))):
         items.append(
             item("approval", lack, task_command("approve", task.id, "--if-version", str(task.version)))
         )
@@ -77,6 +77,6 @@ def _items(ctx: Context, git: GitFacts, task: Task) -> list[Item]:
     return items
 
 
-def _asks_itself(ctx: Context, task: Task) -> bool:
+def _has_own_approval_flag(ctx: Context, task: Task) -> bool:
     """Whether the task needs approval by its own flag, and not just by the project's policy."""
     return bool(ctx.store.row("SELECT needs_approval FROM tasks WHERE id = :id", id=task.id)[0])

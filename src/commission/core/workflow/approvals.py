@@ -44,7 +44,7 @@ def approve(
     A commit does not raise a task's version, so `if_patch` names the changes that were seen; empty for none.
     """
     with ctx.write():
-        found = _decidable(ctx, task, "approve", if_version)
+        found = _task_for_verdict(ctx, task, "approve", if_version)
         patch = git.patches[task]
         if if_patch is not None and if_patch != (patch or ""):
             message = f"the work on the branch of {task} has changed since you looked at it"
@@ -62,7 +62,7 @@ def approve(
 def reject(ctx: Context, git: GitFacts, task: str, reason: str, *, if_version: int | None = None) -> Change:
     """Send a task back to the frontier, with the reason for whoever takes it next. Only a person can."""
     with ctx.write():
-        found = _decidable(ctx, task, "reject", if_version)
+        found = _task_for_verdict(ctx, task, "reject", if_version)
         if not reason.strip():
             raise Refusal(
                 Code.INVALID,
@@ -78,7 +78,7 @@ def reject(ctx: Context, git: GitFacts, task: str, reason: str, *, if_version: i
         return Change(reads.show(ctx, task))
 
 
-def _decidable(ctx: Context, task: str, action: str, version: int | None) -> Task:
+def _task_for_verdict(ctx: Context, task: str, action: str, version: int | None) -> Task:
     """Return the task, or refuse if the caller is not a person or expects another version of it."""
     found = reads.show(ctx, task)
     refusals.require_human(ctx.actor, f"{action} {task}", command("inbox"))

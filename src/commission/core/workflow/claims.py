@@ -139,7 +139,7 @@ def renew(ctx: Context, task_id: str, claim_id: str, lease: float | None = None)
                 """UPDATE claims SET lease = coalesce(:lease, lease), heartbeat_at = :now,
                     expires_at = :now + nullif(coalesce(:lease, lease), 0)
                 WHERE task = (SELECT key FROM tasks WHERE id = :task) AND id = :id AND NOT ended""",
-                lease=None if lease is None else _length(lease),
+                lease=None if lease is None else _lease_microseconds(lease),
                 now=ctx.now(),
                 task=task_id,
                 id=claim_id,
@@ -205,7 +205,7 @@ def _take(
     Other claimants wait for this transaction, so as much work as possible is done outside it.
     """
     seconds, model = DEFAULT_LEASE if lease is None else lease, events.model(ctx)
-    helper, length = validation.optional("the helper", helper, validation.NAME), _length(seconds)
+    helper, length = validation.optional("the helper", helper, validation.NAME), _lease_microseconds(seconds)
     values: dict[str, Value] = {
         "actor": events.actor(ctx),
         "session": ctx.actor.session,
@@ -238,7 +238,7 @@ def _take(
     )
 
 
-def _length(lease: float) -> int:
+def _lease_microseconds(lease: float) -> int:
     """Check a lease in seconds, and convert it to microseconds."""
     if not 0 <= lease <= durations.LONGEST:
         raise validation.invalid(

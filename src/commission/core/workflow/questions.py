@@ -64,7 +64,7 @@ def answer(ctx: Context, task: str, text: str, *, number: int | None = None, oth
     with ctx.write():
         found, key = reads.show(ctx, task), reads.key_of(ctx, task)
         refusals.require_human(ctx.actor, f"answer a question on {task}", command("inbox"))
-        question = _waiting(ctx, task, key, number)
+        question = _unanswered_question(ctx, task, key, number)
         if question.choices and not other:
             text = _choice(task, question, text)
         ctx.store.change(
@@ -94,7 +94,7 @@ def questions_of(ctx: Context, key: int) -> list[Question]:
     ]
 
 
-def _waiting(ctx: Context, task: str, key: int, number: int | None) -> Question:
+def _unanswered_question(ctx: Context, task: str, key: int, number: int | None) -> Question:
     """The unanswered question with this number, or the task's only unanswered question if `number` is None."""
     waiting = [
         each for each in questions_of(ctx, key) if each.answer is None and number in (None, each.number)

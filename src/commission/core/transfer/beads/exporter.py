@@ -64,7 +64,7 @@ def _issue(ctx: Context, key: int, task: Task) -> dict[str, Any]:
         {"issue_id": task.id, "depends_on_id": target, "type": kind, "created_at": task.created_at}
         for kind, target in links
     ]
-    unstored = [each for each in kept.get("dependencies", []) if _ends(each) not in links]
+    unstored = [each for each in kept.get("dependencies", []) if _type_and_target(each) not in links]
     if unstored:
         metadata[extras.KEY]["unstored"] = [each["depends_on_id"] for each in unstored]
     comments = enumerate(attachments.comments_of(ctx, key), 1)
@@ -91,7 +91,7 @@ def _issue(ctx: Context, key: int, task: Task) -> dict[str, Any]:
     return issue | _state(task, holds, causes, kept)
 
 
-def _ends(link: dict[str, Any]) -> tuple[str, str]:
+def _type_and_target(link: dict[str, Any]) -> tuple[str, str]:
     """The normalised type and the target of a Beads dependency."""
     return graph.link_type(link["type"]), link["depends_on_id"]
 
@@ -149,7 +149,7 @@ def _extras(ctx: Context, key: int, task: Task, holds: list[extras.Held]) -> dic
         "questions": questions.questions_of(ctx, key),
     }
     earlier = task.metadata.get(extras.KEY)
-    told = (earlier if isinstance(earlier, dict) else {}) | {
+    merged_record = (earlier if isinstance(earlier, dict) else {}) | {
         **{name: list(map(asdict, items)) for name, items in record.items() if items},
         **({"delivery": asdict(task.delivery)} if task.delivery else {}),
         **{name: value for name in ("fields", "replaced_by", "close_link") if (value := getattr(task, name))},
@@ -164,6 +164,6 @@ def _extras(ctx: Context, key: int, task: Task, holds: list[extras.Held]) -> dic
         "touches": task.touches,
         "gate": {"name": gate.name, "kinds": gate.kinds} if isinstance(gate, gates.Gate) else None,
         **{flag: getattr(task, flag) for flag in ("owner_only", "human_only", "needs_approval")},
-        "record": told,
+        "record": merged_record,
     }
     return {name: value for name, value in found.items() if value or name == "at"}

@@ -32,7 +32,7 @@ class GateSetting(Shape):
 
 class Extras(Shape):
     # The issue's `updated_at` at export, in microseconds. If it has changed since, Beads' own status counts
-    # and the keys in `_OF_ITS_STATE` are ignored.
+    # and the keys in `_STATE_KEYS` are ignored.
     at: int
     status: NotRequired[Literal["in_progress", "review", "cancelled"]]
     resolution: NotRequired[Resolution]
@@ -51,7 +51,7 @@ class Extras(Shape):
     record: NotRequired[dict[str, Any]]
 
 
-_OF_ITS_STATE = ("status", "resolution", "closed_by", "holds")
+_STATE_KEYS = ("status", "resolution", "closed_by", "holds")
 
 
 def take(metadata: dict[str, Any], updated_at: int) -> Extras | None:
@@ -65,7 +65,7 @@ def take(metadata: dict[str, Any], updated_at: int) -> Extras | None:
     del metadata[KEY]
     if record := found.pop("record", None):
         metadata[KEY] = record
-    for name in () if found["at"] == updated_at else _OF_ITS_STATE:
+    for name in () if found["at"] == updated_at else _STATE_KEYS:
         found.pop(name, None)  # type: ignore[misc]
     return found
 

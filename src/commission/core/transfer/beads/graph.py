@@ -17,7 +17,7 @@ from commission.core.transfer.beads.problems import Findings
 
 CONDITIONS = ("waits-for", "conditional-blocks")
 
-_OURS = frozenset(map(str, LinkType))
+_SUPPORTED_LINK_TYPES = frozenset(map(str, LinkType))
 _SPELLINGS = {
     "relates-to": "related",
     "related-to": "related",
@@ -26,7 +26,7 @@ _SPELLINGS = {
 }
 # Beads counts a blocker as failed if its close reason contains one of these words. A `conditional-blocks`
 # link waits for its target to fail.
-_FAILED = (
+_FAILURE_WORDS = (
     "failed", "rejected", "wontfix", "won't fix", "cancel", "abandoned", "blocked", "error", "timeout",
     "aborted",
 )  # fmt: skip
@@ -79,7 +79,7 @@ class _Graph:
         self._parents: defaultdict[str, list[str]] = defaultdict(list)
         self._waits: defaultdict[str, list[Edge]] = defaultdict(list)
         # Links that cannot be stored because they close a cycle, or are a second parent or second link.
-        self._lost: list[Edge] = []
+        self._dropped_links: list[Edge] = []
 
     def sort(self, issue: Issue) -> list[Edge]:
         """Classify an issue's dependencies, and return those that could be stored.
@@ -102,23 +102,23 @@ class _Graph:
             target, kind = edge.target, edge.kind
             pair = issue.id, target
             if target not in self._issues and target not in self._present.finished:
-                self._keep(edge, "missing_target", target)
+                self._keep_in_metadata(edge, "missing_target", target)
             elif kind == PARENT:
                 if target not in self._parents[issue.id]:
                     self._parents[issue.id].append(target)
                     self._children[target].append(issue)
                     storable += self._as_parent(edge)
-            elif kind not in _OURS:
-                self._keep(edge, "link_type", edge.raw["type"])
+            elif kind not in _SUPPORTED_LINK_TYPES:
+                self._keep_in_metadata(edge, "link_type", edge.raw["type"])
                 self._waits[issue.id] += [edge] if kind in CONDITIONS else []
             elif kind == BLOCKS and target in self._issues and self._issues[target].status == "pinned":
-                self._keep(edge, "pinned_target", target)
+                self._keep_in_metadata(edge, "pinned_target", target)
             else:
                 self._waits[issue.id] += [edge] if kind == BLOCKS else []
-                there = taken.get(target) or self._present.links.get(pair)
-                if target == issue.id or there not in (None, kind):
-                    self._lose(edge, "loop" if target == issue.id else "second_link")
-                elif not there and pair not in self._present.unlinked:
+                existing_type = taken.get(target) or self._present.links.get(pair)
+                if target == issue.id or existing_type not in (None, kind):
+                    self._drop_link(edge, "loop" if target == issue.id else "second_link")
+                elif not existing_type and pair not in self._present.unlinked:
                     taken[target] = kind
                     storable.append(edge)
         return storable
@@ -126,7 +126,7 @@ class _Graph:
     def _as_parent(self, edge: Edge) -> list[Edge]:
         issue = edge.issue
         if issue.parent is not None:
-            self._lose(edge, "second_parent")
+            self._drop_link(edge, "second_parent")
             return []
         issue.parent = edge.target
         new = issue.id not in self._present.settled and self._present.parents.get(issue.id) != edge.target
@@ -143,25 +143,25 @@ class _Graph:
         }
         # A file that commission exported says which of its links were stored. Those get priority over the
         # rest, so that the graph comes back the same.
-        spare = [link for link, edge in waits.items() if _was_kept(edge)]
+        unstored = [link for link, edge in waits.items() if _was_kept(edge)]
         first = [link for link, edge in waits.items() if not _was_kept(edge)]
         cut = break_cycles.needed(fixed, first)
-        if spare:
+        if unstored:
             gone = set(cut)
-            cut += break_cycles.needed([*fixed, *(link for link in first if link not in gone)], spare)
+            cut += break_cycles.needed([*fixed, *(link for link in first if link not in gone)], unstored)
         for link in cut:
             edge = waits[link]
             edge.dropped = True
             if edge.kind == PARENT:
                 edge.issue.parent = None
-            self._lose(edge, "loop")
+            self._drop_link(edge, "loop")
 
-    def _lose(self, edge: Edge, why: str) -> None:
+    def _drop_link(self, edge: Edge, why: str) -> None:
         """Keep a link in metadata only, and remember it in case a hold has to replace it."""
-        self._keep(edge, why, edge.target)
-        self._lost.append(edge)
+        self._keep_in_metadata(edge, why, edge.target)
+        self._dropped_links.append(edge)
 
-    def _keep(self, edge: Edge, kind: str, subject: str) -> None:
+    def _keep_in_metadata(self, edge: Edge, kind: str, subject: str) -> None:
         """Keep a link in its task's metadata, with a note of the given kind for the import's report."""
         edge.issue.kept.setdefault("dependencies", []).append(edge.raw)
         self._findings.note(kind, f"{subject!a:.200}", edge.issue.line, edge.issue.id)
@@ -171,7 +171,7 @@ class _Graph:
         for issue in self._issues.values():
             if issue.closed_at is None:
                 self._hold_for_itself(issue)
-        for edge in self._lost:
+        for edge in self._dropped_links:
             issue, target = edge.issue, edge.target
             if issue.closed_at is not None or not self._open(target):
                 continue
@@ -182,7 +182,7 @@ class _Graph:
                     self._hold(
                         self._issues[target], f"in Beads it is a parent of {issue.id}, which is unfinished"
                     )
-                if self._stopped(target):
+                if self._blocked_or_deferred(target):
                     self._hold(issue, f"in Beads its parent {target} is blocked or deferred", only=False)
 
     def _hold_for_itself(self, issue: Issue) -> None:
@@ -218,9 +218,9 @@ class _Graph:
             return not met if children else self._open(edge.target)
         if edge.kind == BLOCKS or self._open(edge.target) or target is None:
             return self._open(edge.target)
-        return not any(word in target.raw.get("close_reason", "").lower() for word in _FAILED)
+        return not any(word in target.raw.get("close_reason", "").lower() for word in _FAILURE_WORDS)
 
-    def _stopped(self, task: str) -> bool:
+    def _blocked_or_deferred(self, task: str) -> bool:
         """Whether a task, or an unfinished ancestor by any of its Beads parents, is blocked or deferred."""
         line, seen = [task], {task}
         for each in line:

@@ -30,11 +30,11 @@ _MAPPED = _STRINGS | {
     *("priority", "estimated_minutes", "created_at", "updated_at", "closed_at", "labels", "dependencies"),
     *("comments", "metadata"),
 }
-_OF_TOMBSTONES = frozenset({"deleted_at", "deleted_by", "delete_reason"})
-_MAPPED_IN_TOMBSTONES = (_MAPPED | _OF_TOMBSTONES) - {"closed_at", "close_reason"}
+_TOMBSTONE_FIELDS = frozenset({"deleted_at", "deleted_by", "delete_reason"})
+_MAPPED_IN_TOMBSTONES = (_MAPPED | _TOMBSTONE_FIELDS) - {"closed_at", "close_reason"}
 _MAPPED_IF_UNFINISHED = _MAPPED - {"closed_at", "close_reason"}
 # Fields that are kept in metadata without a note: Beads' own bookkeeping, and the causes of holds.
-_UNREMARKABLE = _OF_TOMBSTONES | {
+_KEPT_WITHOUT_NOTE = _TOMBSTONE_FIELDS | {
     "content_hash", "dependency_count", "dependent_count", "comment_count", "source_repo",
     "compaction_level", "original_size", "original_type", "closed_at", "close_reason", "defer_until",
     "ephemeral", "wisp", "pinned", "is_template",
@@ -118,7 +118,7 @@ def moment(value: Any) -> int | None:
 class _Reader:
     def __init__(self, findings: Findings, now: int, usual_priority: int) -> None:
         self._findings, self._now, self._usual_priority = findings, now, usual_priority
-        self._line, self._id, self._fit = 0, "", True
+        self._line, self._id, self._valid = 0, "", True
 
     def issue(self, line: int, raw: dict[str, Any], *, suspect: bool) -> Issue | None:
         task = raw.get("id")
@@ -128,7 +128,7 @@ class _Reader:
             and task.isprintable()
             and task == task.strip()
         )
-        self._line, self._id, self._fit = line, task if named and task else "", True
+        self._line, self._id, self._valid = line, task if named and task else "", True
         if not named:
             self._problem(f"it needs an id: a line of up to {validation.NAME} characters")
         kept = self._cleaned(raw) if suspect else {}
@@ -176,7 +176,7 @@ class _Reader:
             ("labels", "dependencies", "comments", "metadata", "estimated_minutes", "deleted_by")
         ):
             self._parts(issue)
-        return issue if self._fit else None
+        return issue if self._valid else None
 
     def _priority(self, raw: dict[str, Any]) -> int:
         given = raw.get("priority")
@@ -202,7 +202,7 @@ class _Reader:
         value = issue.kept[name] = issue.raw[name]
         if name == "defer_until":
             issue.defer_until = self._time(issue.raw, name)
-        if name in _UNREMARKABLE or value in (None, "", [], {}):
+        if name in _KEPT_WITHOUT_NOTE or value in (None, "", [], {}):
             return
         if name.lower().replace("_", "").replace("-", "") in _FOREIGN and not _repeats_a_link(
             issue.raw, name
@@ -246,7 +246,7 @@ class _Reader:
 
     def _cleaned(self, raw: dict[str, Any]) -> dict[str, Any]:
         """Replace the characters that cannot be stored, and return the original fields to keep in metadata."""
-        originals = {name: raw[name] for name in raw.keys() & (_MAPPED | _OF_TOMBSTONES) - {"metadata"}}
+        originals = {name: raw[name] for name in raw.keys() & (_MAPPED | _TOMBSTONE_FIELDS) - {"metadata"}}
         changed = {name: value for name, value in originals.items() if _as_text(value) != value}
         for name, value in changed.items():
             raw[name] = _as_text(value)
@@ -254,7 +254,7 @@ class _Reader:
         return {"originals": changed} if changed else {}
 
     def _problem(self, message: str) -> None:
-        self._fit = False
+        self._valid = False
         self._findings.problem(self._line, self._id, message)
 
     def _note(self, kind: str, subject: str) -> None:

@@ -26,7 +26,7 @@ _COLUMNS = (
     "resolution", "closed_by", "close_reason", "title", "description", "acceptance", "notes", "design",
     "metadata",
 )  # fmt: skip
-_OUR_COLUMNS = ("criteria", "touches", "gate", "owner_only", "human_only", "needs_approval")
+_EXTRAS_COLUMNS = ("criteria", "touches", "gate", "owner_only", "human_only", "needs_approval")
 _FROM_AN_IMPORT = f"payload ->> 'source' IS '{SOURCE}'"
 _EVENT = "INSERT INTO events (ts, occurred_at, project, task, actor, type, payload)"
 
@@ -101,8 +101,8 @@ def write(
     store.change_many(_insert(columns), (_identity(issue, project) + _row(issue, keys) for issue in plain))
     exported = (issue for issue in loaded.new if issue.ours)
     store.change_many(
-        _insert(columns + _OUR_COLUMNS),
-        [_identity(i, project) + _row(i, keys) + _our_row(ctx, i, project) for i in exported],
+        _insert(columns + _EXTRAS_COLUMNS),
+        [_identity(i, project) + _row(i, keys) + _extras_row(ctx, i, project) for i in exported],
     )
     tick()
     first = loaded.new[0].key if loaded.new else None
@@ -197,8 +197,8 @@ def _row(issue: Issue, keys: _Keys) -> tuple[Value, ...]:
 _encode = json.JSONEncoder(check_circular=False).encode
 
 
-def _our_row(ctx: Context, issue: Issue, project: Project) -> tuple[Value, ...]:
-    """The values of `_OUR_COLUMNS`."""
+def _extras_row(ctx: Context, issue: Issue, project: Project) -> tuple[Value, ...]:
+    """The values of `_EXTRAS_COLUMNS`."""
     ours = issue.ours
     assert ours
     gate = ours.get("gate")
@@ -265,25 +265,25 @@ def _write_parts(
     labels, comments, urls = [], [], []
     unlabelled = _removed(ctx, "remove_labels") if len(loaded.new) < len(issues) else set()
     for issue in issues.values():
-        wanted, said = issue.raw.get("labels"), issue.comments
-        if (first is None or issue.key < first) and (wanted or said):
+        wanted, new_comments = issue.raw.get("labels"), issue.comments
+        if (first is None or issue.key < first) and (wanted or new_comments):
             has = {
                 label for (label,) in store.rows("SELECT label FROM labels WHERE task = :key", key=issue.key)
             }
             wanted = [
                 label for label in wanted or () if label not in has and (issue.id, label) not in unlabelled
             ]
-            there = store.rows(
+            stored_comments = store.rows(
                 "SELECT author, created_at, text FROM comments WHERE task = :key", key=issue.key
             )
-            said = tuple((Counter(said) - Counter(there)).elements())
-            loaded.grown |= {issue.key} if wanted or said else set()
+            new_comments = tuple((Counter(new_comments) - Counter(stored_comments)).elements())
+            loaded.grown |= {issue.key} if wanted or new_comments else set()
         elif "external_ref" in issue.kept and first is not None and issue.key >= first:
             urls += [(issue.key, url)] if (url := _url(issue.kept["external_ref"])) else []
         if wanted:
             labels += [(issue.key, label) for label in wanted]
-        if said:
-            comments += [(issue.key, *comment) for comment in said]
+        if new_comments:
+            comments += [(issue.key, *comment) for comment in new_comments]
     (last,) = store.row("SELECT coalesce(max(key), 0) FROM comments")
     store.change_many("INSERT OR IGNORE INTO labels VALUES (?, ?)", labels)
     store.change_many("INSERT INTO external_links (task, url) VALUES (?, ?)", urls)
