@@ -35,13 +35,13 @@ def copy_files(job: Job) -> Result:
     copied: dict[str, list[files.Signature]] = before["files"]
     outdated = [path for path, (source, _) in copied.items() if sources.get(path) != source]
     for path in outdated:
-        # Something else has taken the copy's place: git, or a setup hook.
+        # If the copy has changed, git or a setup hook has replaced it, and it is not ours to delete.
         if files.signature(workspace.folder / path) != copied.pop(path)[1]:
             raise Stale
         (workspace.folder / path).unlink()
         _remove_empty_folders(workspace.folder, Path(path).parent)
 
-    # What stands in the worktree already is tracked there, and stays.
+    # A file that already exists in the worktree is tracked there, so do not overwrite it.
     new = [path for path in sources if path not in copied and not os.path.lexists(workspace.folder / path)]
     new = [path for path in new if files.stays_inside(workspace.path, path)]
     for path in new:

@@ -11,14 +11,15 @@ from commission.workspace.state import files
 
 FILE = ".worktreeinclude"
 
-# Searching these takes longer than all the rest of `up`, so that happens only if the file names them.
+# Searching these folders takes longer than all the rest of `up`, so they are skipped unless
+# `.worktreeinclude` names them.
 _DEPENDENCIES = ("node_modules", ".venv")
-# What marks a folder whose programs have its own path written into them.
+# These names mark a virtualenv or conda environment, whose programs have its path written into them.
 _ENVIRONMENTS = ("pyvenv.cfg", "conda-meta")
 
 
 def matching(job: Job) -> list[str]:
-    """The files that match and that git ignores."""
+    """Return the main checkout's files that match `.worktreeinclude` and that git ignores."""
     text = Path(job.workspace.repository.root, FILE).read_text("utf-8-sig", "surrogateescape")
     asked = [f"./{path}" for path in _candidates(job, text)]
     if not asked:
@@ -28,7 +29,11 @@ def matching(job: Job) -> list[str]:
 
 
 def _candidates(job: Job, text: str) -> list[str]:
-    """A spare remembers its search, until the index changes or some folder gains or loses a name."""
+    """Return the main checkout's untracked files that match the patterns in `text`.
+
+    A spare caches a search of the whole tree. The result is reused until the patterns or the index change, or
+    some folder gains or loses an entry.
+    """
     repository = job.workspace.repository
     key = [text, files.signature(f"{repository.git_dir}/index")]
     known = job.recall("include-search")
@@ -39,7 +44,8 @@ def _candidates(job: Job, text: str) -> list[str]:
         return _search(job, text, unsearched)
     folders = list(_folders(repository.root, unsearched | {".git"}))
     times = _change_times(repository.root, folders)
-    # Let the file system's clock move on: a change is then either seen by the search, or shows in a time.
+    # Wait for the file system's clock to tick. Then any change is either seen by the search, or gives a
+    # folder a newer ctime than the one recorded.
     time.sleep(0.02 if any(each % 10**9 for each in times) else 2.0)
     found = _search(job, text, unsearched)
     if times:
@@ -54,7 +60,7 @@ def _folders(root: str, skipped: set[str]) -> Iterator[str]:
 
 
 def _change_times(root: str, folders: Iterable[str]) -> list[int]:
-    """Empty if a folder is gone."""
+    """Return the ctime of each folder, or an empty list if any of the folders is gone."""
     top = os.open(root, os.O_RDONLY)
     try:
         return [os.lstat(folder, dir_fd=top).st_ctime_ns for folder in folders]
@@ -70,7 +76,7 @@ def _search(job: Job, text: str, unsearched: set[str]) -> list[str]:
     patterns.write_text(text, "utf-8", "surrogateescape")
     search = ("--literal-pathspecs", "ls-files", "-z", "--others", "--ignored", f"--exclude-from={patterns}")
 
-    # First a rough look, which names a matching folder without walking it.
+    # The first pass uses `--directory`, which lists a matching folder without walking it.
     left_out = (f"--exclude={name}/" for name in unsearched)
     rough = git.paths(*search, "--directory", *left_out, "--", *_starts(text))
     tied = cache(partial(_is_tied_to_its_place, job))
@@ -87,14 +93,18 @@ def _search(job: Job, text: str, unsearched: set[str]) -> list[str]:
 
 
 def _starts(patterns: str) -> list[str]:
-    """The top-level names that all matches lie under, if every pattern is anchored; else none."""
+    """Return the top-level names that all matches lie under, or [] if some pattern is not anchored to one."""
     lines = [line.strip() for line in patterns.splitlines() if line.strip() and line[0] not in "#!"]
     names = [line.removeprefix("/").partition("/")[0] if "/" in line.rstrip("/") else "*" for line in lines]
     return names if all(name.strip(".") and set(name).isdisjoint("*?[\\") for name in names) else []
 
 
 def _is_tied_to_its_place(job: Job, path: str) -> bool:
-    """A virtualenv would run the main checkout's code; another checkout or our own data is no file of it."""
+    """Whether a path of the main checkout must not be copied into a workspace.
+
+    A copied virtualenv would still run the main checkout's code. A nested checkout and commission's own data
+    are not files of the project.
+    """
     full = f"{job.workspace.repository.root}/{path}"
     if any(os.path.exists(f"{full}/{mark}") for mark in _ENVIRONMENTS):
         return True

@@ -28,14 +28,14 @@ def commission_providers() -> list[Provider]:
 
 
 def check_main_checkout(job: Job) -> None:
-    """Before the checkout, whose own failure would say less."""
+    """Refuse early if git-lfs is needed and missing. The checkout would fail with a less helpful error."""
     attributes = Path(job.workspace.repository.root, ".gitattributes")
     if attributes.is_file() and _uses_lfs(attributes.read_text(errors="replace")):
         _require_program(job)
 
 
 def verify(job: Job) -> Result:
-    # A change of attributes makes a new worktree, so one look holds for this one's life.
+    # A change to `.gitattributes` rebuilds the worktree, so one check is enough for a worktree's life.
     if job.recall("lfs") is None:
         pathspec = ":(glob)**/.gitattributes"
         uses = _uses_lfs(

@@ -37,11 +37,12 @@ def initialise(job: Job) -> Result:
 
 
 def _pinned(job: Job, path: str) -> str | None:
+    """Return the object id of `path` in the workspace's commit: for a submodule, the pinned commit."""
     return lookups.object_id(job.workspace.repository.git_dir, job.workspace.commit, path)
 
 
 def _declared(git: Git) -> dict[str, str]:
-    """Each submodule's name and path."""
+    """Return the path of each submodule in `.gitmodules`, by name."""
     query = ("config", "-z", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$")
     pairs = (line.split("\n", 1) for line in git.paths(*query, accept=(0, 1)) if "\n" in line)
     return {key.removeprefix("submodule.").removesuffix(".path"): path for key, path in pairs}
@@ -50,7 +51,7 @@ def _declared(git: Git) -> dict[str, str]:
 def _populate(job: Job, git: Git, main_store: str) -> None:
     for name, path in _declared(git).items():
         folder, local = f"{git.folder}/{path}", f"{main_store}/modules/{name}"
-        # Not so if it is outside a sparse checkout, or only left over in `.gitmodules`.
+        # A submodule has no folder if it is outside a sparse checkout, or only left over in `.gitmodules`.
         if ".." in f"{name}/{path}".split("/") or not os.path.isdir(folder):
             continue
         with job.workspace.repository.lock():

@@ -14,9 +14,13 @@ def commission_multiplexers() -> list[Multiplexer]:
 
 
 def window(name: str, argv: Sequence[str]) -> tuple[list[str], list[str]]:
-    """A window of the caller's session, or outside tmux a session of its own."""
+    """Return the command that opens a window running `argv`, and the command that attaches to it.
+
+    Inside tmux the window joins the caller's session. Outside tmux it gets a session of its own.
+    """
     name = re.sub(r"[^\w-]", "_", name)
-    # One word for a known shell: tmux would take an argument that ends in a semicolon for the end of its command.
+    # Pass the command to /bin/sh as one argument that ends in `#`. tmux would take an argument that ends in a
+    # semicolon for the end of its own command.
     command = ["/bin/sh", "-c", f"exec {shlex.join(argv)} #"]
     if os.environ.get("TMUX"):
         return ["tmux", "new-window", "-d", "-n", name, *command], ["tmux", "select-window", "-t", f"={name}"]

@@ -14,7 +14,7 @@ from commission.workspace.job import Job
 from commission.workspace.state import files, trash
 from commission.workspace.state.records import Phase
 
-# Long enough for most trees, short enough that Ctrl-C feels immediate.
+# Seconds to wait for a deletion: long enough for most trees, short enough that Ctrl-C feels immediate.
 _PATIENCE = 1.0
 
 
@@ -98,7 +98,7 @@ def _create(job: Job) -> None:
     parent = workspace.folder.parent
     if not parent.exists():
         parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # In case the folder lies in a checkout.
+        # The workspaces' folder may be inside a checkout, where git should ignore it.
         (parent / ".gitignore").write_text("*\n")
     with workspace.repository.lock():
         job.main_git.run(
@@ -108,7 +108,7 @@ def _create(job: Job) -> None:
     job.state.mirror(job.workspace)
     job.remember("shape", _shape(job))
     if job.config.sparse is not None:
-        # The first time, git changes the shared config for this.
+        # The first sparse checkout in a repository changes the shared config, so take the lock.
         with workspace.repository.lock():
             job.git.run("sparse-checkout", "set", "--cone", "--", *job.config.sparse)
     # One worker for each core.
@@ -116,7 +116,7 @@ def _create(job: Job) -> None:
 
 
 def _shape(job: Job) -> list[object]:
-    """What decides, apart from the commit, which files are checked out and how."""
+    """Return the settings that decide, apart from the commit, which files are checked out and how."""
     git_dir = job.workspace.repository.git_dir
     # Unless the config says otherwise, git copies the main checkout's sparseness.
     inherited = [files.signature(f"{git_dir}/{name}") for name in ("info/sparse-checkout", "config.worktree")]
@@ -124,8 +124,9 @@ def _shape(job: Job) -> list[object]:
 
 
 def _move(job: Job, head: str) -> None:
+    """Move a spare from the commit `head` to the workspace's commit, or raise `Stale`."""
     git, commit = job.git, job.workspace.commit
-    # Attributes decide how other files are written, and git does not write those again.
+    # `.gitattributes` decides how other files are written, and git does not rewrite them when it changes.
     if git.run("diff-tree", "-r", "--name-only", head, commit, "--", "*.gitattributes"):
         raise Stale
     # Unlike `checkout`, this looks only at the files that differ.
@@ -135,7 +136,7 @@ def _move(job: Job, head: str) -> None:
 
 
 def _post_checkout(job: Job) -> None:
-    """With the arguments that `git worktree add` would give it."""
+    """Run git's post-checkout hook, if there is one, with the arguments that `git worktree add` gives it."""
     commit = job.workspace.commit
     if _has_post_checkout(job):
         argv = [
@@ -153,7 +154,7 @@ def _post_checkout(job: Job) -> None:
 
 
 def _has_post_checkout(job: Job) -> bool:
-    """As a file, or since git 2.54 in the config."""
+    """Whether the repository has a post-checkout hook, as a file or (since git 2.54) in the config."""
     query = ("config", "-z", "--type=path", "--get-regexp", r"^(core\.hookspath|hook\..*\.event)$")
     settings = [
         line.partition("\n")[::2] for line in replace(job.git, hooks=True).paths(*query, accept=(0, 1))
@@ -164,4 +165,5 @@ def _has_post_checkout(job: Job) -> bool:
 
 
 def _link(job: Job) -> Path:
+    """Return the path of the symlink to the workspace that is named after its task."""
     return job.workspace.folder.with_name(files.name_for(job.workspace.task))

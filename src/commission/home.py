@@ -5,12 +5,12 @@ import sys
 
 
 class Home:
-    """The folder that follows `COMMISSION_DB`."""
+    """The data folder of one store. Its location is derived from the store's path (`COMMISSION_DB`)."""
 
     def __init__(self, db: str) -> None:
         self.db = os.path.realpath(db)
         parent, name = os.path.split(self.db)
-        # A store under another name gets a folder of its own, so that two can stand side by side.
+        # A store with another name gets a folder of its own, so that two stores can share a parent folder.
         self.folder = parent if name == "commission.db" else self.db + ".d"
         self.run = self.folder + "/run"
 
@@ -18,7 +18,7 @@ class Home:
         return os.path.join(self.folder, *parts)
 
     def private(self, *parts: str) -> str:
-        """A folder that only this user can enter, made if need be."""
+        """Return the path of a subfolder that only this user can enter, and create it if it is missing."""
         folder = self.folder
         os.makedirs(folder, 0o700, exist_ok=True)
         for part in parts:

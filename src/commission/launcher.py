@@ -14,7 +14,8 @@ def main() -> None:
         from commission.host.daemon_control import python
 
         os.execv(sys.executable, [*python("commission"), *argv])
-    # A closed stream's number would go to the next file opened, and our output with it.
+    # Open /dev/null on any closed standard stream. Otherwise the next file that we open would get the
+    # stream's number, and our output with it.
     while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(spare, True)
     os.close(spare)

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Sequence
 
-# In the last lines of an agent that has done no work, these say that no other task would fare better.
+# Matches an agent that is logged out or at a usage limit. If an agent did no work and its last lines of
+# output match, it would fail on any other task too.
 OUTAGE = (
     r"(usage|session|weekly|rate)[ _-]limit|hit your .{0,20}limit|quota|credit balance|not (logged|signed) in"
     r"|run /login|invalid api key|401 unauthorized|auth(entication)? (method|required|failed)"
@@ -11,11 +12,12 @@ OUTAGE = (
 
 
 def command_hook(command: str, **options: object) -> list[object]:
-    """One event's entry, in the shape that Claude Code began and others follow."""
+    """Return the settings entry for one hook event, in Claude Code's format, which other agents share."""
     return [{"hooks": [{"type": "command", "command": command, **options}]}]
 
 
 def additional_context(text: str) -> str:
+    """Return the JSON that a SessionStart hook prints to add `text` to the agent's conversation."""
     return json.dumps({"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": text}})
 
 

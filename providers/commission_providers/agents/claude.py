@@ -13,7 +13,8 @@ def commission_runtimes() -> list[Runtime]:
             name="claude",
             markers=["CLAUDE_CODE_CHILD_SESSION", "CLAUDE_PID"],
             session=["CLAUDE_PID"],
-            # It is also set in the terminals of people who have the IDE extension.
+            # CLAUDECODE is not a marker: it is also set in the terminals of people who have the IDE
+            # extension.
             also_sets=["CLAUDECODE"],
             pid="CLAUDE_PID",
             program="claude",

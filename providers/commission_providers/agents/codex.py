@@ -23,7 +23,7 @@ def commission_runtimes() -> list[Runtime]:
 
 
 def launch(asked: Launch) -> Invocation:
-    # Its sandbox lets any command run, and limits where they write.
+    # Codex's sandbox lets any command run and only limits where it writes, so only folders are listed.
     folders = [word for folder in asked.folders for word in ("--add-dir", folder)]
     start = ["codex", "exec"] if asked.headless else ["codex"]
     # A login shell would reset PATH, and lose commission and the workspace's virtualenv.
@@ -35,7 +35,7 @@ def settings(where: Installation) -> dict[str, dict[str, object]]:
     own = os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")
     hooks = {"SessionStart": command_hook(where.hook("start"))}
     folder = f"{where.project}/.codex" if where.project else own
-    # It gives a server only the variables that are named.
+    # Codex passes an MCP server only the environment variables that its config names.
     passed = ["COMMISSION_DB", "COMMISSION_ACTOR", "COMMISSION_CLAIM", "COMMISSION_OWNER", "XDG_DATA_HOME"]
     return {
         f"{folder}/hooks.json": {"hooks": hooks},

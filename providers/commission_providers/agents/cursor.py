@@ -23,7 +23,7 @@ def commission_runtimes() -> list[Runtime]:
 
 
 def launch(asked: Launch) -> Invocation:
-    # It has no option that allows single commands. Those that can run in its sandbox need no approval.
+    # Cursor has no option to allow single commands. Commands that can run in its sandbox need no approval.
     unattended = ["-p", "--trust", "--sandbox", "enabled"] if asked.headless else []
     return Invocation(["agent", *unattended, *asked.args, asked.prompt])
 

@@ -31,7 +31,7 @@ def launch(asked: Launch) -> Invocation:
         'toolName = "*"\nmcpName = "commission"',
     )
     policy.write_text("".join(f'[[rule]]\n{each}\ndecision = "allow"\npriority = 100\n' for each in allowed))
-    # A workspace is a new folder, and with nobody to ask about trusting one, it would exit.
+    # Gemini asks whether to trust a new folder, which every workspace is. Headless, it would exit instead.
     start = (
         ["gemini", "-p", asked.prompt, "--skip-trust"] if asked.headless else ["gemini", "-i", asked.prompt]
     )

@@ -26,7 +26,7 @@ def commission_runtimes() -> list[Runtime]:
 def launch(asked: Launch) -> Invocation:
     if not asked.headless:
         return Invocation(["opencode", *asked.args, "--prompt", asked.prompt])
-    # By default it may run anything. Of the patterns that match a command, the last one counts.
+    # By default OpenCode may run any command. Of the patterns that match a command, the last one wins.
     shell = {"*": "deny"} | {f"{command} *": "allow" for command in asked.commands}
     permission = {"edit": "allow", "bash": shell, "external_directory": "deny"}
     return Invocation(

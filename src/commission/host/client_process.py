@@ -1,4 +1,4 @@
-"""The process that the user started, which in a daemon's worker is not this one."""
+"""The client: the process that the user started. In a daemon's worker, that is another process."""
 
 import os
 import signal
@@ -10,16 +10,17 @@ _interrupted_by = 0
 
 
 class NeedsCaller(BaseException):
-    """Hands a call back to the client, to run there from the start."""
+    """Raised in a daemon's worker to hand the call back to the client, which runs it from the start."""
 
 
 def serve(client: int) -> None:
-    """From now on this process works for `client`."""
+    """Record that this process is a worker that runs a call for the process whose pid is `client`."""
     global _client
     _client = client
 
 
 def served() -> bool:
+    """Whether this process is a daemon's worker that runs a call for a client."""
     return _client is not None
 
 
@@ -35,18 +36,27 @@ def has_terminal() -> bool:
 
 
 def require_own_process() -> None:
-    """For whatever needs the terminal itself. Call it before anything has changed."""
+    """In a daemon's worker, hand the call back to the client. Otherwise do nothing.
+
+    A command that needs the terminal itself calls this before it changes anything.
+    """
     if served():
         raise NeedsCaller
 
 
 def interrupted_by() -> int:
-    """The signal that ended the command, or 0. Libraries sometimes turn the interrupt into another error."""
+    """Return the number of the signal that interrupted the command, or 0 if none did.
+
+    The exception is not enough to tell, since libraries sometimes turn it into another error.
+    """
     return _interrupted_by
 
 
 def interrupt_on(numbers: Iterable[int]) -> None:
-    """Have these signals raise `KeyboardInterrupt`, once, so that a command undoes its work undisturbed."""
+    """Make the first of these signals raise `KeyboardInterrupt`.
+
+    Later signals raise nothing, so that the command can undo its work undisturbed.
+    """
 
     def interrupt(number: int, _frame: object) -> None:
         global _interrupted_by
@@ -63,7 +73,7 @@ def interrupt_on(numbers: Iterable[int]) -> None:
 
 @contextmanager
 def undisturbed() -> Iterator[None]:
-    """Put the first signal off until the block has ended. A second one takes effect at once."""
+    """Postpone the first signal until the block has ended. A second signal takes effect at once."""
     numbers = [
         each for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if callable(signal.getsignal(each))
     ]

@@ -33,7 +33,7 @@ def log_path(home: Home) -> str:
 
 
 def hold(home: Home) -> int | None:
-    """A descriptor that turns readable when the daemon dies. None if none runs."""
+    """Open the lifeline: a descriptor that turns readable when the daemon dies. None if no daemon runs."""
     try:
         line = os.open(fifo(home), os.O_RDONLY | os.O_NONBLOCK)
     except (FileNotFoundError, NotADirectoryError):
@@ -54,7 +54,7 @@ def running(home: Home) -> bool:
 
 
 def identity(home: Home) -> tuple[int | None, str]:
-    """The running daemon's pid and start_id."""
+    """Return the running daemon's pid and start_id, or `(None, "")` if no daemon runs."""
     if not running(home):
         return None, ""
     with _start_lock(home):
@@ -62,7 +62,7 @@ def identity(home: Home) -> tuple[int | None, str]:
 
 
 def start(home: Home) -> bool:
-    """Make sure that a daemon runs. False if one was running already."""
+    """Start the daemon unless one is running. Return whether this call started it."""
     if running(home):
         return False
     with _start_lock(home):
@@ -70,7 +70,7 @@ def start(home: Home) -> bool:
 
 
 def stop(home: Home) -> bool:
-    """Stop the daemon. False if none ran."""
+    """Stop the daemon. Return False if none was running."""
     if not running(home):
         return False
     with _start_lock(home):
@@ -84,7 +84,7 @@ def restart(home: Home) -> None:
 
 
 def replace_outdated(home: Home) -> None:
-    """Restart the daemon that just turned a call down, unless another caller has done so meanwhile."""
+    """Restart a daemon that refused a call as outdated, unless another caller has already restarted it."""
     with _start_lock(home):
         try:
             os.unlink(outdated_flag(home))
@@ -99,7 +99,7 @@ def outdated_flag(home: Home) -> str:
 
 
 def take_over(home: Home) -> list[int]:
-    """Make this process the daemon, in place of any that runs. Pass the result to `become`."""
+    """Stop any running daemon, and record this process as the daemon. Return the descriptors for `become`."""
     with _start_lock(home):
         _stop(home)
         files = _endpoints(home)
@@ -108,6 +108,7 @@ def take_over(home: Home) -> list[int]:
 
 
 def become(home: Home, files: list[int]) -> None:
+    """Replace this process with the daemon, which inherits the descriptors from `take_over`."""
     high = [os.dup2(file, 100 + offset, inheritable=False) for offset, file in enumerate(files)]
     for place, file in enumerate(high, COMMANDS_FD):
         os.dup2(file, place)
@@ -115,13 +116,15 @@ def become(home: Home, files: list[int]) -> None:
 
 
 def python(module: str) -> list[str]:
-    # -P: the folder that the user stands in is theirs, and no place to import from.
-    # -E: as pipx starts us, so that a PYTHONPATH which is meant for the user's project does not apply.
+    """Return the command line that runs one of our modules with this interpreter."""
+    # -P: never import from the current folder, which is the user's.
+    # -E: passed on if we were started with it, as by pipx, so that a PYTHONPATH meant for the user's project
+    # does not apply.
     return [sys.executable, f"-P{'E' * sys.flags.ignore_environment}Xutf8", "-m", module]
 
 
 def own_environment(home: Home) -> dict[str, str]:
-    """All that commission's lasting processes inherit: no claim, no agent's marker, no secret."""
+    """Return the environment for the daemon and keepers. It has no claim, agent marker or secret."""
     kept = ("HOME", "PATH", "LANG", "LC_", "TMPDIR", "USER", "LOGNAME", "XDG_", "PYTHON", "LD_LIBRARY_PATH")
     environ = {name: value for name, value in os.environ.items() if name.startswith(kept)}
     if environ.get("PYTHONPATH"):
@@ -134,6 +137,7 @@ def _start_lock(home: Home) -> Lock:
 
 
 def _endpoints(home: Home) -> list[int]:
+    """Bind the daemon's two sockets and open its lifeline. Return the three descriptors."""
     for name in (daemon_socket.COMMANDS, daemon_socket.NOTICES, "outdated"):
         if os.path.lexists(f"{home.run}/{name}"):
             os.unlink(f"{home.run}/{name}")
@@ -163,7 +167,10 @@ def _spawn(home: Home) -> bool:
 
 
 def record_self(home: Home) -> None:
-    """The daemon names itself too, in case its starter was killed before it could."""
+    """Write this process to the pid file.
+
+    The daemon calls this too, in case the process that started it was killed before it wrote the file.
+    """
     _record(home, os.getpid())
 
 

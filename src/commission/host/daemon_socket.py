@@ -2,7 +2,7 @@
 
 Every call pays for this module's imports, so it uses the C modules behind `socket` and `signal`.
 
-A worker speaks first. The client then sends one request with its three streams attached, and after
+The worker first sends one byte. The client then sends one request with its three streams attached, and after
 that one byte for each signal that it gets. The worker answers with one number.
 """
 
@@ -26,7 +26,7 @@ DIED = 256
 
 SIGNALS = (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP)
 
-# Above the time that a daemon takes to start on a busy machine.
+# The socket timeout, in seconds. It is longer than a daemon takes to start on a busy machine.
 _PATIENCE = 5.0
 # A socket's address holds 104 bytes on macOS and 108 on Linux.
 _LONGEST_ADDRESS = 100
@@ -64,7 +64,7 @@ def open_socket(home: Home, name: str, *, bind: bool = False) -> _socket.socket:
 
 
 def forward(home: Home, argv: list[str]) -> int:
-    """Run this process's own call in the daemon."""
+    """Run this process's command in the daemon. Return its exit code, or one of the outcomes above."""
     try:
         channel = request(home, argv, os.getcwd(), dict(os.environb), own_umask(), (0, 1, 2))
     except OSError:
@@ -144,5 +144,5 @@ def own_umask() -> int:
 
 
 def installation() -> tuple[str, str, str]:
-    """Which copy of commission this is."""
+    """Return values that identify this installed copy of commission."""
     return sys.prefix, sys.version, __file__

@@ -1,11 +1,11 @@
-"""Locks between processes. The kernel drops one when its holder dies, so none goes stale."""
+"""Locks between processes. The kernel releases a lock when its process dies, so none goes stale."""
 
 import fcntl
 import os
 
 
 class Lock:
-    """An exclusive lock on a file. As a context manager it waits its turn, unless it is held already."""
+    """An exclusive lock on a file. `with` waits for the lock, unless this object has already acquired it."""
 
     def __init__(self, path: str) -> None:
         self.path = path

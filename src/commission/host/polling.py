@@ -4,7 +4,7 @@ import select
 
 
 def readable(files: list[int], seconds: float | None = None) -> set[int]:
-    """Wait until some of the descriptors have input or have ended, and return those. Empty after `seconds`."""
+    """Wait until some descriptors have input or have ended, and return them. On timeout the set is empty."""
     return _wait(files, select.POLLIN, seconds)
 
 

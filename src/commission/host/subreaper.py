@@ -8,6 +8,6 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def adopt_orphans() -> None:
-    """Stay the ancestor of everything that this process starts, even what calls `setsid`."""
+    """On Linux, make orphaned descendants children of this process, even those that call `setsid`."""
     if system.LINUX:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)

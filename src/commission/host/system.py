@@ -20,7 +20,7 @@ _scope = ""
 
 
 def start_id(pid: int) -> str | None:
-    """What tells a live process from every other that had or will have its pid. None once it has ended."""
+    """Return an id that tells a process from any other with the same pid, or None if it has ended."""
     if not LINUX:
         return _portable_start_id(pid)
     fields = _stat(pid)
@@ -37,7 +37,7 @@ def _stat(pid: int) -> list[bytes]:
 
 
 def out_of_sight(mark: str) -> bool:
-    """Whether a start_id was taken since this boot in another pid namespace, as in a sandbox."""
+    """Whether the start_id `mark` is from this boot but another pid namespace, such as a sandbox's."""
     if not LINUX:
         return False
     boot, namespace = _pid_scope().split("/")
@@ -63,7 +63,7 @@ def _portable_start_id(pid: int) -> str | None:
 
 
 def variable_of(pid: int, name: str) -> str | None:
-    """A variable that a process was started with, if it can be read."""
+    """Return an environment variable that a process was started with, or None if it is unset or unreadable."""
     if not LINUX:
         import psutil
 
@@ -80,7 +80,7 @@ def variable_of(pid: int, name: str) -> str | None:
 
 
 def parents() -> dict[int, int]:
-    """Each process's parent."""
+    """Return the parent pid of every process, by pid."""
     if not LINUX:
         import psutil
 
@@ -90,7 +90,7 @@ def parents() -> dict[int, int]:
 
 
 def has_children() -> bool:
-    """False only if there is certainly none."""
+    """Whether this process may have children. False only if it certainly has none."""
     try:
         if LINUX:
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
@@ -100,7 +100,7 @@ def has_children() -> bool:
 
 
 def exit_notice(pid: int) -> int | None:
-    """A descriptor that turns readable when the process ends, where the system has such a thing."""
+    """Return a descriptor that turns readable when the process ends, or None if the system offers none."""
     try:
         return os.pidfd_open(pid)
     except (AttributeError, OSError):
@@ -123,17 +123,23 @@ def reflink(source: int, target: int) -> bool:
 
 
 def peer_is_this_user(connection: int) -> bool:
-    """Elsewhere than on Linux, the private folder that holds the socket is the only guard."""
+    """Whether the process at the other end of a Unix socket runs as this user.
+
+    Only Linux is checked. Elsewhere this is always true, and the socket's private folder is the only guard.
+    """
     return not LINUX or _peer(connection)[1] == os.geteuid()
 
 
 def peer_pid(connection: int) -> int:
-    """As this process sees it, which from a sandbox is not what the peer takes for its own. 0 if unknown."""
+    """Return the pid at the other end of a Unix socket, or 0 if it is unknown.
+
+    The pid is the one in our namespace. A peer in a sandbox knows itself by a different one.
+    """
     return _peer(connection)[0] if LINUX else 0
 
 
 def _peer(connection: int) -> list[int]:
-    """Its pid, user and group."""
+    """Return the pid, user id and group id of the process at the other end of a Unix socket."""
     import _socket
 
     peer = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, connection)
@@ -144,7 +150,7 @@ def _peer(connection: int) -> list[int]:
 
 
 def watch_limit() -> int | None:
-    """How many folders this user may watch, where there is a limit."""
+    """Return how many folders this user may watch with inotify, or None on other systems than Linux."""
     if not LINUX:
         return None
     with open("/proc/sys/fs/inotify/max_user_watches", "rb") as file:
@@ -154,11 +160,11 @@ def watch_limit() -> int | None:
 def spawn(argv: list[str], environ: dict[str, str], files: list[int | None], program: str = "") -> int:
     """Start a program in a session of its own, with `files` as descriptors 0, 1, 2... (None: /dev/null).
 
-    Not with `posix_spawn`, which cannot start a session in conda's Python; nor with `subprocess`,
-    which cannot number descriptors, and is too heavy for a keeper.
+    This forks by hand. `posix_spawn` cannot start a session in conda's Python, and `subprocess` cannot choose
+    descriptor numbers and is too heavy for a keeper.
     """
     failure, report = os.pipe()
-    # Or one of our handlers could run in the child.
+    # Block signals during the fork, or one of our handlers could run in the child.
     blocked = _signal.pthread_sigmask(_signal.SIG_BLOCK, _RESET)
     try:
         if (child := os.fork()) == 0:
@@ -166,7 +172,7 @@ def spawn(argv: list[str], environ: dict[str, str], files: list[int | None], pro
     finally:
         _signal.pthread_sigmask(_signal.SIG_SETMASK, blocked)
         os.close(report)
-        # It is closed unwritten when the program starts.
+        # The child writes an errno if it fails. A successful exec closes the pipe with nothing written.
         error = os.read(failure, 1)
         os.close(failure)
     if error:
@@ -199,14 +205,14 @@ def _become(
 
 
 def describe_exit(code: int | None) -> str:
-    """How a process ended, given its exit code, the negative number of a signal, or None for a time-out."""
+    """Say how a process ended. `code` is its exit code, a signal's number negated, or None for a timeout."""
     if code is None:
         return "timed out"
     return f"{KILLED_BY} {-code}" if code < 0 else f"{EXITED_WITH} {code}"
 
 
 def let_go(kept: int) -> None:
-    """Drop the starter's folder and all but the first `kept` descriptors, so that it waits on none."""
+    """Change to `/` and close all descriptors from `kept` up, so that our starter waits on none of them."""
     os.chdir("/")
     for name in os.listdir("/dev/fd"):
         if int(name) >= kept:

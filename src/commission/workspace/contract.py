@@ -21,11 +21,11 @@ class Result:
 
     # A few words for the step's line of progress.
     detail: str = ""
-    # It found nothing to do, and needs no line.
+    # True if the step found nothing to do, and needs no line of progress.
     quiet: bool = False
-    # Files that it wrote, from the top of the workspace, whose values must be masked.
+    # Files that the step wrote whose values must be masked, relative to the top of the workspace.
     secret_files: Sequence[str] = ()
-    # For a step that runs ahead of time: text that changes whenever what it wrote does.
+    # For a step that runs ahead of time: text that changes whenever the files that the step wrote change.
     fingerprint: str = ""
 
 
@@ -42,7 +42,8 @@ class Provider:
     wanted: Callable[["Job"], bool] = lambda job: True
     # Raises a refusal for what is sure to fail, before a task is claimed or anything is built.
     check: Callable[["Job"], None] | None = None
-    # It needs no task, so it runs in spares. It runs again at each `up`, to bring its work up to date.
+    # True if the step needs no task, and so can run in spares. It runs again at each `up`, to bring its work
+    # up to date.
     ahead: bool = False
     # Among steps whose needs are met, the lowest goes first. Env files are at 40 and `post_up` at 90.
     order: int = 50
@@ -57,11 +58,11 @@ class Launch:
     """What an agent is to be started with."""
 
     prompt: str
-    # Nobody is there to answer it.
+    # True if no person is there to answer the agent's questions.
     headless: bool
     # From `agents.NAME.args` in the config.
     args: Sequence[str]
-    # All that it has to be allowed beside editing its workspace: the starts of commands, and folders to write in.
+    # What the agent must be allowed besides editing its workspace: command prefixes, and folders to write in.
     commands: Sequence[str]
     folders: Sequence[str]
     # A private folder that lasts as long as the workspace.
@@ -78,7 +79,7 @@ class Invocation:
 class Installation:
     """Where `commission setup` is to put its hooks, and what they run."""
 
-    # The main checkout, for settings of that project alone; else None.
+    # The main checkout if the settings are for that project alone, or None if they are the user's.
     project: str | None
     # The shell command for an event: `start`, `worktree-create` or `worktree-remove`.
     hook: Callable[[str], str]
@@ -95,19 +96,21 @@ class Runtime:
     name: str
     # Any one of these means that the caller is this agent.
     markers: Sequence[str]
-    # The first of these that is set tells one of its sessions from another.
+    # The value of the first of these variables that is set tells the agent's sessions apart.
     session: Sequence[str] = ()
-    # These prove nothing, but are cleared like the others when an agent is launched.
+    # Variables that the agent sets but that do not identify it. They are cleared with the markers when an
+    # agent is launched.
     also_sets: Sequence[str] = ()
-    # The variable that holds its pid. Without one, it is the caller's nearest ancestor that runs `program`.
+    # The variable that holds the agent's pid. Without one, the agent is the caller's nearest ancestor that
+    # runs `program`.
     pid: str = ""
     program: str = ""
     launch: Callable[[Launch], Invocation] | None = None
-    # A pattern for its last words when it is logged out or at a usage limit.
+    # A regular expression for the agent's last output when it is logged out or at a usage limit.
     outage: str = ""
-    # What to merge into its settings, by file: JSON, or TOML by that suffix.
+    # Returns what to merge into the agent's settings, by file. A file is JSON unless it ends in `.toml`.
     settings: Callable[[Installation], Mapping[str, Mapping[str, object]]] | None = None
-    # What its `start` hook has to print in order to add a text to the conversation.
+    # Given a text, returns what the agent's `start` hook must print to add it to the conversation.
     greeting: Callable[[str], str] = str
 
     def session_in(self, environ: Mapping[str, str]) -> str | None:
@@ -119,7 +122,8 @@ class Multiplexer:
     """A program that keeps terminal windows for people to attach to."""
 
     name: str
-    # Given a window's name and a command, the command that opens such a window, and the one that attaches to it.
+    # Given a window's name and a command, returns the command that opens such a window and the command that
+    # attaches to it.
     window: Callable[[str, Sequence[str]], tuple[Sequence[str], Sequence[str]]]
 
 

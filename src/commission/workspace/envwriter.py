@@ -1,4 +1,4 @@
-"""The one way that values get into a workspace."""
+"""Writing a workspace's env files, which is the only way that values get into a workspace."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,9 +11,10 @@ from commission.workspace.state import files
 
 
 def write(job: Job, path: str, values: Mapping[str, str]) -> bool:
-    """Give the workspace the env file at `path` with these values set. False if there is nothing to write.
+    """Write the workspace's env file at `path` with these values set. False if there is nothing to write.
 
-    It starts as the main checkout's. It is private, ignored by git, masked, and loaded for hooks and `exec`.
+    The file starts as a copy of the main checkout's. It is private, ignored by git, masked, and loaded for
+    hooks and `exec`.
     """
     workspace = job.workspace
     require_untracked(job, path)

@@ -26,7 +26,7 @@ def hide(job: Job, paths: Collection[str]) -> None:
         return
     workspace = job.workspace
     exclude = Path(workspace.admin, "commission.exclude")
-    # Ours replaces the user's own exclude file there, so it starts as a copy of that.
+    # In this worktree our exclude file replaces the user's own, so it starts as a copy of the user's.
     start = exclude if exclude.exists() else _users_own(job)
     patterns = "".join("\n/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?") for path in visible)
     files.publish(exclude, (start.read_bytes() if start.is_file() else b"") + os.fsencode(patterns) + b"\n")
@@ -45,7 +45,7 @@ def hide(job: Job, paths: Collection[str]) -> None:
 
 
 def repair(workspace: Workspace) -> None:
-    """After the repository has moved."""
+    """Update the absolute path of the worktree's exclude file, after the repository has moved."""
     if os.path.exists(f"{workspace.admin}/commission.config"):
         _point_at(workspace.admin)
 
@@ -78,6 +78,7 @@ def _users_own(job: Job) -> Path:
 
 
 def _list_worktrees(repository: Repository) -> None:
+    """Rewrite our included config file, with a section for each worktree that has its own exclude file."""
     names = [path.parent.name for path in Path(repository.git_dir).glob("worktrees/*/commission.config")]
     sections = (
         f'[includeIf "gitdir:**/worktrees/{name}"]\n\tpath = ../worktrees/{name}/commission.config\n'

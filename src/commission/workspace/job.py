@@ -48,7 +48,7 @@ class Job:
     pinned_ports: Mapping[str, int] = field(default_factory=dict)
     # Called several times a second while a command runs.
     on_tick: runner.OnTick | None = None
-    # The chain keeps these two current.
+    # `provision.chain` updates these two fields as it runs the steps.
     visibility: Visibility = Visibility.WHOLE
     fingerprints: dict[str, str] = field(default_factory=dict)
 
@@ -91,12 +91,12 @@ class Job:
 
     @cached_property
     def git(self) -> Git:
-        """git in the workspace."""
+        """A `Git` that runs in the workspace."""
         return self._git.at(self.workspace.path)
 
     @cached_property
     def main_git(self) -> Git:
-        """git in the main checkout."""
+        """A `Git` that runs in the main checkout."""
         return self._git.of(self.workspace.repository)
 
     def variables(self, *, env_files: bool = True, run: str | None = None) -> dict[str, str]:
@@ -137,7 +137,10 @@ class Job:
         timeout: float | None = None,
         variables: Mapping[str, str] | None = None,
     ) -> str:
-        """Run a command as a hook: timed, masked, streamed and logged. Its last output; refuses if it fails."""
+        """Run a command as a hook: timed, masked, streamed and logged.
+
+        Return the end of its output, or raise `HookFailed` if it fails.
+        """
         masker = Masker(self.secrets())
         label = masker.mask_text(label or " ".join(argv))
         folder = str(cwd or self.workspace.path)
@@ -196,14 +199,14 @@ class Job:
         return Path(self.workspace.admin, f"commission-{name}.json")
 
     def beat(self) -> None:
-        """Call it now and then during a wait: it shows progress and renews the lease."""
+        """Show progress and renew the lease. Call this regularly during a long wait."""
         self.reporter.tick()
         if self.on_tick:
             self.on_tick()
 
 
 def log_path(home: Home, name: str, service: str | None = None) -> str:
-    # No task's file name has a `+`.
+    # `name_for` escapes `+`, so a service's log cannot have the name of another task's log.
     return (
         f"{home.private('logs', 'workspaces')}/{files.name_for(name)}{f'+{service}' if service else ''}.log"
     )

@@ -1,9 +1,9 @@
 """A keeper: the small process under which one detached agent or service runs.
 
-It masks the log, records each exit, stops what was left behind, restarts a service, and starts the daemon
-again if that dies. For a pid that is only watched, it does just the last.
+It masks the log, records each exit, stops leftover processes, restarts a service, and restarts the daemon if
+that dies. For a pid that is only watched, it just restarts the daemon.
 
-Its orders arrive on standard input, so that no secret stands in its arguments or environment.
+Its instructions arrive on standard input, so that no secret appears in its arguments or environment.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -20,7 +20,8 @@ from commission.workspace.output.pipe import OutputPipe
 # The program's path, its arguments, folder and environment.
 Command = tuple[str, list[str], str, dict[str, str]]
 
-# What an agent leaves behind gets this long, since its task is waiting to be taken again.
+# Seconds that an agent's leftover processes get to exit. It is short because the task is waiting to be
+# claimed again.
 LEFTOVER_GRACE = 0.7
 _REVIVAL_DELAY = 0.1
 _REVIVAL_GAP = 1.0
@@ -84,7 +85,7 @@ class Keeper:
             os.write(2, f"keeper: cannot start the daemon: {error}\n".encode())
 
     def _run(self, command: Command, stream: MaskedStream, service: bool) -> int | None:
-        """One life of the command. None if it cannot start, as when its folder is gone."""
+        """Run the command once. Return its exit code, or None if it cannot start (its folder may be gone)."""
         program, argv, cwd, environ = command
         pipe = OutputPipe(stream.write)
         try:
@@ -100,7 +101,8 @@ class Keeper:
             if self.told_to_stop:
                 _stop_all_below(environ, None)
             self._wait(pipe, None)
-        # A server that puts itself into the background lives on in what it left. Each exit wakes us.
+        # A server that daemonizes lives on in its descendants, so wait for those. SIGCHLD wakes us at each
+        # exit.
         left = _all_below(environ) if service and code == 0 else []
         while left and not self.told_to_stop:
             self._wait(pipe, None)
@@ -114,7 +116,11 @@ class Keeper:
         return code
 
     def _report(self, news: tuple[int, str] | str) -> None:
-        """Tell the starter, once, who is kept. What it does not live to record must not run on unowned."""
+        """Send the starter, once, the process's pid and start_id, or the reason why it could not start.
+
+        If the starter dies before it confirms that it has recorded the process, the keeper stops, so that
+        nothing runs on without an owner.
+        """
         if not self._reported:
             self._reported = True
             try:
@@ -125,6 +131,7 @@ class Keeper:
             self.told_to_stop = self.told_to_stop or not recorded
 
     def _note(self, run: str, ending: str) -> None:
+        """Append how the command ended to the run's exit record."""
         if os.path.exists(self.home.db) and not self.told_to_stop:
             record = Log(exit_record(self.home, run))
             record.write(f"{ending}\n".encode())
@@ -149,7 +156,7 @@ class Keeper:
         if self._line is not None and self._line in ready:
             os.close(self._line)
             self._line = None
-            # Whoever stopped it may be starting another, or be about to stop us too.
+            # Wait a moment: whoever stopped the daemon may be starting another, or about to stop us too.
             self._next_revival = max(self._next_revival, time.monotonic() + _REVIVAL_DELAY)
 
     def _stop_soon(self, *_signal_and_frame: object) -> None:
@@ -157,12 +164,12 @@ class Keeper:
 
 
 def exit_record(home: Home, run: str) -> str:
-    """A line for each time that the command ended."""
+    """Return the path of a run's exit record, which has a line for each time that its command ended."""
     return f"{home.private('run', 'exits')}/{run}"
 
 
 def _reap(child: int) -> int | None:
-    """Collect every child that has ended, adopted ones too. The exit code of `child`, if it is among them."""
+    """Reap every child that has ended, adopted ones too. Return the exit code of `child`, if it was one."""
     code = None
     try:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:

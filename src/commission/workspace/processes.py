@@ -1,6 +1,6 @@
 """Finding the processes that are ours, and stopping them.
 
-Nothing here waits on a process: that would take the exit status from the parent that owns it.
+Nothing here reaps a process: that would take the exit status from the parent that owns it.
 """
 
 import os
@@ -26,13 +26,14 @@ Finder = Callable[[], Iterable[int]]
 
 
 def marked(prefix: str) -> list[int]:
+    """Return the pids of the processes whose `COMMISSION_OWNER` starts with `prefix`."""
     return [
         pid for pid in psutil.pids() if (system.variable_of(pid, OWNER_VARIABLE) or "").startswith(prefix)
     ]
 
 
 class Tree:
-    """Who descends from whom, read once when it is first asked."""
+    """A snapshot of the process tree, read on first use."""
 
     @cached_property
     def _children(self) -> dict[int, list[int]]:
@@ -43,7 +44,7 @@ class Tree:
         return children
 
     def family(self, roots: Iterable[int]) -> list[int]:
-        """The processes and all below them. A daemon or keeper that was started from there is not theirs."""
+        """Return `roots` and all their descendants, except any daemon or keeper and the processes below it."""
         found = list(roots)
         for pid in found:
             found += [child for child in self._children.get(pid, ()) if not is_commission(child)]
@@ -55,9 +56,9 @@ def family(roots: Iterable[int]) -> list[int]:
 
 
 def below(pid: int, workspace_id: str) -> list[int]:
-    """What a process has started or adopted for one workspace.
+    """Return the descendants of `pid`, started or adopted, except those marked for another workspace.
 
-    If it has started the daemon too, it may have adopted what the daemon ran for other workspaces.
+    A process that has started the daemon may have adopted what the daemon ran for other workspaces.
     """
     tree = Tree()
     found = tree.family([pid])[1:]
@@ -84,7 +85,7 @@ def start_time(pid: int) -> float:
 
 
 def orphans(since: float, environ: Mapping[str, str]) -> list[int]:
-    """What this process has adopted from a child that it started at `since`, in that environment."""
+    """Return the processes that this one has adopted from a child that it started at `since` with `environ`."""
     if not system.LINUX or not system.has_children():
         return []
     adopted = []
@@ -104,15 +105,15 @@ def of_agent(workspace: Workspace) -> list[int]:
 
 
 def of_service(workspace: Workspace, run: ServiceRun) -> list[int]:
-    """With its keeper, which would start it again."""
+    """Return the pids of a service, including its keeper, which would otherwise restart the service."""
     kept = [each for pid in _pids([run.keeper]) for each in (pid, *below(pid, workspace.id))]
     return kept + family([*_pids(run.members), *marked(f"{workspace.id}/{run.id}")])
 
 
 def of_workspace(workspace: Workspace) -> list[int]:
-    """All that commission started for it, and any server that runs in it on one of its ports.
+    """Return the pids of all that commission started for a workspace, and of servers in it on its ports.
 
-    A shell or an editor that merely stands in the folder is the user's.
+    A shell or an editor that merely has its current folder in the workspace is the user's, and is left out.
     """
     taken = {port for port in workspace.ports.values() if not ports.is_free(port)}
     servers = [pid for pid in working_in(workspace) if ports_of(pid) & taken] if taken else []
@@ -132,13 +133,17 @@ def working_in(workspace: Workspace) -> list[int]:
 
 
 def stop(find: Finder, grace: float = GRACE) -> int:
-    """Terminate, wait, then kill, until `find` has no more. Spares the caller and its ancestors."""
+    """Terminate, wait, then kill, until `find` returns no more processes. Return how many were signalled.
+
+    The caller and its ancestors are spared.
+    """
     seen: set[Process] = set()
     spared: set[int] = set()
     started = time.monotonic()
     while pids := dict.fromkeys(find()):
         spared = spared or ancestry()
-        # In the order found, parents first: one that sees its child die may leave without cleaning up.
+        # Signal in the order found, parents first: a parent that sees its child die may exit without cleaning
+        # up.
         found = (Process.of(pid) for pid in pids if pid not in spared)
         fresh = [process for process in found if process and process not in seen]
         if not fresh:
@@ -160,7 +165,10 @@ def wait(processes: Iterable[Process | None], seconds: float) -> bool:
 
 
 def ancestry() -> set[int]:
-    """This process, its caller, and all above them. Not whoever happened to start the daemon."""
+    """Return the pids of this process, its client, and their ancestors.
+
+    The walk stops below the daemon, so whoever happened to start the daemon is not included.
+    """
     pids = {os.getpid(), client_process.pid()}
     for pid in list(pids):
         with suppress(psutil.Error):
@@ -192,7 +200,7 @@ def _end(processes: list[Process], deadline: float) -> bool:
 
 
 def ancestors(pid: int) -> list[int]:
-    """Nearest first."""
+    """Return the pids of a process's ancestors, nearest first."""
     try:
         return [each.pid for each in psutil.Process(pid).parents()]
     except psutil.Error:
@@ -220,7 +228,7 @@ def is_commission(pid: int) -> bool:
 
 
 def _module(pid: int) -> str:
-    """What a process runs, if it was started as `lifeline.python` starts them."""
+    """Return the module that a process runs, if it was started with `daemon_control.python`'s command line."""
     try:
         return "".join(psutil.Process(pid).cmdline()[3:4])
     except psutil.Error:
@@ -228,7 +236,7 @@ def _module(pid: int) -> str:
 
 
 def ports_of(pid: int) -> set[int]:
-    """Those that it listens on."""
+    """Return the TCP ports that a process listens on."""
     try:
         sockets = psutil.Process(pid).net_connections("tcp")
     except psutil.Error:

@@ -1,4 +1,4 @@
-"""The one bounded way to run an external command."""
+"""Running an external command with a deadline."""
 
 import os
 import shlex
@@ -47,10 +47,13 @@ def run(
     follow_orphans: bool = False,
     terminal: bool = False,
 ) -> Completed:
-    """Run a command with no input but `feed`, and unless asked, no terminal. Without `err`, both streams go to `out`.
+    """Run a command, with `feed` as its only input, and with no terminal unless `terminal` is set.
 
-    If it times out or we are interrupted, all that it started is stopped. With `follow_orphans` that
-    includes what detached itself and happens on failure too, and a success names what it left running.
+    Without `err`, both output streams go to `out`. If the command times out or we are interrupted, every
+    process that it started is stopped.
+
+    With `follow_orphans`, processes that detached themselves are stopped too, and also when the command
+    fails. If it succeeds, the ones that it left running are returned as `strays`.
     """
     started = time.monotonic()
     with ExitStack() as stack:
@@ -115,7 +118,10 @@ def cannot_start(program: str, reason: str) -> Refusal:
 def relay_output(
     child: "subprocess.Popen[bytes]", pipes: Sequence[OutputPipe], on_tick: OnTick | None, deadline: float
 ) -> int | None:
-    """Pass a child's output on until it exits, calling `on_tick` now and then. None at the deadline."""
+    """Pass a child's output on until it exits, calling `on_tick` now and then.
+
+    Return its exit code, or None if the deadline passes first.
+    """
     for pipe in pipes:
         pipe.close_writer()
     ended = system.exit_notice(child.pid)

@@ -27,7 +27,10 @@ class SettingsChange:
 def plan(
     path: str, earlier: Mapping[str, Any] | None, wanted: Mapping[str, Any], *, remove: bool
 ) -> SettingsChange:
-    """`earlier` is what was added the last time, if that is known."""
+    """Work out, without writing, the change that merges `wanted` into a settings file or removes it.
+
+    `earlier` is what was added the last time, if that is known. It is taken out first.
+    """
     try:
         raw = Path(path).read_bytes() if os.path.exists(path) else b""
         before = _parse(path, raw)
@@ -45,7 +48,10 @@ def plan(
 
 
 def carry_out(planned: SettingsChange) -> bool:
-    """Whether it changed anything. A symlink into someone's dotfiles stays one."""
+    """Write a planned change, and return whether the file changed.
+
+    If the file is a symlink, as into someone's dotfiles, its target is written and the symlink stays.
+    """
     if planned.after == planned.before:
         return False
     target = Path(os.path.realpath(planned.path))
@@ -67,7 +73,7 @@ def _parse(path: str, raw: bytes) -> Any:
     if _is_toml(path):
         import tomlkit
 
-        # It keeps comments and layout.
+        # tomlkit preserves the user's comments and layout.
         return tomlkit.parse(raw.decode("utf-8-sig"))
     return json_input.load(raw) if raw.strip() else {}
 
@@ -81,7 +87,7 @@ def _spell(path: str, content: Mapping[str, Any]) -> str:
 
 
 def _merge(present: Any, wanted: Mapping[str, Any], place: str) -> dict[str, Any]:
-    """Add what is lacking, and return that. A value that the user has set stays."""
+    """Add to `present` what it lacks of `wanted`, and return what was added. The user's values stay."""
     if not isinstance(present, dict):
         raise ValueError(f"{place} is not an object")
     added: dict[str, Any] = {}
@@ -108,7 +114,8 @@ def _take_out(present: Any, added: Mapping[str, Any]) -> None:
         elif isinstance(added[key], list) and isinstance(present[key], list):
             present[key] = [item for item in present[key] if item not in added[key]]
     ours = [key for key in added.keys() & present.keys() if present[key] in ({}, [])]
-    # A plain value, such as a format's version, may be needed by whatever the user has added beside it since.
+    # Remove a plain value, such as a format's version, only if nothing else remains beside it: what the user
+    # has added since may need it.
     plain = [key for key in present.keys() - ours if key in added and present[key] == added[key]]
     for key in ours + (plain if len(ours) + len(plain) == len(present) else []):
         del present[key]

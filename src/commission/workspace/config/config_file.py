@@ -13,7 +13,10 @@ LIMIT = 1 << 20
 
 
 def load(repository: Repository) -> Config:
-    """Never from a workspace, so an agent's edit changes nothing until it is merged."""
+    """Load the config from the main checkout, or from HEAD in a bare repository.
+
+    It is never read from a workspace, so an agent's edit changes nothing until it is merged.
+    """
     path = Path(repository.root, CONFIG_FILE)
     raw = _read(repository, path)
     if raw is None:

@@ -37,7 +37,7 @@ def read(path: Path) -> str:
 
 
 def variables(text: str, path: Path) -> dict[str, str]:
-    """Outside single quotes, `${NAME}` stands for a variable from earlier in the same file."""
+    """Parse an env file's text. Outside single quotes, `${NAME}` expands to an earlier variable of the file."""
     found: dict[str, str] = {}
     room = LIMIT
 
@@ -60,7 +60,7 @@ def variables(text: str, path: Path) -> dict[str, str]:
 
 
 def possible_secrets(path: Path) -> list[tuple[str, str]]:
-    """Every value in a file, however odd the file: overridden ones and lines that do not parse count too."""
+    """Return every name and value in an env file, including overridden ones and lines that do not parse."""
     try:
         with path.open(encoding=_ENCODING, errors="surrogateescape") as file:
             text = file.read(LIMIT)
@@ -77,7 +77,7 @@ def possible_secrets(path: Path) -> list[tuple[str, str]]:
 
 
 def with_values(text: str, values: Mapping[str, str], path: Path) -> str:
-    """The text with these variables set: in place where it has them, else at its end."""
+    """Return the text with these variables set. Existing ones are replaced in place, new ones appended."""
     lines = []
     replaced = set()
     for binding in _bindings(text):
@@ -107,7 +107,7 @@ def _is_bad(binding: Binding) -> bool:
 
 
 def _line(name: str, value: str, path: Path) -> str:
-    """Quoted so that a dotenv library and a shell read the same text, and neither runs any of it."""
+    """Format `NAME=value`, quoted so that dotenv and a shell read the same value and neither runs any of it."""
     if _NEEDS_NO_QUOTES.fullmatch(value):
         return f"{name}={value}\n"
     if not re.search(r"['\\\r]", value):

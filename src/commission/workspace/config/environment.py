@@ -23,8 +23,9 @@ _OURS = tuple(f"COMMISSION_{name}" for name in _SUFFIXES.split())
 class Visibility(Enum):
     """How much of the workspace a command may know."""
 
+    # For `pre_up`: the task, but no workspace path or ports.
     BEFORE = auto()
-    # Ahead of time, or as if: nothing about the task.
+    # For steps that can run in a spare: nothing about the task, even when they run during `up`.
     AHEAD = auto()
     WHOLE = auto()
 
@@ -55,7 +56,7 @@ def plugin_variables(templates: Mapping[str, str], workspace: Workspace) -> dict
 
 
 def inherited(environ: Mapping[str, str], workspace: Workspace) -> dict[str, str]:
-    """The caller's environment, less what ties it to another tree or task."""
+    """Return the caller's environment without the variables that tie it to another worktree or task."""
     variables = {
         name: value for name, value in without_location(environ).items() if not name.startswith(_OURS)
     }
@@ -73,7 +74,7 @@ def inherited(environ: Mapping[str, str], workspace: Workspace) -> dict[str, str
 
 
 def planned_files(env: Env, workspace: Workspace) -> list[EnvFile]:
-    """The env files that the workspace gets, each with all that is set in it."""
+    """Return the env files that the workspace gets, each with all the variables that the config sets in it."""
     planned = list(env.files or ())
     source = Path(workspace.repository.root, ".env")
     if not planned and (
@@ -90,9 +91,10 @@ def tracked(workspace: Workspace, path: str) -> bool:
 
 
 def filled(file: EnvFile, workspace: Workspace, from_plugins: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables to set in one env file, with the workspace's values filled in."""
     known = placeholders.values(workspace)
     values = {name: placeholders.fill(template, known) for name, template in file.set.items()}
-    # Where the main checkout's file has its own value for a variable that must differ, ours replaces it.
+    # A plugin's variable must differ per workspace, so override it if the main checkout's file sets it.
     present = dict(envfiles.possible_secrets(Path(workspace.repository.root, file.path)))
     return {name: value for name, value in from_plugins.items() if name in present} | values
 
@@ -100,9 +102,9 @@ def filled(file: EnvFile, workspace: Workspace, from_plugins: Mapping[str, str])
 def file_variables(
     env: Env, workspace: Workspace, from_plugins: Mapping[str, str], visibility: Visibility
 ) -> dict[str, str]:
-    """The env files' variables; of two files, the earlier wins.
+    """Return the variables of the workspace's env files. If two files set a variable, the earlier file wins.
 
-    Where the workspace has no copy, not yet or no longer, they come from the main checkout.
+    A file that the workspace does not have yet, or no longer has, is read from the main checkout.
     """
     planned = {file.path: file for file in planned_files(env, workspace)}
     written = workspace.env_files if visibility is Visibility.WHOLE else ()

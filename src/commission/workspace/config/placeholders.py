@@ -1,11 +1,11 @@
-"""`{task}`, `{ports.NAME}` and the like in a branch name or an env value. Never in a command."""
+"""Placeholders such as `{task}` and `{ports.NAME}`, for branch names and env values but never commands."""
 
 import re
 from collections.abc import Collection, Mapping
 
 from commission.workspace.state.records import Workspace
 
-# `${NAME}` belongs to the env file's reader.
+# `${NAME}` is not a placeholder: whatever reads the env file expands it.
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z]+(?:\.[\w-]+)?)\}")
 
 

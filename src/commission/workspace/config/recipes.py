@@ -13,7 +13,7 @@ _FOLDER = Path(commission_hooks.__file__).parent
 
 @dataclass(frozen=True)
 class Offer:
-    """A command that `init` proposes beside a recipe, if one of these files matches the pattern."""
+    """A command that `init` proposes along with a recipe, if the text of one of `files` matches `pattern`."""
 
     # `verify`, or the name of a service and its port.
     role: str
@@ -30,8 +30,9 @@ class Offer:
 class Recipe:
     name: str
     path: Path
-    # `init` proposes it as this hook: where one of the files in `detect` stands and none in `unless`, or
-    # where an env file has a line that starts as in `env`, or `origin` is on a host in `remote`.
+    # The hook that `init` proposes the recipe for. It does so if a file in `detect` exists and none in
+    # `unless` does, if an env file has a line with a prefix in `env`, or if `origin` is on a host in
+    # `remote`.
     hook: str
     detect: list[str]
     unless: list[str]
@@ -39,7 +40,7 @@ class Recipe:
     remote: list[str]
     inputs: list[str]
     incremental: bool
-    # The teardown hooks as which it runs too.
+    # The teardown hooks in which the recipe also runs.
     also: list[str]
     offers: list[Offer]
 
@@ -55,6 +56,7 @@ def every() -> list[Recipe]:
 
 
 def also(name: str) -> list[str]:
+    """Return the teardown hooks in which the named recipe also runs, or [] if there is no such recipe."""
     return named(name).also if (_FOLDER / f"{name}.sh").is_file() else []
 
 

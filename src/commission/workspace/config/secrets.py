@@ -32,7 +32,10 @@ def patterns(
     public: Collection[str],
     harmless: Collection[str],
 ) -> list[bytes]:
-    """What to mask. `public` names variables and `harmless` lists values that stay readable."""
+    """Return the byte strings to mask: each secret value, in every form in which it may be printed.
+
+    `public` names variables, and `harmless` lists values, that stay readable unless the name looks secret.
+    """
     values: set[str] = set()
     for name, value in from_files:
         plain = name in public or value in harmless or len(value) < _SHORTEST_VALUE or _is_public(value)
@@ -72,7 +75,7 @@ def _forms(value: str) -> set[bytes]:
         escaped,
         escaped.replace("/", "\\/"),
         json.dumps(value, ensure_ascii=False)[1:-1],
-        # As it stands between quotes in an env file.
+        # The value as it is written between quotes in an env file.
         value.replace("\\", "\\\\").replace("'", "\\'"),
     }
     parts = {*map(os.fsencode, spellings), *_base64(raw), *(line.strip() for line in raw.splitlines())}

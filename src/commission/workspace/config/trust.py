@@ -20,7 +20,11 @@ _LOADS_CODE = re.compile(
 
 
 def commands(config: Config, only: Collection[str] | None = None) -> list[str]:
-    """All in the config that needs trust, as a person is shown it; with `only`, the hooks of those names."""
+    """Return a line for each thing in the config that needs trust, as it is shown to a person.
+
+    With `only`, list just the hooks of those names, and the env settings that could make them load other
+    code.
+    """
     workspace = config.workspace
     names = [name for name in Hooks.model_fields if only is None or name in only]
     lines = [f"{name}: {hook.label}" for name in names for hook in workspace.hooks.named(name)]

@@ -1,1 +1,1 @@
-"""Everything that asks git or tells git. It knows neither the config nor a `Job`."""
+"""Everything that reads or changes a git repository. It knows neither the config nor a `Job`."""

@@ -1,4 +1,4 @@
-"""Where work starts from, and whether it has arrived there."""
+"""Bases: the branch or commit that a workspace starts from."""
 
 import shlex
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _USUAL = ("refs/heads/main", "refs/heads/master", "refs/heads/trunk")
 
 @dataclass(frozen=True)
 class Base:
-    # A full ref name, or the commit again.
+    # A full ref name, or the commit id if the base is not a ref.
     name: str
     commit: str
 
@@ -25,7 +25,7 @@ def short(name: str) -> str:
 
 
 def default(repository: Repository, configured: str | None) -> Base:
-    """The default branch, or its upstream where that is strictly ahead."""
+    """Return the configured base, else the default branch, at its upstream's commit if that is strictly ahead."""
     git_dir = repository.git_dir
     if configured is None:
         name = _default_branch(repository)
@@ -44,6 +44,7 @@ def default(repository: Repository, configured: str | None) -> Base:
 
 
 def current(git_dir: str, name: str) -> Base | None:
+    """Return a base at its present commit, or its upstream's if that is strictly ahead. None if it is gone."""
     found = tips(git_dir, name)
     if not found:
         return None
@@ -52,14 +53,17 @@ def current(git_dir: str, name: str) -> Base | None:
 
 
 def tips(git_dir: str, name: str) -> list[str]:
-    """The commit of a base, and then that of its upstream if it differs."""
+    """Return the commit of a base, followed by the commit of its upstream if that differs."""
     commit = lookups.resolve(git_dir, name)
     upstream = commit and lookups.upstream(git_dir, name)
     return list(dict.fromkeys(filter(None, [commit, upstream and lookups.resolve(git_dir, upstream)])))
 
 
 def on_remote(repository: Repository, name: str, configured: str | None) -> tuple[str, str]:
-    """The remote that a base belongs to, and its branch there. For one that is no branch, the default's."""
+    """Return the remote that a base belongs to, and the base's branch name there.
+
+    If the base is not an existing branch, the default base is used instead.
+    """
     if not name.startswith(("refs/heads/", "refs/remotes/")) or not lookups.resolve(repository.git_dir, name):
         name = default(repository, configured).name
     followed = lookups.upstream(repository.git_dir, name) or name
@@ -70,7 +74,7 @@ def on_remote(repository: Repository, name: str, configured: str | None) -> tupl
 
 
 def named(git: Git, revision: str) -> Base:
-    """Exactly what the user's words mean to git."""
+    """Return the base that git resolves `revision` to, without looking at any upstream."""
     verify = ("rev-parse", "--verify", "-q")
     commit = git.maybe(*verify, "--end-of-options", f"{revision}^{{commit}}")
     if not commit or commit.startswith("^"):

@@ -20,23 +20,23 @@ _NOT_IN_A_REF = re.compile(
 
 @dataclass(frozen=True)
 class Branch:
-    """A branch that a workspace will take over, or make at this commit."""
+    """A workspace's branch: an existing one, or one that commission creates at `commit` (`made`)."""
 
     name: str
     commit: str
     made: bool
     base: str = ""
     follows: str = ""
-    # Of one that a workspace left behind.
+    # Set only for a branch that a removed workspace left behind.
     task: str = ""
 
 
 def free_name(git: Git, workspace: Workspace, wanted: str) -> str:
-    """The name that is wanted for the task's branch, or the nearest that is a valid ref and nobody else's."""
+    """Return a name for the task's branch: `wanted`, or the nearest name that is valid and not in use."""
     shortened = "/".join(part[:200] for part in wanted.split("/") if part) or workspace.slug
     parts = _NOT_IN_A_REF.sub("_", shortened).split("/")
     folders = ("/".join(parts[:end]) for end in range(1, len(parts)))
-    # A branch `a` leaves no room for `a/b`.
+    # git cannot create a branch `a/b` while a branch `a` exists.
     clash = any(tip(workspace.repository, folder) for folder in folders)
     stem = ("-" if clash else "/").join(parts)
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
@@ -87,13 +87,16 @@ def left_by(repository: Repository, slug: str) -> Branch | None:
 
 
 def all_left(repository: Repository) -> dict[str, Branch]:
-    """By slug."""
+    """Return every branch that a removed workspace left behind, by its task's slug."""
     slugs = sorted(path.name for path in repository.own("branches").glob("*"))
     return {slug: branch for slug in slugs if (branch := left_by(repository, slug))}
 
 
 def drop_left(git: Git, repository: Repository, slug: str, branch: Branch) -> None:
-    """For a branch whose changes the base has."""
+    """Forget a branch that a workspace left behind, and delete it if commission made it.
+
+    Call this only when the base has the branch's changes.
+    """
     if not branch.made or _delete(git, repository, branch.name):
         _note(repository, slug).unlink(missing_ok=True)
 

@@ -14,13 +14,14 @@ _SUFFIXES = """DIR WORK_TREE IMPLICIT_WORK_TREE COMMON_DIR INDEX_FILE PREFIX NAM
     ALTERNATE_OBJECT_DIRECTORIES QUARANTINE_PATH GRAFT_FILE SHALLOW_FILE CEILING_DIRECTORIES LITERAL_PATHSPECS
     GLOB_PATHSPECS NOGLOB_PATHSPECS ICASE_PATHSPECS"""
 _LOCATION = frozenset(f"GIT_{name}" for name in _SUFFIXES.split())
-# Since git 2.54 a hook can also stand in the config. These are the events that our calls give rise to.
+# Since git 2.54 a hook can also be defined in the config. These are the events that our calls trigger.
 _EVENTS = "post-checkout post-index-change reference-transaction pre-rebase prepare-commit-msg post-commit post-rewrite"
 _HOOKS_OFF = ("core.hooksPath=/dev/null", *(f"hook.{event}.enabled=false" for event in _EVENTS.split()))
 _NO_HOOKS = tuple(word for setting in _HOOKS_OFF for word in ("-c", setting))
 
 
 def without_location(environ: Mapping[str, str]) -> dict[str, str]:
+    """Return the environment without the `GIT_` variables that would point git at another repository or tree."""
     return {name: value for name, value in environ.items() if name not in _LOCATION}
 
 
@@ -35,30 +36,31 @@ def _own_environment() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Git:
-    """git in one folder, with no prompts, and by default with the repository's hooks off."""
+    """Runs git in one folder, with no prompts, and by default with the repository's hooks off."""
 
     folder: str = "/"
     environ: Mapping[str, str] = field(default_factory=_own_environment)
     mask: Callable[[str], str] = str
     on_tick: runner.OnTick | None = None
     hooks: bool = False
-    # On the caller's terminal, where a signing program or ssh can ask for a passphrase.
+    # Whether to run on the caller's terminal, where a signing program or ssh can ask for a passphrase.
     terminal: bool = False
 
     def at(self, folder: str) -> "Git":
-        """git in a folder that is the top of a repository. It will not wander up into another."""
+        """Return a `Git` for the top folder of a repository. It never searches parent folders for another one."""
         return replace(self, folder=folder).setting(GIT_CEILING_DIRECTORIES=os.path.dirname(folder))
 
     def of(self, repository: Repository) -> "Git":
-        """git in the main checkout."""
+        """Return a `Git` for the repository's main checkout."""
         git = self.at(repository.root)
-        # Named outright, or `safe.bareRepository` may turn a bare repository away.
+        # Set GIT_DIR explicitly, or `safe.bareRepository` may make git refuse a bare repository.
         return git.setting(GIT_DIR=repository.git_dir) if repository.bare else git
 
     def setting(self, **variables: str) -> "Git":
         return replace(self, environ={**self.environ, **variables})
 
     def attempt(self, *args: str, feed: bytes | None = None) -> tuple[int | None, bytes, bytes]:
+        """Run git, and return its exit code (None on timeout), stdout and stderr, even if it failed."""
         out: list[bytes] = []
         err: list[bytes] = []
         result = runner.run(
@@ -103,13 +105,13 @@ class Git:
         return os.fsdecode(self.run(*args, feed=feed)).removesuffix("\n")
 
     def maybe(self, *args: str) -> str | None:
-        """The answer, or None if git has none."""
+        """Run git and return its output, or None if it failed."""
         code, out, _ = self.attempt(*args)
         return os.fsdecode(out).removesuffix("\n") if code == 0 else None
 
     def paths(
         self, *args: str, feed: Iterable[str] | None = None, accept: tuple[int, ...] = (0,)
     ) -> list[str]:
-        """For commands that were given `-z`."""
+        """Run a git command that was given `-z`, and return the NUL-separated items of its output."""
         data = None if feed is None else nul_ended(feed)
         return os.fsdecode(self.run(*args, feed=data, accept=accept)).split("\0")[:-1]

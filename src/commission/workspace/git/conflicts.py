@@ -1,4 +1,7 @@
-"""Which workspaces will conflict, with each other or with their base. Only pairs that could are merged."""
+"""Predicting which workspaces will conflict, with each other or with their base.
+
+A trial merge is run only for pairs whose changed paths overlap.
+"""
 
 import hashlib
 import itertools
@@ -25,7 +28,7 @@ from commission.workspace.state.records import Repository, Workspace
 
 @dataclass(frozen=True)
 class Conflict:
-    # Two tasks, or one and its `base`.
+    # The two tasks that conflict, or one task if it conflicts with `base`.
     tasks: list[str]
     files: list[str]
     base: str | None = None
@@ -58,7 +61,7 @@ def find_conflicts(
     heads: Sequence[str | None],
     statuses: Sequence[WorktreeStatus | None],
 ) -> list[Conflict]:
-    """It changes no index, ref or file of a repository."""
+    """Return the conflicts among these workspaces and with their bases. No index, ref or file is changed."""
     sides: defaultdict[Repository, list[_Side]] = defaultdict(list)
     tips = cache(bases.tips)
     for workspace, head, status in zip(workspaces, heads, statuses, strict=True):
@@ -69,7 +72,10 @@ def find_conflicts(
 
 
 def has_changes(home: Home, workspace: Workspace) -> bool:
-    """Without any, it has no conflicts, and no other workspace need be looked at."""
+    """Whether a workspace has commits of its own or uncommitted changes.
+
+    If it has neither, it has no conflicts, and no other workspace needs to be looked at.
+    """
     git_dir = workspace.repository.git_dir
     head = lookups.head(git_dir, workspace.id)
     if head and patches.fork_point(git_dir, bases.tips(git_dir, workspace.base), head) != head:
@@ -100,7 +106,8 @@ def _within(home: Home, repository: Repository, sides: list[_Side]) -> Iterator[
             with_base[one] = found
             yield Conflict([one.workspace.task], found, bases.short(one.workspace.base))
             continue
-        # The one that forked later brings commits of the base along, and a conflict with those is the base's.
+        # The workspace that forked later includes newer commits of the base. A conflict with those commits is
+        # reported against the base, not against that workspace.
         inherited = {
             path
             for older, later in ((one, other), (other, one))
@@ -114,7 +121,10 @@ def _within(home: Home, repository: Repository, sides: list[_Side]) -> Iterator[
 
 
 def _changes(repository: Repository, memo: "_Memo", sides: Sequence[_Side]) -> dict[_Side, list[str]]:
-    """Each side's paths, after a letter: A if added, D if deleted, else M. A rename is the first two."""
+    """Return each side's changed paths, each prefixed with A (added), D (deleted) or M (any other change).
+
+    A rename counts as an addition and a deletion.
+    """
     spans = {f"{side.head} {side.fork}" for side in sides if side.head != side.fork}
     if unknown := sorted(span for span in spans if not memo.has(span)):
         options = ("--stdin", "--always", "-r", "-z", "--name-status", "--no-renames")
@@ -136,7 +146,10 @@ def _changes(repository: Repository, memo: "_Memo", sides: Sequence[_Side]) -> d
 
 
 def _meeting(changes: Sequence[Iterable[str]]) -> list[tuple[int, int]]:
-    """The pairs that share a path. So do a file and a folder of one name, and a new file and a renamed folder."""
+    """Return the pairs of indexes into `changes` whose paths overlap, and so could conflict.
+
+    Besides the same path, that covers a file and a folder of one name, and a new file in a renamed folder.
+    """
     touching: defaultdict[str, set[int]] = defaultdict(set)
     adding: defaultdict[str, set[int]] = defaultdict(set)
     deleting: defaultdict[str, set[int]] = defaultdict(set)
@@ -161,6 +174,7 @@ def _meeting(changes: Sequence[Iterable[str]]) -> list[tuple[int, int]]:
 def _verdicts(
     repository: Repository, memo: "_Memo", pairs: list[tuple[_Side, _Side]]
 ) -> list[list[str] | None]:
+    """Return, for each pair, the files in which it conflicts, or None if it merges cleanly."""
     keys = [f"{one.key} with {other.key}" for one, other in pairs]
     unknown = {key: pair for key, pair in zip(keys, pairs, strict=True) if not memo.has(key)}
     if unknown:
@@ -178,6 +192,7 @@ def _verdicts(
 
 
 def _as_commit(trial: Git, side: _Side) -> str:
+    """Return a scratch commit that includes a side's uncommitted changes, or else the side's head."""
     if side.workspace and side.status and side.lines:
         # Its agent may be deleting a file, or the workspace may be going down, at this very moment.
         with suppress(Refusal, OSError):
@@ -193,7 +208,7 @@ def _as_commit(trial: Git, side: _Side) -> str:
 
 
 class _Memo:
-    """Answers from the last time. Each key names all that its answer depends on, so none can be stale."""
+    """Results cached from the last run. A key names all that its result depends on, so none can be stale."""
 
     def __init__(self, home: Home, repository: Repository) -> None:
         name = hashlib.sha256(os.fsencode(repository.git_dir)).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""All that a branch has changed since it forked, with what is not committed in its worktree."""
+"""Everything that a branch has changed since it forked, including uncommitted work in its worktree."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,10 @@ class File:
 def between(
     repository: Repository, fork: str, head: str, workspace: Workspace | None
 ) -> tuple[list[File], bytes]:
-    """The files, and the patch. It changes nothing."""
+    """Return the changed files and the patch from `fork` to the workspace's files, or else to `head`.
+
+    Nothing in the repository is changed.
+    """
     git = Git().at(workspace.path) if workspace else Git().of(repository)
     with merge_tree.scratch_objects(git, repository.git_dir) as trial:
         status = status_cache.fresh(workspace) if workspace else None

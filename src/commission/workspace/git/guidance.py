@@ -12,7 +12,7 @@ _USUAL = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", CONFIG_FILE)
 
 
 def fingerprint(repository: Repository, listed: Sequence[str] | None) -> dict[str, str]:
-    """A digest of each tracked one, as it stands in the main checkout or on a bare repository's HEAD."""
+    """Return a digest of each tracked guidance file, read from the main checkout or a bare repository's HEAD."""
     names = _USUAL if listed is None else listed
     if repository.bare:
         found = {name: _tracked(repository, name) for name in names}
@@ -24,7 +24,7 @@ def fingerprint(repository: Repository, listed: Sequence[str] | None) -> dict[st
 
 
 def _signature(path: str) -> object:
-    # Most are not there, and this is the quickest way to learn that.
+    # Most of these files do not exist, and `access` is the quickest way to learn that.
     if os.access(path, os.F_OK):
         with suppress(OSError):
             status = os.stat(path)
@@ -39,7 +39,11 @@ def _tracked(repository: Repository, name: str) -> str | None:
 
 @lru_cache(maxsize=256)
 def _digest(repository: Repository, name: str, _signatures: object) -> str | None:
-    """Remembered while the file and the index stay as they are, for a process that claims again and again."""
+    """Return the digest of a file, or None if it is untracked.
+
+    The result is cached for processes that claim many times. `_signatures` is only part of the cache key, so
+    that a change to the file or the index is noticed.
+    """
     import hashlib
 
     if not _tracked(repository, name):

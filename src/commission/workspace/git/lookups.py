@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _Answer = TypeVar("_Answer")
 
 _libgit2: Any = None
-# By git folder and thread.
+# Open libgit2 repositories, by git folder and thread.
 _opened: dict[tuple[str, int], "pygit2.Repository"] = {}
 
 
@@ -57,7 +57,7 @@ def locate(folder: str) -> Location | None:
 
 
 def resolve(git_dir: str, name: str) -> str | None:
-    """The commit of `HEAD`, a full ref name or a commit id."""
+    """Return the commit that `name` points at, or None. `name` is `HEAD`, a full ref name or a commit id."""
 
     def library(repository: "pygit2.Repository") -> str | None:
         if name == "HEAD" or name.startswith("refs/"):
@@ -139,6 +139,7 @@ def merge_base(git_dir: str, commit: str, other: str) -> str | None:
 def _ask(
     git_dir: str, library: Callable[["pygit2.Repository"], _Answer], cli: Callable[["Git"], _Answer]
 ) -> _Answer:
+    """Answer a lookup with libgit2 if that is loaded and succeeds, and otherwise with the git CLI."""
     if _libgit2:
         try:
             if (key := (git_dir, _thread.get_ident())) not in _opened:
@@ -146,7 +147,7 @@ def _ask(
                 _opened[key] = _libgit2.Repository(git_dir, flags.NO_SEARCH | flags.NO_DOTGIT)
             return library(_opened[key])
         except (_libgit2.GitError, KeyError, ValueError, OSError):
-            pass  # Reftable, SHA-256, an object that a partial clone lacks: git knows best.
+            pass  # Fall back to git, as for reftable, SHA-256, or an object that a partial clone lacks.
     return cli(_cli("/").setting(GIT_DIR=git_dir))
 
 

@@ -28,13 +28,14 @@ def contains(git_dir: str, base: str, commit: str) -> bool:
 
 
 def arrival(git: Git, git_dir: str, base: str, branch: str, tip: str, *, own: bool = False) -> str | None:
-    """The commit with which the base took the branch's work. None if it has not, or the branch has none.
+    """Return the commit that brought the branch's work into the base.
 
-    `own` says that the tip is known to be the branch's own work.
+    Return None if the work is not in the base, or the branch has no work of its own. `own` says that the tip
+    is known to be the branch's own work.
     """
     if not contains(git_dir, base, tip):
         return _copied_at(git, git_dir, base, tip, earliest=True)
-    # So is a branch that has done nothing, or has only caught up with its base.
+    # The base also contains the tip of a branch that has done nothing, or has only caught up with the base.
     if not own and not ((made := _last_made(git, branch)) and has_changes(git, git_dir, base, made)):
         return None
     merges = git.text("rev-list", "--ancestry-path", "--merges", "--parents", "--reverse", f"{tip}..{base}")
@@ -42,6 +43,7 @@ def arrival(git: Git, git_dir: str, base: str, branch: str, tip: str, *, own: bo
 
 
 def _last_made(git: Git, branch: str) -> str | None:
+    """Return the newest commit that was created on the branch, going by its reflog, or None."""
     entries = git.maybe("log", "-g", "--no-show-signature", "--format=%H %gs", f"refs/heads/{branch}", "--")
     for commit, _, subject in (line.partition(" ") for line in (entries or "").splitlines()):
         if (made := _MADE.match(subject)) and made["onto"] != commit:
@@ -50,7 +52,10 @@ def _last_made(git: Git, branch: str) -> str | None:
 
 
 def _copied_at(git: Git, git_dir: str, base: str, commit: str, *, earliest: bool) -> str | None:
-    """A commit of the base that has the changes, although it does not descend from them."""
+    """Return a commit of the base that has the changes of `commit` by rebase or squash, or None.
+
+    With `earliest`, look for the first such commit instead of accepting the base's tip.
+    """
     fork = lookups.merge_base(git_dir, base, commit)
     if not fork or fork == base:
         return None
@@ -93,7 +98,10 @@ def _copied_at(git: Git, git_dir: str, base: str, commit: str, *, earliest: bool
 
 
 def _points(git: Git, fork: str, base: str, commit: str) -> list[list[str]]:
-    """The first and last commits of the base that touch what the branch did, each with its tree."""
+    """Return the base's commits since `fork` that touch the branch's paths, oldest first, each with its tree.
+
+    Of a long history, only the first and the last `_MOST_POINTS` are returned.
+    """
     log = ("--literal-pathspecs", "log", "--no-show-signature", "--first-parent", "--reverse")
     touched = git.paths(
         *log, "--format=", "--name-only", "--no-renames", "-z", "--diff-merges=off", f"{fork}..{commit}"

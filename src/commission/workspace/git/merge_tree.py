@@ -1,4 +1,4 @@
-"""Merges that are only tried."""
+"""Trial merges and snapshots, which change no worktree, index or ref."""
 
 import itertools
 import os
@@ -12,7 +12,7 @@ from commission.workspace.git.command import Git, nul_ended
 
 @contextmanager
 def scratch_objects(git: Git, git_dir: str) -> Iterator[Git]:
-    """git that reads the repository's objects, and writes its own to a folder that is thrown away."""
+    """Yield a `Git` that reads the repository's objects, but writes new ones to a temporary folder."""
     with tempfile.TemporaryDirectory() as scratch:
         os.mkdir(f"{scratch}/info")
         with open(f"{scratch}/info/alternates", "wb") as alternates:
@@ -21,12 +21,12 @@ def scratch_objects(git: Git, git_dir: str) -> Iterator[Git]:
 
 
 def merged_tree(trial: Git, ours: str, theirs: str) -> str | None:
-    """None if they conflict."""
+    """Return the tree that results from merging two commits, or None if they conflict."""
     return trial.maybe("merge-tree", "--write-tree", ours, theirs)
 
 
 def commit(git: Git, tree: str, *parents: str | None, message: str = "Work in progress") -> str:
-    """A commit that no person made, so it needs no identity and gets no signature."""
+    """Create a commit of `tree` and return its id. It needs no user identity, and is never signed."""
     who = {
         f"GIT_{role}_{part}": "commission" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")
     }
@@ -35,7 +35,7 @@ def commit(git: Git, tree: str, *parents: str | None, message: str = "Work in pr
 
 
 def snapshot(git: Git, admin: str, paths: Iterable[str]) -> str:
-    """The tree of a worktree's index, with these paths as they stand on disk. The index itself stays."""
+    """Write a tree from a worktree's index, with `paths` as they are on disk. The real index is not changed."""
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copy2(f"{admin}/index", scratch)
         aside = git.setting(GIT_INDEX_FILE=f"{scratch}/index")
@@ -47,7 +47,10 @@ def snapshot(git: Git, admin: str, paths: Iterable[str]) -> str:
 
 
 def conflicts(trial: Git, pairs: Sequence[tuple[str, str]]) -> list[list[str] | None]:
-    """For each pair of commits, the files in which they conflict, or None if they merge. One process does all."""
+    """Return, for each pair of commits, the files in which they conflict, or None if they merge cleanly.
+
+    One git process handles all the pairs.
+    """
     options = ("--write-tree", "--stdin", "--name-only", "--no-messages", "--allow-unrelated-histories")
     feed = "".join(f"{ours} {theirs}\n" for ours, theirs in pairs).encode()
     words = iter(os.fsdecode(trial.run("merge-tree", *options, feed=feed)).split("\0") if pairs else ())

@@ -1,11 +1,14 @@
-"""What a branch changes, named so that a person's approval can be held to it."""
+"""Identifying a branch's changes, so that a person's approval applies to exactly those changes."""
 
 from commission.workspace.git import lookups, merge_tree
 from commission.workspace.git.command import Git
 
 
 def identify(git: Git, git_dir: str, bases: list[str], tip: str) -> str | None:
-    """Its patch id, its tip, and how many commits it has of its own. None if it has none."""
+    """Return an id for the branch's changes, or None if the branch has no commits of its own.
+
+    The id is the patch id, the tip and the number of the branch's own commits, separated by spaces.
+    """
     fork = fork_point(git_dir, bases, tip)
     if fork == tip:
         return None
@@ -14,14 +17,15 @@ def identify(git: Git, git_dir: str, bases: list[str], tip: str) -> str | None:
 
 
 def same(git: Git, git_dir: str, bases: list[str], tip: str, named: str | None) -> bool:
-    """Whether the branch makes the changes that were named, and no others."""
+    """Whether the branch makes exactly the changes in `named`, which is an earlier result of `identify`."""
     if named is None:
         return fork_point(git_dir, bases, tip) == tip
     patch_id, then, own = named.split()
     if tip == then:
         return True
     fork = fork_point(git_dir, bases, tip)
-    # Once the base has the branch, only the number of its commits tells where it began; one, if it was squashed.
+    # Once the base contains the branch, the fork point is the tip itself. Find the start by counting back the
+    # branch's own commits, or one commit in case they were squashed.
     starts = (
         [fork] if fork != tip else [git.maybe("rev-parse", "-q", "--verify", f"{tip}~{n}") for n in (own, 1)]
     )

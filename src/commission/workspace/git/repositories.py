@@ -9,6 +9,7 @@ from commission.workspace.state.records import Repository
 
 
 def describe(location: Location, folder: str) -> Repository:
+    """Return the repository at `location`, with its main checkout. `folder` is where it was found from."""
     git_dir = location.git_dir
     parent, name = os.path.split(git_dir)
     config = ("config", "--file", f"{git_dir}/config")
@@ -30,7 +31,7 @@ def name_of(repository: Repository) -> str:
 
 
 def mark_place(git_dir: str) -> None:
-    """Note inside the git folder where it stands now, so that it is known again after a move."""
+    """Record the git folder's current path inside it, so that the repository is recognised after a move."""
     # A sandbox may forbid the write. Then a move makes a new project, and nothing worse.
     with suppress(OSError):
         if git_dir not in _places(git_dir):
@@ -40,7 +41,10 @@ def mark_place(git_dir: str) -> None:
 
 
 def former_places(git_dir: str) -> list[str]:
-    """Where this repository has stood, latest first. Not where its original stands, if it is a copy."""
+    """Return the paths that this git folder was moved from, latest first.
+
+    If the repository is a copy, the path at which its original still exists is left out.
+    """
     return [place for place in reversed(_places(git_dir)) if place not in _places(place)]
 
 

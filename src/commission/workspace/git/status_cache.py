@@ -1,7 +1,8 @@
 """Which files each workspace has changed, remembered for as long as the daemon sees no file event there.
 
 The daemon makes a folder for each workspace that it watches, and unlinks the entry in it at every event.
-A reader opens the entry before it asks git, so an answer that an edit overtook is written to no file.
+A reader opens the entry before it asks git. If an edit happens meanwhile, the outdated answer goes to an
+unlinked file and is never read.
 """
 
 import json
@@ -20,28 +21,29 @@ from commission.workspace.state import files
 from commission.workspace.state.records import Workspace
 
 ENTRY = "changed"
-# A notice to the daemon: someone has looked, so watches that it dropped are worth having again.
+# A notice to the daemon that someone has listed workspaces, so the watches that it dropped are useful again.
 LISTED = "listed"
 
-# Each costs about 1 KB in the daemon and as much in the kernel. Workspaces beyond this are asked of git.
+# A watch costs about 1 KB in the daemon and as much in the kernel. Workspaces that do not fit in this limit
+# are not cached, and git is asked each time.
 MOST_WATCHES = 60_000
 
 
 def watch_budget() -> int:
-    """Half of the user's watches are left for editors and dev servers."""
+    """Return how many folders the daemon may watch. Half the user's limit is left for editors and servers."""
     return min(MOST_WATCHES, (system.watch_limit() or 2 * MOST_WATCHES) // 2)
 
 
 def cache_folder(home: Home, daemon: tuple[int | None, str]) -> Path:
-    """Named for one daemon's life, since nobody was watching before it or after."""
+    """Return the cache folder of one run of the daemon. Its entries are valid only while that daemon watches."""
     return Path(home.run, "status", f"{daemon[0]}-{daemon[1].replace('/', '-')}")
 
 
 @dataclass(frozen=True)
 class WorktreeStatus:
-    # Each uncommitted or untracked file, after git's two letters for it and a space.
+    # A line for each uncommitted or untracked file: git's two status letters, a space, and the path.
     lines: list[str]
-    # New whenever git is asked again. While it is the same, so is the content of those files.
+    # A random value that is new each time git is asked. While it stays the same, so do those files' contents.
     token: str
 
     @property
@@ -52,7 +54,7 @@ class WorktreeStatus:
 def of(
     home: Home, workspaces: Sequence[Workspace], heads: Sequence[str | None]
 ) -> list[WorktreeStatus | None]:
-    """None where git cannot tell."""
+    """Return each workspace's status, from the cache if possible. An item is None if git cannot tell."""
     cache = cache_folder(home, daemon_control.identity(home))
     keys = [
         [
@@ -68,7 +70,7 @@ def of(
         workspace = workspaces[place]
         with ExitStack() as stack:
             entry = None
-            with suppress(OSError):  # It is not watched.
+            with suppress(OSError):  # The folder is missing if the workspace is not watched.
                 entry = stack.enter_context(open(cache / workspace.id / ENTRY, "w"))
             found[place] = status = fresh(workspace)
             if entry and status:
@@ -81,6 +83,7 @@ def of(
 
 
 def fresh(workspace: Workspace) -> WorktreeStatus | None:
+    """Ask git for a workspace's status, bypassing the cache. Return None if git cannot tell."""
     git = Git().at(workspace.path)
     try:
         code, listing, _ = git.attempt("status", "--porcelain", "-z", "--no-renames", "-uall")

@@ -33,13 +33,13 @@ _GITLINK = re.compile(rb" 160000 \w+ \d\t([^\0]*)")
 
 @dataclass(frozen=True)
 class UnsavedWork:
-    """Paths are from the top of the workspace. A folder stands for all in it."""
+    """What deleting a workspace would lose. Paths are from its top, and a folder covers everything in it."""
 
     changed: list[str] = field(default_factory=list)
     untracked: list[str] = field(default_factory=list)
-    # Added or edited since `up`, and no cache.
+    # Ignored files that were added or edited since `up`, except known caches and build output.
     ignored: list[str] = field(default_factory=list)
-    # Work that only git's own files hold, in words.
+    # Descriptions of work that only git's own files hold, such as a rebase that is under way.
     pending: list[str] = field(default_factory=list)
     submodules: list[str] = field(default_factory=list)
 
@@ -53,7 +53,11 @@ class UnsavedWork:
 
 
 def stamp(workspace: Workspace) -> int:
-    """A time by the file system's own coarse clock that is after every earlier change, and no later one."""
+    """Return a timestamp that separates earlier file changes from later ones.
+
+    The file system's clock is coarse, so this waits briefly for it to tick. Earlier changes then have a
+    smaller ctime, and later ones an equal or greater one.
+    """
     anchor = workspace.folder / ".git"
     os.utime(anchor)
     first = anchor.stat().st_ctime_ns
@@ -123,6 +127,7 @@ def _survey_tree(
 
 
 def _edited_unwatched(git: Git, index: bytes) -> list[str]:
+    """Return the edited files that `git status` skips, because they are assume-unchanged or skip-worktree."""
     listed = ((os.fsdecode(path), blob.decode()) for _, blob, path in _UNWATCHED.findall(index))
     present = {path: blob for path, blob in listed if os.path.isfile(os.path.join(git.folder, path))}
     if not present:
@@ -133,6 +138,7 @@ def _edited_unwatched(git: Git, index: bytes) -> list[str]:
 
 
 def _touched(workspace: Workspace, path: str, disposables: _Disposables) -> Iterator[str]:
+    """Yield the ignored paths at or below `path` that `up` did not make, or that have changed since."""
     full = f"{workspace.path}/{path}"
     if full in disposables:
         return
@@ -141,7 +147,8 @@ def _touched(workspace: Workspace, path: str, disposables: _Disposables) -> Iter
     except FileNotFoundError:
         return
     folder = stat.S_ISDIR(status.st_mode)
-    # What is older than the workspace was moved in. So may have been anything in a folder that changed.
+    # A file that is older than the workspace was moved in. A folder that has changed counts as a whole, since
+    # anything in it may have been moved in too.
     touched = not workspace.born_ns <= status.st_ctime_ns < workspace.ready_ns
     if touched or (folder and not os.access(full, os.R_OK | os.X_OK)):
         if folder or stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
@@ -190,7 +197,10 @@ def _submodule_stores(admin: str) -> Iterator[Path]:
 
 
 def _fetched(module: Path) -> list[str]:
-    """Commits that came from the remote by id, as one that the superproject pins may."""
+    """Return the commits in a submodule's FETCH_HEAD.
+
+    A commit that the superproject pins may have been fetched by id, and so be on no remote-tracking branch.
+    """
     record = module / "FETCH_HEAD"
     return re.findall(r"^\w{40,}", record.read_text(errors="replace"), re.M) if record.exists() else []
 

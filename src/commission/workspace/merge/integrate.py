@@ -18,13 +18,14 @@ from commission.workspace.state import files
 from commission.workspace.state.records import OWNER_VARIABLE, Process, Workspace
 
 _MOST_SUBJECTS = 50
-# For git to end by itself after its command has died. Stopping it could leave a checkout half updated.
+# Seconds to let git finish after the `land` that started it has died. Stopping git could leave a checkout
+# half updated.
 _PATIENCE = 30.0
 
 
 @contextmanager
 def base_lock(job: Job, ref: str) -> Iterator[None]:
-    """One landing at a time for each base."""
+    """Lock a base branch, so that only one task lands on it at a time."""
     lock = Lock(str(job.workspace.repository.own(f"landing-{files.name_for(ref)[-200:]}")))
     if not lock.acquire(wait=False):
         with job.reporter.step("queue", f"another task is landing on {bases.short(ref)}"):
@@ -71,7 +72,10 @@ def combine(job: Job, git: Git, ref: str, onto: str, tip: str, title: str) -> st
 
 
 def refresh(job: Job, old: str, new: str) -> None:
-    """What came in from the base may name other submodule commits or dependencies than those installed."""
+    """Update submodules and rerun `setup` hooks, if their inputs changed between `old` and `new`.
+
+    Commits from the base may name other submodule commits or dependencies than those installed.
+    """
     if old != new:
         if (job.workspace.folder / ".gitmodules").exists():
             job.git.run("submodule", "--quiet", "update", "--init", "--recursive")
@@ -97,7 +101,11 @@ def back_to_branch(job: Job) -> None:
 
 
 def after_crash(job: Job) -> None:
-    """Let the dead command's git end, and set aside what a person may have resolved in its rebase since."""
+    """Clean up after a `land` that died: wait for its git processes, and stop those that take too long.
+
+    If it left HEAD detached, changed files are saved under `refs/commission/interrupted/`, since a person may
+    have resolved conflicts in them meanwhile.
+    """
     workspace = job.workspace
 
     def running() -> list[int]:
@@ -124,7 +132,8 @@ def fast_forward(job: Job, ref: str, old: str, new: str) -> bool:
     workspace = job.workspace
     repository = workspace.repository
     checkout = _checkout_of(job, ref)
-    # Not marked as the workspace's: what a hook starts in the user's checkout must outlive `down`.
+    # This git does not get the workspace's owner marker: what a git hook starts in the user's checkout must
+    # outlive `down`.
     git = Git(mask=job.mask, on_tick=job.reporter.tick, hooks=True).setting(
         **{OWNER_VARIABLE: _marker(workspace)}
     )

@@ -27,7 +27,7 @@ def files_with_secrets(job: Job, fork: str, *, dirty: bool) -> list[str]:
         return []
     workspace = job.workspace
     patch = job.git.run("log", "--no-show-signature", "--format=", "--cc", *_ADDED, f"{fork}..HEAD")
-    # In a scratch store, so that a secret does not reach the repository's objects by being looked for.
+    # Use a scratch object folder, so that the scan itself writes no secret into the repository's objects.
     with merge_tree.scratch_objects(job.git, workspace.repository.git_dir) as trial:
         if dirty and (status := status_cache.fresh(workspace)):
             patch += trial.run(
@@ -46,5 +46,8 @@ def files_with_secrets(job: Job, fork: str, *, dirty: bool) -> list[str]:
 
 
 def _in_tree(git: Git, commit: str, value: bytes) -> bool:
-    """Such a value is no secret: an application's name, say, that its env file also holds."""
+    """Whether `value` appears in a file of `commit`.
+
+    Such a value is not a secret. It may be an application's name, say, that the env file also holds.
+    """
     return git.attempt("grep", "--quiet", "--fixed-strings", "-f", "-", commit, feed=value + b"\n")[0] == 0

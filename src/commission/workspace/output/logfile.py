@@ -22,7 +22,7 @@ class Log:
             status = os.fstat(self._file)
             if status.st_size >= LIMIT:
                 self.close()
-                # Another writer may have turned the log over already.
+                # Another writer may have rotated the log already.
                 if os.stat(self.path).st_ino == status.st_ino:
                     self._turn_over()
         except OSError:
@@ -67,14 +67,14 @@ def remove_all(path: str) -> None:
 
 
 def read(path: str, growing: Callable[[], bool] = lambda: False) -> Iterator[bytes]:
-    """The log from its start, and whatever is added for as long as `growing` says that more may come."""
+    """Yield the log from its start, and keep following it while `growing` says that more may come."""
     yield from _follow(older(path), lambda: False)
     while (yield from _follow(path, growing)):
         pass
 
 
 def _follow(path: str, growing: Callable[[], bool]) -> Generator[bytes, None, bool]:
-    """Read one file. True if it ended because the log was turned over."""
+    """Yield the contents of one log file. Return True if it ended because the log was rotated."""
     while not os.path.exists(path):
         if not growing():
             return False

@@ -11,7 +11,8 @@ Sink = Callable[[bytes], object]
 
 # A long secret is matched in pieces of this size, which bounds what a stream holds back.
 _PIECE = 64
-# The sieve looks at every n-th byte only. It needs this many of a secret's bytes to pass little else.
+# The sieve is a fast first pass that looks at every n-th byte only. It needs to see this many bytes of a
+# secret to keep false hits rare.
 _SIEVE_BYTES = 4
 _WIDEST_STRIDE = 8
 _WORTH_SIEVING = 16 * 1024
@@ -34,7 +35,7 @@ class Masker:
         return self.mask(text.encode(errors="surrogateescape")).decode(errors="replace")
 
     def spans(self, data: bytes) -> list[tuple[int, int]]:
-        """Where secrets stand, in order of their start. They may overlap."""
+        """Return the start and end of each secret in `data`, sorted by start. The spans may overlap."""
         if self._exact is None:
             return []
         return sorted(
@@ -44,23 +45,23 @@ class Masker:
         )
 
     def undecided(self, data: bytes) -> int:
-        """Where a possible start of a secret begins at the end of `data`; its length if there is none."""
+        """Return the offset at which a secret may start and run past the end of `data`, else `len(data)`."""
         for start in range(max(0, len(data) - _PIECE + 1), len(data)):
             tail = data[start:]
-            # The least pattern above the tail is the one that would continue it.
+            # If any pattern continues the tail, the first one that sorts after the tail does.
             place = bisect_left(self._patterns, tail + b"\0")
             if place < len(self._patterns) and self._patterns[place].startswith(tail):
                 return start
         return len(data)
 
     def _suspects(self, data: bytes) -> list[tuple[int, int]]:
-        """Stretches that together hold every secret in `data`."""
+        """Return ranges of `data` that together contain every secret in it. Only these need an exact search."""
         if len(data) < _WORTH_SIEVING:
             return [(0, len(data))]
         stride, sieve = self._sieve = self._sieve or _build_sieve(self._patterns)
         stretches: list[tuple[int, int]] = []
         for _, start, _ in sieve.find_matches_as_indexes(data[::stride]):
-            # A hit hides those that overlap it, so reach past the longest of them too.
+            # The sieve does not report hits that overlap this one, so extend the range to cover them too.
             low, high = max(0, start * stride - 2 * _PIECE), start * stride + 3 * _PIECE
             if stretches and low <= stretches[-1][1]:
                 low = stretches.pop()[0]

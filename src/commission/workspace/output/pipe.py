@@ -18,7 +18,7 @@ class OutputPipe:
         self._widened = False
 
     def pump(self) -> int:
-        """Pass on one read, and say how much that was."""
+        """Read from the pipe once, pass the data to the sink, and return the number of bytes read."""
         try:
             data = os.read(self.reader, _READ)
         except BlockingIOError:

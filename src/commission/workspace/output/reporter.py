@@ -1,4 +1,4 @@
-"""How a long command tells its caller what it is doing. This one tells nobody."""
+"""How a long command tells its caller what it is doing. The base `Reporter` discards everything."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,10 +19,10 @@ class Reporter:
         yield Step(name, detail)
 
     def output(self, data: bytes) -> None:
-        """Masked output of the current step."""
+        """Show masked output of the current step."""
 
     def tick(self) -> None:
         """Called several times a second while a step waits for a command."""
 
     def note(self, text: str) -> None:
-        """Something that the caller should know, and that stops nothing."""
+        """Tell the caller something that is worth knowing, but does not stop the command."""

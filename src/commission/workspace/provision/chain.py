@@ -110,7 +110,7 @@ def negotiate(providers: Sequence[Provider]) -> list[Provider]:
 
 
 def prepare(job: Job, steps: Sequence[Provider]) -> None:
-    """Run the steps. If this raises, the caller unwinds."""
+    """Run the steps. If this raises, the caller must call `unwind`."""
     ahead = [step for step in steps if step.ahead]
     if _PRE_UP in steps:
         _run(job, [_PRE_UP], Visibility.BEFORE)
@@ -127,7 +127,7 @@ def prepare(job: Job, steps: Sequence[Provider]) -> None:
 
 
 def unwind(job: Job, *, run_hooks: bool = True, processes_stopped: bool = False) -> None:
-    """Take back all that was started, however far it got. It can be cut off and called again."""
+    """Undo every step that was started, however far it got. This can be interrupted and called again."""
     job.visibility = Visibility.WHOLE
     if "pre_down" in job.workspace.pending_hooks:
         _run_pending(job, "pre_down", run_hooks and os.path.isdir(job.workspace.path))
@@ -164,7 +164,7 @@ def _undo(job: Job, names: Sequence[str]) -> None:
                 with _blaming(job, provider):
                     provider.undo(job)
             except Refusal as refusal:
-                # Forgetting a worktree that still stands would strand it.
+                # If the worktree could not be removed, its record must stay, or nothing would clean it up.
                 if "worktree" in provider.provides:
                     raise
                 job.reporter.note(refusal.message)
@@ -191,7 +191,7 @@ def _blaming(job: Job, provider: Provider) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        # The workspace is about to be undone, and a hint cannot send anyone there.
+        # The workspace is about to be removed, so the hint must not point into it.
         if refusal.code is Code.GIT_FAILED:
             refusal.hint = shlex.join(["git", "-C", job.workspace.repository.root, "worktree", "list"])
         raise

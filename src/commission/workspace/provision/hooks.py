@@ -13,6 +13,7 @@ _IN_MAIN_CHECKOUT = ("pre_up", "post_down")
 
 
 def listed(hooks: Hooks, name: str) -> list[Hook]:
+    """Return the hooks to run for `name`: those in the config, then the recipes that `post_up` implies."""
     return [
         *hooks.named(name),
         *(hook for hook in recipes.implied(hooks, name) if hook not in hooks.named(name)),
@@ -31,14 +32,14 @@ def run_all(job: Job, name: str) -> None:
 
 
 def run(job: Job, name: str, hook: Hook, variables: Mapping[str, str] | None = None) -> str:
-    """Returns the end of its output."""
+    """Run one hook, and return the end of its output. What a `post_up` hook exports goes into an env file."""
     top = job.workspace.repository.root if name in _IN_MAIN_CHECKOUT else job.workspace.path
     script = [str(recipes.named(hook.recipe).path), name] if hook.recipe else ["-c", hook.run or ""]
     cwd = Path(top, hook.cwd)
     if not cwd.is_dir():
         message = f"`{job.mask(hook.label)}` cannot start: there is no folder {cwd}"
         raise HookFailed(name, message, hint=command("doctor"))
-    # Deleted with the worktree, should we die before we have read it.
+    # The file is in the admin folder, so it is deleted with the worktree if we die before reading it.
     exports = Path(job.workspace.admin, "commission.export")
     extra = dict(variables or {})
     if name == "post_up":

@@ -1,7 +1,7 @@
 """Work that `down` kept: files in a private folder, and commits under `refs/commission/`.
 
-kept/NAME/note.json   what this is
-kept/NAME/files/      changed, untracked and ignored files, as they stood
+kept/NAME/note.json   the `Kept` record
+kept/NAME/files/      changed, untracked and ignored files, as they were at `down`
 kept/NAME/paths       what of `files/` to put back, and in `deleted` what to remove; NUL ends each
 kept/NAME/git/        the worktree's admin folder: index, HEAD, a rebase's state, submodules
 """
@@ -37,9 +37,11 @@ class Kept:
     head: str | None
     # The commit of the workspace's branch, which differs from HEAD during a rebase.
     tip: str | None
-    # Whether there was more than ignored files: then `git/` and the ref exist.
+    # Whether there was unsaved work other than ignored files. If so, `git/` and the ref exist, unless the
+    # worktree had lost its admin folder.
     unsaved: bool
-    # Kept whole if there was unsaved work, since their commits may exist nowhere else.
+    # The submodules that were kept whole. With unsaved work all are, since their commits may exist nowhere
+    # else.
     submodules: tuple[str, ...] = ()
 
     @property
@@ -63,7 +65,7 @@ _NOTE = TypeAdapter(Kept)
 
 
 def keep(job: Job, survey: UnsavedWork) -> Kept:
-    """Save all that the survey found. The workspace itself is left as it is."""
+    """Save all the unsaved work that was found in a workspace. The workspace itself is not changed."""
     workspace = job.workspace
     git_dir = workspace.repository.git_dir
     known = os.path.isdir(workspace.admin)
@@ -105,6 +107,7 @@ def keep(job: Job, survey: UnsavedWork) -> Kept:
 
 
 def unfinished(home: Home, workspace: Workspace) -> Path:
+    """Return the temporary folder in which `keep` collects a workspace's files."""
     return Path(home.private("kept"), f".{workspace.id}")
 
 
@@ -115,13 +118,13 @@ def discard(home: Home, kept: Kept) -> None:
 
 
 def every(home: Home) -> list[Kept]:
-    """Oldest first."""
+    """Return all kept work, oldest first."""
     notes = Path(home.path("kept")).glob("[!.]*/note.json")
     return sorted((_NOTE.validate_json(note.read_bytes()) for note in notes), key=lambda kept: kept.at)
 
 
 def _write_to_disk(path: Path, data: bytes) -> None:
-    """The workspace is deleted next, so this must survive a power cut."""
+    """Write a file and fsync it. The workspace is deleted next, so the file must survive a power cut."""
     with path.open("wb") as file:
         file.write(data)
         file.flush()
@@ -129,13 +132,13 @@ def _write_to_disk(path: Path, data: bytes) -> None:
 
 
 def _exists(workspace: Workspace, path: str) -> bool:
-    # A path below a folder that has become a symlink is gone, whatever stands at the link's other end.
+    # A path below a folder that has become a symlink is gone, whatever exists at the link's target.
     parent = (workspace.folder / path).parent
     return os.path.realpath(parent) == str(parent) and os.path.lexists(workspace.folder / path)
 
 
 def _link_tree(source: Path, target: Path) -> None:
-    """Hard links take no time and no room, and outlive the deletion of the original."""
+    """Copy a tree with hard links where possible. They take no time or space, and outlive the originals."""
     target.parent.mkdir(parents=True, exist_ok=True)
     mode = source.lstat().st_mode
     if stat.S_ISDIR(mode):
@@ -151,9 +154,10 @@ def _link_tree(source: Path, target: Path) -> None:
 
 
 def _pin(job: Job, kept: Kept, aside: Path) -> None:
-    """One commit that keeps alive every object that the saved admin folder names.
+    """Point the kept ref at one commit that keeps alive every object that the saved admin folder names.
 
-    Its tree is the tracked files as they stood. Its parents are HEAD, the index, and a rebase's commits.
+    Its tree is the tracked files as they are on disk. Its parents are HEAD, the index, and a rebase's
+    commits.
     """
     workspace = job.workspace
     present = os.path.isdir(workspace.path)

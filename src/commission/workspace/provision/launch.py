@@ -19,7 +19,7 @@ from commission.workspace.output.masking import MaskedStream, Masker, Sink
 from commission.workspace.output.pipe import OutputPipe
 from commission.workspace.state.records import Process
 
-# Records the kept process and its keeper. The process is None if it has ended already.
+# A callback that records the started process and its keeper. The process is None if it has ended already.
 Started = Callable[[Process | None, Process | None], object]
 
 
@@ -48,6 +48,7 @@ def detached(
 
 
 def watching(home: Home, process: Process, started: Started) -> None:
+    """Start a keeper for a process that we did not launch. It restarts the daemon while that process lives."""
     _start_keeper(home, {"watch": (process.pid, process.start_id)}, "a keeper", started)
 
 
@@ -62,7 +63,7 @@ def attached(
     on_tick: runner.OnTick | None = None,
     log: Sink | None = None,
 ) -> tuple[int, list[int]]:
-    """Run a command on this process's streams. Its exit code, and what it left running.
+    """Run a command on this process's streams. Return its exit code, and the pids that it left running.
 
     A stream that is a terminal is handed over as it is. Any other is masked, and copied to the log.
     """
@@ -116,14 +117,18 @@ def _start_keeper(home: Home, orders: Mapping[str, object], what: str, started: 
 
 @contextmanager
 def _passing_signals() -> Iterator[Callable[[int], None]]:
-    """Entered before the child starts, so that no signal meant for it can interrupt us instead."""
+    """Forward signals to a child. Yield a function to call with the child's pid once it has started.
+
+    Enter this before the child starts, so that no signal meant for the child can interrupt us instead.
+    """
     child = 0
     early: list[int] = []
 
     def pass_on(number: int, _frame: object = None) -> None:
         if not child:
             early.append(number)
-        # A terminal sends its keys' signals to the child as well, and twice would mean more than once.
+        # The terminal sends Ctrl-C and Ctrl-\ to the child itself, and a child may treat a second signal as
+        # more urgent than the first.
         elif number not in (signal.SIGINT, signal.SIGQUIT) or not _in_foreground():
             with suppress(ProcessLookupError):
                 os.kill(child, number)
@@ -134,7 +139,7 @@ def _passing_signals() -> Iterator[Callable[[int], None]]:
         for number in early:
             pass_on(number)
 
-    # One that is ignored, as under nohup, stays ignored for the child.
+    # A signal that is ignored, as under nohup, stays ignored for the child.
     heeded = [
         each for each in (*daemon_socket.SIGNALS, signal.SIGQUIT) if signal.getsignal(each) != signal.SIG_IGN
     ]
@@ -159,5 +164,5 @@ def _write_all(stream: int, pipes: Mapping[int, OutputPipe], data: bytes) -> Non
         while data:
             data = data[os.write(stream, data) :]
     except BrokenPipeError:
-        # As in any pipeline, the command learns that nobody reads it.
+        # Close our end of the command's pipe, so that it learns that nobody reads it, as in any pipeline.
         pipes[stream].hang_up()

@@ -21,6 +21,10 @@ _NOT_WORK = ("gitdir", "commondir", "locked", "commission")
 
 
 def woven_into(steps: list[Provider], kept: Kept) -> list[Provider]:
+    """Return `steps` with the restore steps added.
+
+    Files are restored just before services start, or else last. Kept submodules replace the submodules step.
+    """
     last = Provider(name=STEP, prepare=partial(_put_back, kept))
     early = replace(last, prepare=partial(_put_back_submodules, kept), ahead=True)
     woven = []
@@ -79,7 +83,7 @@ def _put_back_git(kept: Kept, job: Job, source: Path) -> None:
 
 
 def _replace(source: Path, target: Path, path: str) -> None:
-    """Make `target/path` a copy of `source/path`, whatever stands there or on the way."""
+    """Make `target/path` a copy of `source/path`, replacing whatever exists there or blocks a parent folder."""
     for parent in reversed(Path(path).parents[:-1]):
         if (target / parent).is_symlink() or (target / parent).is_file():
             (target / parent).unlink()

@@ -23,7 +23,7 @@ from commission.workspace.state.records import Process, ServiceRun, Workspace
 
 # A service that has ended this often without its port answering is not merely unlucky.
 _TRIES = 3
-# After so many seconds, see whether it has ignored its port.
+# Seconds to wait for a service's port before checking whether it listens on another one.
 _SUSPICIOUS = 1.5
 
 
@@ -60,7 +60,7 @@ def autostart(job: Job) -> None:
 
 
 def start(job: Job, name: str) -> bool:
-    """Start it and wait until its port answers. False if it was running."""
+    """Start a service, and wait until its port answers. Return False if it was already running."""
     service = declared(job, name)
     present = job.workspace.services.get(name)
     if present and present.running:
@@ -89,7 +89,8 @@ def start(job: Job, name: str) -> bool:
         except BaseException:
             stop(job, name)
             raise
-    # If its keeper is killed, these are still known, whatever they have done to hide.
+    # Record the service's processes, so that they can be found even if the keeper is killed and they have
+    # detached or cleared their environment.
     run = job.workspace.services[name]
     members = filter(None, map(Process.of, processes.of_service(job.workspace, run)))
     _record(job, name, replace(run, members=tuple(each for each in members if each != run.keeper)))
@@ -97,7 +98,7 @@ def start(job: Job, name: str) -> bool:
 
 
 def stop(job: Job, name: str) -> bool:
-    """False if nothing of it was running."""
+    """Stop a service and its keeper. Return False if none of its processes was running."""
     run = job.workspace.services.get(name)
     if run is None:
         return False
@@ -137,7 +138,7 @@ def _await_port(job: Job, name: str, run: ServiceRun, timeout: float) -> None:
     while not _answers(run.port or 0):
         endings = record.read_text().splitlines() if record.exists() else []
         waited = time.monotonic() - started
-        # That is no verdict: a debugger's port may be open long before the server's own.
+        # Another open port is only worth a note: a debugger's port may open long before the server's own.
         if waited > _SUSPICIOUS and not astray and (astray := _listening_elsewhere(job, name)):
             job.reporter.note(f"{name} {astray}")
         if len(endings) >= _TRIES or waited > timeout or not job.workspace.services[name].running:

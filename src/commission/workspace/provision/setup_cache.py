@@ -53,7 +53,7 @@ def prepare(job: Job) -> Result:
 
 
 def catch_up(job: Job, old: str, new: str) -> None:
-    """In a workspace that is in use: run again the hooks whose inputs differ between two commits."""
+    """In a workspace that is in use, rerun the `setup` hooks whose inputs differ between two commits."""
     for hook in job.config.hooks.setup:
         globs = [
             f":(glob){path}" if _is_glob(path) else f":(literal){path}" for path in _declared(hook) or ()

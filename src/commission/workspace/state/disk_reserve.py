@@ -14,7 +14,7 @@ def set_aside(home: Home) -> None:
     if not path.exists():
         with suppress(OSError):
             room = os.statvfs(home.run)
-            # Random, or a file system that compresses would hold nothing back.
+            # Write random bytes: a file system that compresses would reserve no space for zeros.
             if room.f_bavail * room.f_frsize > 4 * _SIZE:
                 path.write_bytes(os.urandom(_SIZE))
 

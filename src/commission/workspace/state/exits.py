@@ -14,7 +14,7 @@ _CANNOT_RUN = (126, 127)
 
 
 class Cause(StrEnum):
-    """Each value is the start of the stored phrase, so none may change."""
+    """Why a run ended. Each value is the start of the stored phrase, so none may change."""
 
     EXITED = system.EXITED_WITH
     KILLED = system.KILLED_BY
@@ -24,7 +24,7 @@ class Cause(StrEnum):
     STOPPED_WITH_DAEMON = "was stopped with the daemon"
     STOPPED_WITH_FLEET = "was stopped with its fleet"
     LOST_ITS_TASK = "lost its task"
-    # It left no record, as when the machine lost power.
+    # The agent left no exit record, as when the machine lost power.
     GONE = "is gone"
 
 
@@ -36,12 +36,12 @@ class Exit:
 
     @staticmethod
     def of_code(code: int) -> "Exit":
-        """A negative code is the number of a signal, as `subprocess` has it."""
+        """Return the `Exit` for an exit code. A negative code is a signal's number, as in `subprocess`."""
         return Exit(Cause.KILLED, -code) if code < 0 else Exit(Cause.EXITED, code)
 
     @staticmethod
     def parse(phrase: str) -> "Exit":
-        """The opposite of `str`. A phrase that is empty or cut short tells nothing, so the agent is gone."""
+        """Parse a phrase that `str` made of an `Exit`. A phrase that is empty or cut short gives `Cause.GONE`."""
         causes = {str(cause): cause for cause in Cause}
         if phrase in causes:
             return Exit(causes[phrase])

@@ -13,7 +13,7 @@ Signature = list[int]
 
 
 def publish(path: str | Path, data: bytes, *, aside: str | Path | None = None) -> None:
-    """Replace a file in one step with a private one. A symlink there is replaced, not followed."""
+    """Replace a file atomically with one that only this user can read. A symlink is replaced, not followed."""
     aside = aside or f"{path}.{os.getpid()}-{_thread.get_native_id()}.new"
     try:
         with open(os.open(aside, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
@@ -25,7 +25,7 @@ def publish(path: str | Path, data: bytes, *, aside: str | Path | None = None) -
 
 
 def signature(path: str | Path, *, follow: bool = False) -> Signature:
-    """Changes when the file does, and says nothing of its content. Empty if there is no file."""
+    """Return a value that changes when the file does and reveals none of its content, or [] if it is missing."""
     try:
         status = os.stat(path, follow_symlinks=follow)
     except (FileNotFoundError, NotADirectoryError):
@@ -34,7 +34,7 @@ def signature(path: str | Path, *, follow: bool = False) -> Signature:
 
 
 def copy(source: str | Path, target: str | Path) -> None:
-    """Copy a file with its mode and times, or a symlink as a symlink. Sockets and the like hold nothing."""
+    """Copy a file with its mode and times, or a symlink as a symlink. Sockets and the like are skipped."""
     mode = os.lstat(source).st_mode
     if stat.S_ISLNK(mode):
         os.symlink(os.readlink(source), target)
@@ -54,5 +54,5 @@ def stays_inside(folder: str, relative: str) -> bool:
 
 
 def name_for(task: str) -> str:
-    """A task id as one file name."""
+    """Escape a task id so that it can be used as one file name."""
     return quote(task, safe="").replace(".", "%2E", task.startswith("."))

@@ -1,4 +1,4 @@
-"""Ports that are the same each time a task comes up, and that nothing else has."""
+"""Choosing a workspace's ports: free ones, and where possible the same each time that its task comes up."""
 
 import errno
 import hashlib
@@ -21,7 +21,10 @@ if not system.LINUX:
 def choose(
     workspace: Workspace, names: Iterable[str], pinned: Mapping[str, int], everyone: Iterable[Workspace]
 ) -> dict[str, int]:
-    """The caller holds the state file's lock, and records the answer under it."""
+    """Return a free port for each name, using the `pinned` ports where given.
+
+    To reserve them, the caller must hold the state file's lock from this call until it has recorded them.
+    """
     taken = {port: each.task for each in everyone for port in each.ports.values()}
     chosen = {}
     for name, port in pinned.items():

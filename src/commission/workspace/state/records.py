@@ -37,13 +37,14 @@ class Process:
 
     @property
     def alive(self) -> bool:
+        """Whether the process still runs. One in another pid namespace cannot be checked, and counts as alive."""
         return self.here or system.out_of_sight(self.start_id)
 
 
 @dataclass(frozen=True)
 class Repository:
     git_dir: str
-    # The main checkout; the git folder again if the repository is bare.
+    # The main checkout, or the same as `git_dir` if the repository is bare.
     root: str
 
     @property
@@ -51,13 +52,13 @@ class Repository:
         return self.root == self.git_dir
 
     def own(self, name: str) -> Path:
-        """A place for commission's files inside the git folder."""
+        """Return the path of one of commission's own files inside the git folder."""
         folder = Path(self.git_dir, "commission")
         folder.mkdir(exist_ok=True)
         return folder / name
 
     def lock(self) -> Lock:
-        """For git's lists of worktrees, branches and settings, which it does not guard well itself."""
+        """Return the lock for git's lists of worktrees, branches and settings, which git does not guard well."""
         return Lock(str(self.own("lock")))
 
 
@@ -71,7 +72,11 @@ class Phase(StrEnum):
 
     @property
     def settled(self) -> bool:
-        """In any other phase, some process holds the workspace's lock or has died at work."""
+        """Whether the phase is a resting one.
+
+        In any other phase, some process has the workspace's lock, or died while it was changing the
+        workspace.
+        """
         return self in (Phase.SPARE, Phase.READY)
 
 
@@ -82,14 +87,15 @@ class Agent:
     run: str
     claim: str
     lease: float
-    # What happens to the claim when it exits: released, or else left to its holder with an ordinary lease.
+    # Whether the claim is released when the agent exits. If not, its holder keeps it with an ordinary lease.
     release: bool
     # False for a pid that is only watched, and so never signalled.
     launched: bool
     # Until the process has started, the keeper is the command that is about to start it.
     keeper: Process | None = None
     process: Process | None = None
-    # Its holder goes on renewing the claim, as a fleet does, so the lease stays short.
+    # True if the holder goes on renewing the claim after the agent exits, as a fleet does. The lease then
+    # stays short.
     tended: bool = False
 
     @property
@@ -104,7 +110,7 @@ class ServiceRun:
     id: str
     port: int | None
     keeper: Process | None = None
-    # Its processes when it had started.
+    # The service's processes at the time that it finished starting.
     members: tuple[Process, ...] = ()
 
     @property
@@ -161,7 +167,8 @@ class Workspace:
     env_files: tuple[str, ...] = ()
     env_keys: tuple[str, ...] = ()
     secret_files: tuple[str, ...] = ()
-    # By the file system's clock, in nanoseconds: files last changed between the two are our own doing.
+    # When the worktree was created and when it became ready, in nanoseconds by the file system's clock. Files
+    # last changed between the two were written by commission or its hooks.
     born_ns: int = 0
     ready_ns: int = 0
     agent: Agent | None = None
@@ -170,7 +177,7 @@ class Workspace:
     # What hooks and `exec` left running.
     strays: tuple[Process, ...] = ()
     services: dict[str, ServiceRun] = field(default_factory=dict)
-    # The run id of hooks that a command is running in a workspace that stays ready meanwhile.
+    # While a command runs hooks in a workspace whose phase stays READY, their run id. Otherwise empty.
     busy: str = ""
     landing: Landing | None = None
 
@@ -184,7 +191,7 @@ class Workspace:
 
     @property
     def deleted(self) -> bool:
-        """As opposed to out of reach, like a folder on a disk that is not mounted."""
+        """Whether the workspace's folder was deleted, and is not just out of reach, as on an unmounted disk."""
         parent = os.path.dirname(self.path)
         reachable = self.in_home or os.path.isdir(parent)
         return reachable and os.path.isdir(self.repository.git_dir) and not os.path.lexists(self.path)

@@ -33,7 +33,10 @@ _FILE = TypeAdapter(_File)
 
 
 class State:
-    """Each record is mirrored in its worktree's admin folder, from which a lost file is rebuilt."""
+    """Reads and writes the state file.
+
+    Each record is mirrored in its worktree's admin folder, and a lost file is rebuilt from those mirrors.
+    """
 
     def __init__(self, home: Home, git_dirs: Callable[[], Iterable[str]]) -> None:
         self.home = home
@@ -81,11 +84,15 @@ class State:
         self.remove_lock(workspace_id)
 
     def remove_lock(self, workspace_id: str) -> None:
-        """For an id that has no record. Others may wait on it: they read the state again, and find that out."""
+        """Delete the lock file of an id that has no record.
+
+        Other processes may be waiting for the lock. They read the state again, and find that the record is
+        gone.
+        """
         Path(self.lock(workspace_id).path).unlink(missing_ok=True)
 
     def lock(self, name: str) -> Lock:
-        """Whoever builds, changes or removes a workspace holds the lock named by its id."""
+        """Return the lock of this name. Whoever builds, changes or removes a workspace locks its id."""
         return Lock(f"{self.home.private('run', 'locks')}/{name}")
 
     def mirror(self, workspace: Workspace) -> None:
@@ -106,6 +113,7 @@ class State:
         return records
 
     def readmit(self, workspace_id: str) -> None:
+        """Put a record that the state file has lost back into it, from the record's mirror."""
         with self.edit() as records:
             if lost := self.mirrored().get(workspace_id):
                 records.setdefault(workspace_id, lost)

@@ -22,12 +22,16 @@ def discard(path: str | Path, trash: Path) -> None:
 
 
 def empty(*trashes: Path, patience: float = 0.0) -> None:
-    """Delete all that they hold, which includes what an earlier attempt left. Waits only so many seconds."""
+    """Delete everything in these trash folders, including what an earlier attempt left.
+
+    This waits at most `patience` seconds. The deletion then goes on in the background.
+    """
     entries = [str(entry) for trash in trashes for entry in trash.glob("*")]
     if not entries:
         return
     script = _DELETE if patience else f"renice -n 19 -p $$; {_DELETE}"
-    # Marked as no workspace's, or it could pass for an orphan of a hook that starts in the same clock tick.
+    # Give `rm` an owner marker of its own. Otherwise it could be mistaken for an orphan of a hook that starts
+    # in the same clock tick.
     environ = {"PATH": os.defpath, OWNER_VARIABLE: "trash/"}
     child = system.spawn(["/bin/sh", "-c", script, "sh", *entries], environ, [None] * 3)
     deadline = time.monotonic() + patience
