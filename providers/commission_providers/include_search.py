@@ -40,7 +40,7 @@ def _candidates(job: Job, text: str) -> list[str]:
     if known and known["key"] == key and known["times"] == _change_times(repository.root, known["folders"]):
         return list(known["found"])
     unsearched = {name for name in _DEPENDENCIES if name not in text}
-    if job.workspace.task or _starts(text):
+    if job.workspace.task or _anchored_roots(text):
         return _search(job, text, unsearched)
     folders = list(_folders(repository.root, unsearched | {".git"}))
     times = _change_times(repository.root, folders)
@@ -78,9 +78,11 @@ def _search(job: Job, text: str, unsearched: set[str]) -> list[str]:
 
     # The first pass uses `--directory`, which lists a matching folder without walking it.
     left_out = (f"--exclude={name}/" for name in unsearched)
-    rough = git.paths(*search, "--directory", *left_out, "--", *_starts(text))
-    tied = cache(partial(_is_tied_to_its_place, job))
-    places = [path for path in rough if unsearched.isdisjoint(path.split("/")) and not tied(path.rstrip("/"))]
+    rough = git.paths(*search, "--directory", *left_out, "--", *_anchored_roots(text))
+    uncopyable = cache(partial(_must_not_be_copied, job))
+    places = [
+        path for path in rough if unsearched.isdisjoint(path.split("/")) and not uncopyable(path.rstrip("/"))
+    ]
     found = [path for path in places if not path.endswith("/")]
     folders = [path for path in places if path.endswith("/")]
     for start in range(0, len(folders), 500):
@@ -88,18 +90,18 @@ def _search(job: Job, text: str, unsearched: set[str]) -> list[str]:
     return [
         path
         for path in dict.fromkeys(found)
-        if not path.endswith("/") and not any(tied(str(parent)) for parent in Path(path).parents[:-1])
+        if not path.endswith("/") and not any(uncopyable(str(parent)) for parent in Path(path).parents[:-1])
     ]
 
 
-def _starts(patterns: str) -> list[str]:
+def _anchored_roots(patterns: str) -> list[str]:
     """Return the top-level names that all matches lie under, or [] if some pattern is not anchored to one."""
     lines = [line.strip() for line in patterns.splitlines() if line.strip() and line[0] not in "#!"]
     names = [line.removeprefix("/").partition("/")[0] if "/" in line.rstrip("/") else "*" for line in lines]
     return names if all(name.strip(".") and set(name).isdisjoint("*?[\\") for name in names) else []
 
 
-def _is_tied_to_its_place(job: Job, path: str) -> bool:
+def _must_not_be_copied(job: Job, path: str) -> bool:
     """Whether a path of the main checkout must not be copied into a workspace.
 
     A copied virtualenv would still run the main checkout's code. A nested checkout and commission's own data

@@ -58,8 +58,8 @@ def _populate(job: Job, git: Git, main_store: str) -> None:
             git.run("submodule", "--quiet", "init", "--", path)
         url = git.maybe("config", f"submodule.{name}.url")
         update = ("submodule", "--quiet", "update", "--", path)
-        nearby = ("-c", "protocol.file.allow=always", "-c", f"submodule.{name}.url={local}")
-        cloned = bool(url) and os.path.isdir(local) and git.maybe(*nearby, *update) is not None
+        from_local_copy = ("-c", "protocol.file.allow=always", "-c", f"submodule.{name}.url={local}")
+        cloned = bool(url) and os.path.isdir(local) and git.maybe(*from_local_copy, *update) is not None
         if url and os.path.exists(f"{folder}/.git"):
             git.at(folder).run("remote", "set-url", "origin", url)
         if not cloned:

@@ -15,7 +15,7 @@ from commission.workspace.state import files, trash
 from commission.workspace.state.records import Phase
 
 # Seconds to wait for a deletion: long enough for most trees, short enough that Ctrl-C feels immediate.
-_PATIENCE = 1.0
+_DELETE_WAIT = 1.0
 
 
 @hookimpl
@@ -42,7 +42,7 @@ def check_out(job: Job) -> Result:
         _create(job)
         return Result(detail=f"checked out {where}")
     head = lookups.head(workspace.repository.git_dir, workspace.id) if workspace.intact else None
-    if head is None or job.recall("shape") != _shape(job):
+    if head is None or job.recall("shape") != _checkout_settings(job):
         raise Stale
     if head != workspace.commit:
         _move(job, head)
@@ -51,20 +51,20 @@ def check_out(job: Job) -> Result:
 
 def remove(job: Job) -> None:
     workspace = job.workspace
-    bins = [trash.beside(workspace.path)]
-    trash.discard(workspace.path, bins[0])
-    leaving = workspace.phase is Phase.REMOVING
+    trash_folders = [trash.beside(workspace.path)]
+    trash.discard(workspace.path, trash_folders[0])
+    removing = workspace.phase is Phase.REMOVING
     # After a failed `up`, people expect to find nothing left, and the disk may need the room.
-    patience = _PATIENCE if leaving and not workspace.ready_ns else 0.0
+    patience = _DELETE_WAIT if removing and not workspace.ready_ns else 0.0
     if patience:
-        trash.empty(*bins, patience=patience)
+        trash.empty(*trash_folders, patience=patience)
     if os.path.isdir(workspace.repository.git_dir):
-        bins.append(workspace.repository.own(".trash"))
+        trash_folders.append(workspace.repository.own(".trash"))
         with workspace.repository.lock():
-            trash.discard(workspace.admin, bins[1])
-        if workspace.branch and leaving:
+            trash.discard(workspace.admin, trash_folders[1])
+        if workspace.branch and removing:
             branches.retire(job.main_git, workspace)
-    trash.empty(*bins, patience=patience)
+    trash.empty(*trash_folders, patience=patience)
     job.update(born_ns=0)
 
 
@@ -106,7 +106,7 @@ def _create(job: Job) -> None:
         )
     job.update(born_ns=unsaved_work.stamp(workspace))
     job.state.mirror(job.workspace)
-    job.remember("shape", _shape(job))
+    job.remember("shape", _checkout_settings(job))
     if job.config.sparse is not None:
         # The first sparse checkout in a repository changes the shared config, so take the lock.
         with workspace.repository.lock():
@@ -115,7 +115,7 @@ def _create(job: Job) -> None:
     job.git.run("-c", "checkout.workers=0", "reset", "--quiet", "--hard", "--no-recurse-submodules")
 
 
-def _shape(job: Job) -> list[object]:
+def _checkout_settings(job: Job) -> list[object]:
     """Return the settings that decide, apart from the commit, which files are checked out and how."""
     git_dir = job.workspace.repository.git_dir
     # Unless the config says otherwise, git copies the main checkout's sparseness.

@@ -35,22 +35,22 @@ def log_path(home: Home) -> str:
 def hold(home: Home) -> int | None:
     """Open the lifeline: a descriptor that turns readable when the daemon dies. None if no daemon runs."""
     try:
-        line = os.open(fifo(home), os.O_RDONLY | os.O_NONBLOCK)
+        lifeline = os.open(fifo(home), os.O_RDONLY | os.O_NONBLOCK)
     except (FileNotFoundError, NotADirectoryError):
         return None
     try:
-        os.read(line, 1)
+        os.read(lifeline, 1)
     except BlockingIOError:
-        return line
-    os.close(line)
+        return lifeline
+    os.close(lifeline)
     return None
 
 
 def running(home: Home) -> bool:
-    line = hold(home)
-    if line is not None:
-        os.close(line)
-    return line is not None
+    lifeline = hold(home)
+    if lifeline is not None:
+        os.close(lifeline)
+    return lifeline is not None
 
 
 def identity(home: Home) -> tuple[int | None, str]:
@@ -184,23 +184,23 @@ def _record(home: Home, daemon: int) -> None:
 def _identity(home: Home) -> tuple[int | None, str]:
     try:
         with open(pid_file(home)) as file:
-            number, mark = file.read().split()
+            number, start_id = file.read().split()
     except (FileNotFoundError, ValueError):
         return None, ""
-    return int(number), mark
+    return int(number), start_id
 
 
 def _stop(home: Home) -> bool:
-    line = hold(home)
-    if line is None:
+    lifeline = hold(home)
+    if lifeline is None:
         return False
     try:
         for signal in (_signal.SIGTERM, _signal.SIGKILL):
-            daemon, mark = _identity(home)
-            if daemon and system.start_id(daemon) == mark:
+            daemon, start_id = _identity(home)
+            if daemon and system.start_id(daemon) == start_id:
                 os.kill(daemon, signal)
-            if polling.readable([line], _GRACE):
+            if polling.readable([lifeline], _GRACE):
                 return True
     finally:
-        os.close(line)
+        os.close(lifeline)
     raise TimeoutError("the daemon did not stop")

@@ -27,7 +27,7 @@ DIED = 256
 SIGNALS = (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP)
 
 # The socket timeout, in seconds. It is longer than a daemon takes to start on a busy machine.
-_PATIENCE = 5.0
+_TIMEOUT = 5.0
 # A socket's address holds 104 bytes on macOS and 108 on Linux.
 _LONGEST_ADDRESS = 100
 
@@ -39,7 +39,7 @@ def allowed() -> bool:
 def open_socket(home: Home, name: str, *, bind: bool = False) -> _socket.socket:
     """Connect to one of the daemon's sockets, or bind it."""
     channel = _socket.socket(_socket.AF_UNIX)
-    channel.settimeout(_PATIENCE)
+    channel.settimeout(_TIMEOUT)
     attach = channel.bind if bind else channel.connect
     try:
         folder = os.stat(home.run)

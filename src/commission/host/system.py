@@ -168,7 +168,7 @@ def spawn(argv: list[str], environ: dict[str, str], files: list[int | None], pro
     blocked = _signal.pthread_sigmask(_signal.SIG_BLOCK, _RESET)
     try:
         if (child := os.fork()) == 0:
-            _become(program or argv[0], argv, environ, files, report)
+            _exec_in_child(program or argv[0], argv, environ, files, report)
     finally:
         _signal.pthread_sigmask(_signal.SIG_SETMASK, blocked)
         os.close(report)
@@ -181,7 +181,7 @@ def spawn(argv: list[str], environ: dict[str, str], files: list[int | None], pro
     return child
 
 
-def _become(
+def _exec_in_child(
     program: str, argv: list[str], environ: dict[str, str], files: list[int | None], report: int
 ) -> None:
     try:

@@ -21,21 +21,21 @@ INCLUDED = "commission/config"
 
 def hide(job: Job, paths: Collection[str]) -> None:
     """Make sure that `git add -A` in the workspace stages none of these."""
-    visible = _visible(job, paths)
+    visible = _not_ignored(job, paths)
     if not visible:
         return
     workspace = job.workspace
     exclude = Path(workspace.admin, "commission.exclude")
     # In this worktree our exclude file replaces the user's own, so it starts as a copy of the user's.
-    start = exclude if exclude.exists() else _users_own(job)
+    start = exclude if exclude.exists() else _users_exclude_file(job)
     patterns = "".join("\n/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?") for path in visible)
     files.publish(exclude, (start.read_bytes() if start.is_file() else b"") + os.fsencode(patterns) + b"\n")
-    _point_at(workspace.admin)
+    _write_worktree_config(workspace.admin)
     with workspace.repository.lock():
-        _list_worktrees(workspace.repository)
+        _write_includes(workspace.repository)
         if INCLUDED.encode() not in Path(workspace.repository.git_dir, "config").read_bytes():
             job.main_git.run("config", "--local", "--add", "include.path", INCLUDED)
-    if exposed := _visible(job, visible):
+    if exposed := _not_ignored(job, visible):
         raise Refusal(
             Code.BAD_ENV_FILE,
             f"the repository's ignore rules insist on {exposed[0]}, so `git add -A` would stage its values",
@@ -47,7 +47,7 @@ def hide(job: Job, paths: Collection[str]) -> None:
 def repair(workspace: Workspace) -> None:
     """Update the absolute path of the worktree's exclude file, after the repository has moved."""
     if os.path.exists(f"{workspace.admin}/commission.config"):
-        _point_at(workspace.admin)
+        _write_worktree_config(workspace.admin)
 
 
 def withdraw(repository: Repository) -> None:
@@ -59,12 +59,12 @@ def withdraw(repository: Repository) -> None:
         Path(repository.git_dir, INCLUDED).unlink(missing_ok=True)
 
 
-def _point_at(admin: str) -> None:
+def _write_worktree_config(admin: str) -> None:
     quoted = f"{admin}/commission.exclude".replace("\\", "\\\\").replace('"', '\\"')
     files.publish(f"{admin}/commission.config", os.fsencode(f'[core]\n\texcludesFile = "{quoted}"\n'))
 
 
-def _visible(job: Job, paths: Collection[str]) -> list[str]:
+def _not_ignored(job: Job, paths: Collection[str]) -> list[str]:
     if not paths:
         return []
     asked = [f"./{path}" for path in paths]
@@ -72,12 +72,12 @@ def _visible(job: Job, paths: Collection[str]) -> list[str]:
     return [path for path in paths if f"./{path}" not in ignored]
 
 
-def _users_own(job: Job) -> Path:
+def _users_exclude_file(job: Job) -> Path:
     usual = Path(job.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
     return job.workspace.folder / (job.git.maybe("config", "--path", "core.excludesFile") or usual)
 
 
-def _list_worktrees(repository: Repository) -> None:
+def _write_includes(repository: Repository) -> None:
     """Rewrite our included config file, with a section for each worktree that has its own exclude file."""
     names = [path.parent.name for path in Path(repository.git_dir).glob("worktrees/*/commission.config")]
     sections = (

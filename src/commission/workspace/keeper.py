@@ -36,7 +36,7 @@ class Keeper:
         self.told_to_stop = False
         self._revives = revives
         self._reported = False
-        self._line: int | None = None
+        self._lifeline: int | None = None
         self._next_revival = 0.0
         self._wakeups, writer = os.pipe()
         os.set_blocking(writer, False)
@@ -63,7 +63,7 @@ class Keeper:
                 return
             ending = system.describe_exit(code)
             log.remark(f"{'service' if service else 'agent'} {ending}")
-            self._note(run, ending)
+            self._record_exit(run, ending)
             if not service:
                 return
             if time.monotonic() - started > _LONGEST_BACKOFF:
@@ -130,7 +130,7 @@ class Keeper:
                 recorded = False
             self.told_to_stop = self.told_to_stop or not recorded
 
-    def _note(self, run: str, ending: str) -> None:
+    def _record_exit(self, run: str, ending: str) -> None:
         """Append how the command ended to the run's exit record."""
         if os.path.exists(self.home.db) and not self.told_to_stop:
             record = Log(exit_record(self.home, run))
@@ -139,23 +139,23 @@ class Keeper:
 
     def _wait(self, pipe: OutputPipe | None, seconds: float | None) -> None:
         """Sleep until there is output, a signal, or news of the daemon's death."""
-        if self._revives and self._line is None:
+        if self._revives and self._lifeline is None:
             if time.monotonic() >= self._next_revival:
                 self.revive_daemon()
-                self._line = daemon_control.hold(self.home)
+                self._lifeline = daemon_control.hold(self.home)
                 self._next_revival = time.monotonic() + _REVIVAL_GAP
-            if self._line is None:
+            if self._lifeline is None:
                 seconds = min(seconds or _REVIVAL_GAP, self._next_revival - time.monotonic())
         output = pipe.reader if pipe and pipe.open else None
-        watched = [each for each in (self._wakeups, self._line, output) if each is not None]
+        watched = [each for each in (self._wakeups, self._lifeline, output) if each is not None]
         ready = polling.readable(watched, seconds)
         if self._wakeups in ready:
             os.read(self._wakeups, 4096)
         if pipe and output in ready:
             pipe.pump()
-        if self._line is not None and self._line in ready:
-            os.close(self._line)
-            self._line = None
+        if self._lifeline is not None and self._lifeline in ready:
+            os.close(self._lifeline)
+            self._lifeline = None
             # Wait a moment: whoever stopped the daemon may be starting another, or about to stop us too.
             self._next_revival = max(self._next_revival, time.monotonic() + _REVIVAL_DELAY)
 
@@ -202,13 +202,15 @@ def main() -> None:
         body = channel.read(size)
     if not body or len(body) < size:
         return  # The starter died.
-    orders = marshal.loads(body)
-    keeper = Keeper(current(), revives=orders["revives"])
-    if "watch" in orders:
-        keeper.watch(*orders["watch"])
+    instructions = marshal.loads(body)
+    keeper = Keeper(current(), revives=instructions["revives"])
+    if "watch" in instructions:
+        keeper.watch(*instructions["watch"])
     else:
-        log, masker = Log(orders["log"]), Masker(orders["secrets"])
-        keeper.keep(orders["run"], orders["command"], log, masker, service=orders["service"])
+        log, masker = Log(instructions["log"]), Masker(instructions["secrets"])
+        keeper.keep(
+            instructions["run"], instructions["command"], log, masker, service=instructions["service"]
+        )
     keeper.revive_daemon()
     daemon_socket.notify(keeper.home)
 

@@ -152,16 +152,16 @@ def stop(find: Finder, grace: float = GRACE) -> int:
         # What appears during the grace is stopped in the next round, with what grace is left.
         _signal(fresh, signal.SIGTERM)
         _signal(fresh, signal.SIGCONT)
-        if not _end(fresh, started + grace):
+        if not _wait_for_exit(fresh, started + grace):
             _signal(fresh, signal.SIGKILL)
-            _end(fresh, started + grace + _LONGEST_KILL)
+            _wait_for_exit(fresh, started + grace + _LONGEST_KILL)
         if time.monotonic() > started + grace + _LONGEST_KILL:
             break
     return len(seen)
 
 
 def wait(processes: Iterable[Process | None], seconds: float) -> bool:
-    return _end([each for each in processes if each], time.monotonic() + seconds)
+    return _wait_for_exit([each for each in processes if each], time.monotonic() + seconds)
 
 
 def ancestry() -> set[int]:
@@ -189,7 +189,7 @@ def _signal(processes: Iterable[Process], number: int) -> None:
             os.kill(pid, number)
 
 
-def _end(processes: list[Process], deadline: float) -> bool:
+def _wait_for_exit(processes: list[Process], deadline: float) -> bool:
     pause = 0.001
     while any(each.here for each in processes):
         if time.monotonic() >= deadline:

@@ -42,7 +42,7 @@ def plan(
         raise Refusal(
             Code.BAD_CONFIG,
             f"cannot change {path}, which has to be {form}: {error}",
-            missing=[] if remove else [f"to add by hand: {_spell(path, wanted)}"],
+            missing=[] if remove else [f"to add by hand: {_serialize(path, wanted)}"],
             hint=shlex.join(["cat", "-n", path]),
         ) from None
 
@@ -55,12 +55,12 @@ def carry_out(planned: SettingsChange) -> bool:
     if planned.after == planned.before:
         return False
     target = Path(os.path.realpath(planned.path))
-    if not _spell(planned.path, planned.after).strip("{}\r\n") and not os.path.islink(planned.path):
+    if not _serialize(planned.path, planned.after).strip("{}\r\n") and not os.path.islink(planned.path):
         target.unlink()
         return True
     target.parent.mkdir(parents=True, exist_ok=True)
     mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o600
-    files.publish(target, _spell(planned.path, planned.after).encode(errors="backslashreplace"))
+    files.publish(target, _serialize(planned.path, planned.after).encode(errors="backslashreplace"))
     target.chmod(mode)
     return True
 
@@ -78,7 +78,7 @@ def _parse(path: str, raw: bytes) -> Any:
     return json_input.load(raw) if raw.strip() else {}
 
 
-def _spell(path: str, content: Mapping[str, Any]) -> str:
+def _serialize(path: str, content: Mapping[str, Any]) -> str:
     if _is_toml(path):
         import tomlkit
 

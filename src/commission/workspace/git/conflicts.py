@@ -68,7 +68,9 @@ def find_conflicts(
         git_dir = workspace.repository.git_dir
         if head and (fork := patches.fork_point(git_dir, tips(git_dir, workspace.base), head)):
             sides[workspace.repository].append(_Side(fork, head, workspace, status))
-    return [conflict for repository, each in sides.items() for conflict in _within(home, repository, each)]
+    return [
+        conflict for repository, each in sides.items() for conflict in _conflicts_in(home, repository, each)
+    ]
 
 
 def has_changes(home: Home, workspace: Workspace) -> bool:
@@ -83,7 +85,7 @@ def has_changes(home: Home, workspace: Workspace) -> bool:
     return any(status and status.lines for status in statuses_of(home, [workspace], [head]))
 
 
-def _within(home: Home, repository: Repository, sides: list[_Side]) -> Iterator[Conflict]:
+def _conflicts_in(home: Home, repository: Repository, sides: list[_Side]) -> Iterator[Conflict]:
     current, memo = cache(bases.current), _Memo(home, repository)
     # Each workspace's base, as far as it has moved since that workspace forked from it.
     moved = {
@@ -92,13 +94,17 @@ def _within(home: Home, repository: Repository, sides: list[_Side]) -> Iterator[
         if side.workspace and (base := current(repository.git_dir, side.workspace.base))
     }
     changes = _changes(repository, memo, [*sides, *moved.values()])
-    pairs = [(side, base) for side, base in moved.items() if _meeting([changes[side], changes[base]])]
-    pairs += [(sides[one], sides[other]) for one, other in _meeting([changes[side] for side in sides])]
-    verdicts = _verdicts(repository, memo, pairs)
+    pairs = [
+        (side, base) for side, base in moved.items() if _overlapping_pairs([changes[side], changes[base]])
+    ]
+    pairs += [
+        (sides[one], sides[other]) for one, other in _overlapping_pairs([changes[side] for side in sides])
+    ]
+    results = _conflicting_files(repository, memo, pairs)
     memo.save()
 
     with_base: dict[_Side, list[str]] = {}
-    for (one, other), found in zip(pairs, verdicts, strict=True):
+    for (one, other), found in zip(pairs, results, strict=True):
         assert one.workspace
         if found is None:
             continue
@@ -145,7 +151,7 @@ def _changes(repository: Repository, memo: "_Memo", sides: Sequence[_Side]) -> d
     }
 
 
-def _meeting(changes: Sequence[Iterable[str]]) -> list[tuple[int, int]]:
+def _overlapping_pairs(changes: Sequence[Iterable[str]]) -> list[tuple[int, int]]:
     """Return the pairs of indexes into `changes` whose paths overlap, and so could conflict.
 
     Besides the same path, that covers a file and a folder of one name, and a new file in a renamed folder.
@@ -171,27 +177,27 @@ def _meeting(changes: Sequence[Iterable[str]]) -> list[tuple[int, int]]:
     return sorted({(min(pair), max(pair)) for pair in found if pair[0] != pair[1]})
 
 
-def _verdicts(
+def _conflicting_files(
     repository: Repository, memo: "_Memo", pairs: list[tuple[_Side, _Side]]
 ) -> list[list[str] | None]:
     """Return, for each pair, the files in which it conflicts, or None if it merges cleanly."""
     keys = [f"{one.key} with {other.key}" for one, other in pairs]
     unknown = {key: pair for key, pair in zip(keys, pairs, strict=True) if not memo.has(key)}
     if unknown:
-        with merge_tree.scratch_objects(Git().of(repository), repository.git_dir) as trial:
+        with merge_tree.scratch_objects(Git().of(repository), repository.git_dir) as scratch_git:
             needed = list({side for pair in unknown.values() for side in pair})
             with ThreadPoolExecutor(os.cpu_count()) as pool:
                 commits = dict(
-                    zip(needed, pool.map(lambda side: _as_commit(trial, side), needed), strict=True)
+                    zip(needed, pool.map(lambda side: _as_commit(scratch_git, side), needed), strict=True)
                 )
             found = merge_tree.conflicts(
-                trial, [(commits[one], commits[other]) for one, other in unknown.values()]
+                scratch_git, [(commits[one], commits[other]) for one, other in unknown.values()]
             )
         memo.used.update(zip(unknown, found, strict=True))
     return [memo.used[key] for key in keys]
 
 
-def _as_commit(trial: Git, side: _Side) -> str:
+def _as_commit(scratch_git: Git, side: _Side) -> str:
     """Return a scratch commit that includes a side's uncommitted changes, or else the side's head."""
     if side.workspace and side.status and side.lines:
         # Its agent may be deleting a file, or the workspace may be going down, at this very moment.
@@ -199,7 +205,7 @@ def _as_commit(trial: Git, side: _Side) -> str:
             git = (
                 Git()
                 .at(side.workspace.path)
-                .setting(GIT_OBJECT_DIRECTORY=trial.environ["GIT_OBJECT_DIRECTORY"])
+                .setting(GIT_OBJECT_DIRECTORY=scratch_git.environ["GIT_OBJECT_DIRECTORY"])
             )
             return merge_tree.commit(
                 git, merge_tree.snapshot(git, side.workspace.admin, side.status.paths), side.head

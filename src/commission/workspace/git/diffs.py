@@ -24,11 +24,13 @@ def between(
     Nothing in the repository is changed.
     """
     git = Git().at(workspace.path) if workspace else Git().of(repository)
-    with merge_tree.scratch_objects(git, repository.git_dir) as trial:
+    with merge_tree.scratch_objects(git, repository.git_dir) as scratch_git:
         status = status_cache.fresh(workspace) if workspace else None
-        tree = merge_tree.snapshot(trial, workspace.admin, status.paths) if workspace and status else head
-        counted = iter(trial.paths("diff-tree", "-r", "-M", "-z", "--numstat", fork, tree))
-        patch = trial.run("-c", "core.quotePath=false", "diff-tree", "-r", "-M", "-p", fork, tree)
+        tree = (
+            merge_tree.snapshot(scratch_git, workspace.admin, status.paths) if workspace and status else head
+        )
+        counted = iter(scratch_git.paths("diff-tree", "-r", "-M", "-z", "--numstat", fork, tree))
+        patch = scratch_git.run("-c", "core.quotePath=false", "diff-tree", "-r", "-M", "-p", fork, tree)
     files = []
     for line in counted:
         added, removed, path = line.split("\t", 2)

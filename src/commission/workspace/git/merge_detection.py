@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from commission.workspace.git import lookups, merge_tree
 from commission.workspace.git.command import Git
 
-_MOST_POINTS = 50
+_MOST_CANDIDATES = 50
 _MOST_PATHS = 200
 _MOST_LATE_COMMITS = 10
 # Entries of a branch's reflog that made a commit, as opposed to moving the branch to one that was there.
@@ -73,21 +73,21 @@ def _copied_at(git: Git, git_dir: str, base: str, commit: str, *, earliest: bool
         f"{fork}..{commit}",
     )
     earlier = git.text(*late).split()
-    with merge_tree.scratch_objects(git, git_dir) as trial:
+    with merge_tree.scratch_objects(git, git_dir) as scratch_git:
 
         def has(point: Sequence[str], work: str) -> bool:
-            return merge_tree.merged_tree(trial, point[0], work) == point[1]
+            return merge_tree.merged_tree(scratch_git, point[0], work) == point[1]
 
         def has_all(point: Sequence[str]) -> bool:
             # A commit that takes back part of what was squashed leaves a branch whose every change the base has.
             # So what came after each earlier commit must also change nothing when it is picked onto the base.
-            picks = ((merge_tree.commit(trial, point[1], start, fork), point[1]) for start in earlier)
+            picks = ((merge_tree.commit(scratch_git, point[1], start, fork), point[1]) for start in earlier)
             return has(point, commit) and all(has(pick, commit) for pick in picks)
 
         if not earliest and has_all((base, base_tree)):
             return base
         # The base may have changed those lines again since. So look for the point at which it had them.
-        points = _points(git, fork, base, commit)
+        points = _candidate_commits(git, fork, base, commit)
         for point, following in itertools.zip_longest(points, points[1:]):
             # Commits that are copied one by one can pass through a state to which the branch later went back.
             if has_all(point) and not any(
@@ -97,10 +97,10 @@ def _copied_at(git: Git, git_dir: str, base: str, commit: str, *, earliest: bool
         return base if earliest and points and has_all((base, base_tree)) else None
 
 
-def _points(git: Git, fork: str, base: str, commit: str) -> list[list[str]]:
+def _candidate_commits(git: Git, fork: str, base: str, commit: str) -> list[list[str]]:
     """Return the base's commits since `fork` that touch the branch's paths, oldest first, each with its tree.
 
-    Of a long history, only the first and the last `_MOST_POINTS` are returned.
+    Of a long history, only the first and the last `_MOST_CANDIDATES` are returned.
     """
     log = ("--literal-pathspecs", "log", "--no-show-signature", "--first-parent", "--reverse")
     touched = git.paths(
@@ -108,4 +108,6 @@ def _points(git: Git, fork: str, base: str, commit: str) -> list[list[str]]:
     )
     paths = list(dict.fromkeys(filter(None, touched)))[:_MOST_PATHS]
     history = git.text(*log, "--format=%H %T", f"{fork}..{base}", "--", *paths).splitlines()
-    return [line.split() for line in history[:_MOST_POINTS] + history[_MOST_POINTS:][-_MOST_POINTS:]]
+    return [
+        line.split() for line in history[:_MOST_CANDIDATES] + history[_MOST_CANDIDATES:][-_MOST_CANDIDATES:]
+    ]

@@ -20,9 +20,9 @@ def scratch_objects(git: Git, git_dir: str) -> Iterator[Git]:
         yield git.setting(GIT_OBJECT_DIRECTORY=scratch)
 
 
-def merged_tree(trial: Git, ours: str, theirs: str) -> str | None:
+def merged_tree(scratch_git: Git, ours: str, theirs: str) -> str | None:
     """Return the tree that results from merging two commits, or None if they conflict."""
-    return trial.maybe("merge-tree", "--write-tree", ours, theirs)
+    return scratch_git.maybe("merge-tree", "--write-tree", ours, theirs)
 
 
 def commit(git: Git, tree: str, *parents: str | None, message: str = "Work in progress") -> str:
@@ -46,14 +46,14 @@ def snapshot(git: Git, admin: str, paths: Iterable[str]) -> str:
         return aside.text(*whole, "write-tree")
 
 
-def conflicts(trial: Git, pairs: Sequence[tuple[str, str]]) -> list[list[str] | None]:
+def conflicts(scratch_git: Git, pairs: Sequence[tuple[str, str]]) -> list[list[str] | None]:
     """Return, for each pair of commits, the files in which they conflict, or None if they merge cleanly.
 
     One git process handles all the pairs.
     """
     options = ("--write-tree", "--stdin", "--name-only", "--no-messages", "--allow-unrelated-histories")
     feed = "".join(f"{ours} {theirs}\n" for ours, theirs in pairs).encode()
-    words = iter(os.fsdecode(trial.run("merge-tree", *options, feed=feed)).split("\0") if pairs else ())
+    words = iter(os.fsdecode(scratch_git.run("merge-tree", *options, feed=feed)).split("\0") if pairs else ())
     found = []
     for _ in pairs:
         clean, _tree, *files = itertools.takewhile(bool, words)

@@ -20,8 +20,8 @@ def same(git: Git, git_dir: str, bases: list[str], tip: str, named: str | None) 
     """Whether the branch makes exactly the changes in `named`, which is an earlier result of `identify`."""
     if named is None:
         return fork_point(git_dir, bases, tip) == tip
-    patch_id, then, own = named.split()
-    if tip == then:
+    patch_id, named_tip, own = named.split()
+    if tip == named_tip:
         return True
     fork = fork_point(git_dir, bases, tip)
     # Once the base contains the branch, the fork point is the tip itself. Find the start by counting back the
@@ -33,8 +33,10 @@ def same(git: Git, git_dir: str, bases: list[str], tip: str, named: str | None) 
         return True
     # A clean rebase can change the lines around a change, and with them the patch id. So repeat the rebase.
     tree = git.text("rev-parse", f"{tip}^{{tree}}")
-    with merge_tree.scratch_objects(git, git_dir) as trial:
-        return any(start and merge_tree.merged_tree(trial, start, then) == tree for start in starts)
+    with merge_tree.scratch_objects(git, git_dir) as scratch_git:
+        return any(
+            start and merge_tree.merged_tree(scratch_git, start, named_tip) == tree for start in starts
+        )
 
 
 def fork_point(git_dir: str, bases: list[str], tip: str) -> str | None:

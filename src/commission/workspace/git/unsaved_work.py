@@ -70,15 +70,15 @@ def stamp(workspace: Workspace) -> int:
 
 
 def find(git: Git, workspace: Workspace, disposables: Sequence[str]) -> UnsavedWork:
-    survey = UnsavedWork()
+    found = UnsavedWork()
     if workspace.intact:
-        _survey_tree(git, "", workspace, _Disposables(disposables), survey)
+        _scan_tree(git, "", workspace, _Disposables(disposables), found)
     elif workspace.folder.is_dir():
         # git no longer knows the folder, so nothing in it can be vouched for.
-        survey.untracked.extend(name for name in os.listdir(workspace.path) if name != ".git")
+        found.untracked.extend(name for name in os.listdir(workspace.path) if name != ".git")
     if os.path.isdir(workspace.admin):
-        _survey_admin(git.at("/").setting(GIT_DIR=workspace.admin), workspace, survey)
-    return survey
+        _scan_admin(git.at("/").setting(GIT_DIR=workspace.admin), workspace, found)
+    return found
 
 
 class _Disposables:
@@ -92,38 +92,40 @@ class _Disposables:
         return bool(named) or any(os.path.exists(f"{path}/{tag}") for tag in self._tags)
 
 
-def _survey_tree(
-    git: Git, prefix: str, workspace: Workspace, disposables: _Disposables, survey: UnsavedWork
+def _scan_tree(
+    git: Git, prefix: str, workspace: Workspace, disposables: _Disposables, found: UnsavedWork
 ) -> None:
     options = ("--porcelain", "-z", "--no-renames", "-uall", "--ignored=matching", "--ignore-submodules=none")
-    listing, complaints = git.setting(LC_ALL="C").run_with_warnings("status", *options)
+    listing, warnings = git.setting(LC_ALL="C").run_with_warnings("status", *options)
     lines = os.fsdecode(listing).split("\0")[:-1]
     # git only warns of a folder that it cannot read, and there may be work in it.
-    survey.untracked.extend(prefix + os.fsdecode(path) for path in _UNREADABLE.findall(complaints))
+    found.untracked.extend(prefix + os.fsdecode(path) for path in _UNREADABLE.findall(warnings))
     # A cache that ignores itself, as a virtualenv does, is listed by its contents.
-    closed = (line[3:].removesuffix(".gitignore") for line in lines if re.match(r"!! .*/\.gitignore$", line))
-    caches = tuple(f"!! {folder}" for folder in closed if f"{git.folder}/{folder[:-1]}" in disposables)
+    self_ignoring = (
+        line[3:].removesuffix(".gitignore") for line in lines if re.match(r"!! .*/\.gitignore$", line)
+    )
+    caches = tuple(f"!! {folder}" for folder in self_ignoring if f"{git.folder}/{folder[:-1]}" in disposables)
     for line in lines:
         code, path = line[:2], prefix + line[3:].rstrip("/")
         if line.startswith(caches):
             continue
         if code == "!!":
-            survey.ignored.extend(_touched(workspace, path, disposables))
+            found.ignored.extend(_touched(workspace, path, disposables))
         else:
-            (survey.untracked if code == "??" else survey.changed).append(path)
+            (found.untracked if code == "??" else found.changed).append(path)
 
     index = b"\0" + git.run("ls-files", "-v", "--stage", "-z")
-    survey.changed.extend(prefix + path for path in _edited_unwatched(git, index))
+    found.changed.extend(prefix + path for path in _edited_unwatched(git, index))
     for name in map(os.fsdecode, _GITLINK.findall(index)):
         folder = os.path.join(git.folder, name)
         if os.path.lexists(f"{folder}/.git"):
-            survey.submodules.append(prefix + name)
-            _survey_tree(git.at(folder), f"{prefix}{name}/", workspace, disposables, survey)
+            found.submodules.append(prefix + name)
+            _scan_tree(git.at(folder), f"{prefix}{name}/", workspace, disposables, found)
             # A repository that lives in the tree itself is deleted with it.
             if os.path.isdir(f"{folder}/.git") and _has_own_commits(git.at(folder), ()):
-                survey.untracked.append(prefix + name)
+                found.untracked.append(prefix + name)
         elif os.path.isdir(folder) and os.listdir(folder):
-            survey.untracked.append(prefix + name)
+            found.untracked.append(prefix + name)
 
 
 def _edited_unwatched(git: Git, index: bytes) -> list[str]:
@@ -161,28 +163,28 @@ def _touched(workspace: Workspace, path: str, disposables: _Disposables) -> Iter
         yield from [path] if inner and os.path.lexists(f"{full}/.git") else inner
 
 
-def _survey_admin(git: Git, workspace: Workspace, survey: UnsavedWork) -> None:
+def _scan_admin(git: Git, workspace: Workspace, found: UnsavedWork) -> None:
     present = os.listdir(workspace.admin)
-    survey.pending.extend(f"{what} is under way" for what in _under_way(present))
+    found.pending.extend(f"{what} is under way" for what in _under_way(present))
     if not lookups.target(workspace.admin, "HEAD"):
         beyond = ("--not", "--branches", "--tags", "--remotes")
         if git.run("rev-list", "-1", "HEAD", *beyond):
-            survey.pending.append("commits on a detached HEAD")
+            found.pending.append("commits on a detached HEAD")
     if (
         not workspace.intact
         and "index" in present
         and git.maybe("diff-index", "--cached", "--name-only", "HEAD")
     ):
-        survey.pending.append("staged changes")
+        found.pending.append("staged changes")
     for module in _submodule_stores(workspace.admin):
-        survey.pending.extend(
+        found.pending.extend(
             f"{what} is under way in {module.name}" for what in _under_way(os.listdir(module))
         )
         # Its own work tree may be gone, and git would fail to enter it.
         if _has_own_commits(
             git.setting(GIT_DIR=str(module), GIT_WORK_TREE="/"), [SUBMODULE_START, *_fetched(module)]
         ):
-            survey.pending.append(f"commits in the submodule {module.name} that no remote has")
+            found.pending.append(f"commits in the submodule {module.name} that no remote has")
 
 
 def _under_way(names: Sequence[str]) -> list[str]:

@@ -20,7 +20,7 @@ from commission.workspace.state.records import OWNER_VARIABLE, Process, Workspac
 _MOST_SUBJECTS = 50
 # Seconds to let git finish after the `land` that started it has died. Stopping git could leave a checkout
 # half updated.
-_PATIENCE = 30.0
+_GIT_EXIT_WAIT = 30.0
 
 
 @contextmanager
@@ -112,7 +112,7 @@ def after_crash(job: Job) -> None:
         return processes.marked(f"{workspace.id}/git") + processes.marked(_marker(workspace))
 
     gits = [pid for pid in running() if processes.is_named(pid, "git")]
-    if not processes.wait(map(Process.of, gits), _PATIENCE):
+    if not processes.wait(map(Process.of, gits), _GIT_EXIT_WAIT):
         processes.stop(lambda: processes.family(gits))
     if not workspace.intact or lookups.target(workspace.admin, "HEAD"):
         return

@@ -28,10 +28,14 @@ def files_with_secrets(job: Job, fork: str, *, dirty: bool) -> list[str]:
     workspace = job.workspace
     patch = job.git.run("log", "--no-show-signature", "--format=", "--cc", *_ADDED, f"{fork}..HEAD")
     # Use a scratch object folder, so that the scan itself writes no secret into the repository's objects.
-    with merge_tree.scratch_objects(job.git, workspace.repository.git_dir) as trial:
+    with merge_tree.scratch_objects(job.git, workspace.repository.git_dir) as scratch_git:
         if dirty and (status := status_cache.fresh(workspace)):
-            patch += trial.run(
-                "diff-tree", "-r", *_ADDED, "HEAD", merge_tree.snapshot(trial, workspace.admin, status.paths)
+            patch += scratch_git.run(
+                "diff-tree",
+                "-r",
+                *_ADDED,
+                "HEAD",
+                merge_tree.snapshot(scratch_git, workspace.admin, status.paths),
             )
     masker = Masker(secrets)
     suspects: dict[bytes, list[str]] = {}

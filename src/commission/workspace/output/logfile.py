@@ -24,7 +24,7 @@ class Log:
                 self.close()
                 # Another writer may have rotated the log already.
                 if os.stat(self.path).st_ino == status.st_ino:
-                    self._turn_over()
+                    self._rotate()
         except OSError:
             self.close()
 
@@ -36,7 +36,7 @@ class Log:
             os.close(self._file)
             self._file = None
 
-    def _turn_over(self) -> None:
+    def _rotate(self) -> None:
         # Renaming over a file makes ext4 write the new one to disk at once, which is slow.
         if os.path.exists(older(self.path)):
             os.unlink(older(self.path))
@@ -84,12 +84,12 @@ def _follow(path: str, growing: Callable[[], bool]) -> Generator[bytes, None, bo
             # Look first and read second, so that nothing written in between is missed.
             more = growing()
             try:
-                turned_over = not os.path.samestat(os.stat(path), os.fstat(file.fileno()))
+                rotated = not os.path.samestat(os.stat(path), os.fstat(file.fileno()))
             except FileNotFoundError:
-                turned_over = True
+                rotated = True
             while data := file.read(1 << 16):
                 yield data
-            if turned_over:
+            if rotated:
                 return True
             if not more:
                 return False

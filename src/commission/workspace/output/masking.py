@@ -40,7 +40,7 @@ class Masker:
             return []
         return sorted(
             (low + start, low + end)
-            for low, high in self._suspects(data)
+            for low, high in self._candidate_ranges(data)
             for _, start, end in self._exact.find_matches_as_indexes(data[low:high], overlapping=True)
         )
 
@@ -54,7 +54,7 @@ class Masker:
                 return start
         return len(data)
 
-    def _suspects(self, data: bytes) -> list[tuple[int, int]]:
+    def _candidate_ranges(self, data: bytes) -> list[tuple[int, int]]:
         """Return ranges of `data` that together contain every secret in it. Only these need an exact search."""
         if len(data) < _WORTH_SIEVING:
             return [(0, len(data))]

@@ -67,7 +67,7 @@ def plan(job: Job) -> list[Provider]:
     chosen = [provider for provider in installed.providers if provider.name not in switched_off]
     steps = []
     for provider in [_PRE_UP, *negotiate([*chosen, *_OWN_STEPS])]:
-        with _blaming(job, provider):
+        with _errors_as_refusals(job, provider):
             if provider.wanted(job):
                 steps.append(provider)
                 if provider.check:
@@ -144,7 +144,7 @@ def _run(job: Job, steps: Sequence[Provider], visibility: Visibility) -> None:
     for provider in steps:
         if provider.name not in job.workspace.steps:
             job.update(steps=(*job.workspace.steps, provider.name))
-        with job.reporter.step(provider.name) as step, _blaming(job, provider):
+        with job.reporter.step(provider.name) as step, _errors_as_refusals(job, provider):
             result = provider.prepare(job) or Result()
             step.detail, step.quiet = result.detail, result.quiet
             job.update(secret_files=tuple(dict.fromkeys([*job.workspace.secret_files, *result.secret_files])))
@@ -161,7 +161,7 @@ def _undo(job: Job, names: Sequence[str]) -> None:
             job.reporter.note(f"the provider {name} is no longer installed, so its step was not undone")
         elif provider and provider.undo:
             try:
-                with _blaming(job, provider):
+                with _errors_as_refusals(job, provider):
                     provider.undo(job)
             except Refusal as refusal:
                 # If the worktree could not be removed, its record must stay, or nothing would clean it up.
@@ -186,7 +186,7 @@ def _run_pending(job: Job, name: str, possible: bool) -> None:
 
 
 @contextmanager
-def _blaming(job: Job, provider: Provider) -> Iterator[None]:
+def _errors_as_refusals(job: Job, provider: Provider) -> Iterator[None]:
     """Turn whatever a provider raises into a refusal that names it and holds no secret."""
     try:
         yield

@@ -26,7 +26,7 @@ from commission.workspace.job import Job
 from commission.workspace.state import files, trash
 from commission.workspace.state.records import Workspace
 
-_PATIENCE = 60.0
+_DELETE_WAIT = 60.0
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Kept:
 _NOTE = TypeAdapter(Kept)
 
 
-def keep(job: Job, survey: UnsavedWork) -> Kept:
+def keep(job: Job, found: UnsavedWork) -> Kept:
     """Save all the unsaved work that was found in a workspace. The workspace itself is not changed."""
     workspace = job.workspace
     git_dir = workspace.repository.git_dir
@@ -75,15 +75,15 @@ def keep(job: Job, survey: UnsavedWork) -> Kept:
         workspace=workspace,
         head=lookups.head(git_dir, workspace.id),
         tip=lookups.resolve(git_dir, f"refs/heads/{workspace.branch}"),
-        unsaved=bool(survey.unsaved),
-        submodules=tuple(survey.submodules) if survey.unsaved else (),
+        unsaved=bool(found.unsaved),
+        submodules=tuple(found.submodules) if found.unsaved else (),
     )
     aside = unfinished(job.home, workspace)
     shutil.rmtree(aside, ignore_errors=True)
     try:
         (aside / "files").mkdir(parents=True)
-        gone = [path for path in survey.changed if not _exists(workspace, path)]
-        wanted = {*survey.changed, *survey.untracked, *survey.ignored, *kept.submodules} - set(gone)
+        gone = [path for path in found.changed if not _exists(workspace, path)]
+        wanted = {*found.changed, *found.untracked, *found.ignored, *kept.submodules} - set(gone)
         paths = sorted(path for path in wanted if wanted.isdisjoint(map(str, Path(path).parents)))
         for path in paths:
             _link_tree(workspace.folder / path, aside / "files" / path)
@@ -112,9 +112,9 @@ def unfinished(home: Home, workspace: Workspace) -> Path:
 
 
 def discard(home: Home, kept: Kept) -> None:
-    bin_ = trash.beside(kept.folder(home))
-    trash.discard(kept.folder(home), bin_)
-    trash.empty(bin_, patience=_PATIENCE)
+    trash_folder = trash.beside(kept.folder(home))
+    trash.discard(kept.folder(home), trash_folder)
+    trash.empty(trash_folder, patience=_DELETE_WAIT)
 
 
 def every(home: Home) -> list[Kept]:

@@ -37,14 +37,14 @@ def detached(
     program = shutil.which(os.path.join(cwd, argv[0]) if "/" in argv[0] else argv[0], path=environ["PATH"])
     if not program:
         raise runner.cannot_start(argv[0], "there is no such program")
-    orders = {
+    instructions = {
         "run": run,
         "command": (program, list(argv), cwd, {**environ, "PWD": cwd}),
         "log": log_path(job.home, job.workspace.task, service),
         "service": service is not None,
         "secrets": job.secrets(),
     }
-    _start_keeper(job.home, orders, argv[0], started)
+    _start_keeper(job.home, instructions, argv[0], started)
 
 
 def watching(home: Home, process: Process, started: Started) -> None:
@@ -97,7 +97,7 @@ def attached(
         return child.wait(), processes.orphans(born, environ)
 
 
-def _start_keeper(home: Home, orders: Mapping[str, object], what: str, started: Started) -> None:
+def _start_keeper(home: Home, instructions: Mapping[str, object], what: str, started: Started) -> None:
     ours, theirs = socket.socketpair()
     with ours:
         with theirs, open(daemon_control.log_path(home), "ab") as log:
@@ -105,7 +105,7 @@ def _start_keeper(home: Home, orders: Mapping[str, object], what: str, started: 
             keeper = system.spawn(
                 argv, daemon_control.own_environment(home), [theirs.fileno(), None, log.fileno()]
             )
-        body = marshal.dumps({**orders, "revives": daemon_socket.allowed()})
+        body = marshal.dumps({**instructions, "revives": daemon_socket.allowed()})
         ours.sendall(len(body).to_bytes(4, "big") + body)
         raw = ours.recv(4096)
         answer = marshal.loads(raw) if raw else f"its keeper died; see {daemon_control.log_path(home)}"
@@ -140,10 +140,10 @@ def _passing_signals() -> Iterator[Callable[[int], None]]:
             pass_on(number)
 
     # A signal that is ignored, as under nohup, stays ignored for the child.
-    heeded = [
+    forwarded = [
         each for each in (*daemon_socket.SIGNALS, signal.SIGQUIT) if signal.getsignal(each) != signal.SIG_IGN
     ]
-    before = {number: signal.signal(number, pass_on) for number in heeded}
+    before = {number: signal.signal(number, pass_on) for number in forwarded}
     try:
         yield pass_to
     finally:

@@ -24,7 +24,7 @@ from commission.workspace.state.records import Process, ServiceRun, Workspace
 # A service that has ended this often without its port answering is not merely unlucky.
 _TRIES = 3
 # Seconds to wait for a service's port before checking whether it listens on another one.
-_SUSPICIOUS = 1.5
+_WRONG_PORT_CHECK_AFTER = 1.5
 
 
 @dataclass(frozen=True)
@@ -133,14 +133,18 @@ def _url(port: int | None) -> str | None:
 
 
 def _await_port(job: Job, name: str, run: ServiceRun, timeout: float) -> None:
-    started, astray = time.monotonic(), ""
+    started, wrong_port = time.monotonic(), ""
     record = Path(exit_record(job.home, run.id))
     while not _answers(run.port or 0):
         endings = record.read_text().splitlines() if record.exists() else []
         waited = time.monotonic() - started
         # Another open port is only worth a note: a debugger's port may open long before the server's own.
-        if waited > _SUSPICIOUS and not astray and (astray := _listening_elsewhere(job, name)):
-            job.reporter.note(f"{name} {astray}")
+        if (
+            waited > _WRONG_PORT_CHECK_AFTER
+            and not wrong_port
+            and (wrong_port := _listening_elsewhere(job, name))
+        ):
+            job.reporter.note(f"{name} {wrong_port}")
         if len(endings) >= _TRIES or waited > timeout or not job.workspace.services[name].running:
             how, task = endings[-1] if endings else "kept running", job.workspace.task
             summary = (
@@ -148,7 +152,9 @@ def _await_port(job: Job, name: str, run: ServiceRun, timeout: float) -> None:
             )
             output = job.quote(logfile.tail(log_path(job.home, task, name)))
             hint = task_command("workspace logs", task, "--service", name)
-            raise Refusal(Code.SERVICE_FAILED, summary + (astray and f". It {astray}") + output, hint=hint)
+            raise Refusal(
+                Code.SERVICE_FAILED, summary + (wrong_port and f". It {wrong_port}") + output, hint=hint
+            )
         job.beat()
         time.sleep(min(0.1, 0.005 + waited / 20))
 
