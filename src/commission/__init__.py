@@ -9,7 +9,8 @@ else:
     def __getattr__(name):
         import os
 
-        # `from commission import home` asks here before it looks for a module of that name.
+        # `from commission import home` calls this before it looks for a submodule, and must not load the
+        # library.
         place = f"{__path__[0]}/{name}"
         if name == "__all__" or not (name[0] == "_" or os.path.exists(f"{place}.py") or os.path.isdir(place)):
             library = __import__("commission.library").library

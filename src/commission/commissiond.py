@@ -1,4 +1,4 @@
-"""The daemon's entry point. It is what joins the CLI to the daemon, which lies below it."""
+"""The daemon's entry point. It hands the CLI to the daemon, which is a lower layer and may not import it."""
 
 import sys
 from typing import TYPE_CHECKING

@@ -56,6 +56,6 @@ from commission.core.workflow.verdicts import Verdict as Verdict
 from commission.orchestrator.context.session import Session as Session
 from commission.refusal import Code as Code, Refusal as Refusal
 
-# Type checkers find the same names by themselves.
+# Type checkers cannot evaluate this, and find the same names without it.
 if not TYPE_CHECKING:
     __all__ = sorted(name for name in globals() if not name.startswith(("_", "TYPE_")))

@@ -30,7 +30,7 @@ DEFAULT_PORT = 7420
 @dataclass(frozen=True)
 class Serving:
     url: str
-    # It signs a browser in as whoever started the server, until that stops.
+    # A link that signs a browser in as whoever started the server. It works until the server stops.
     link: str
 
 
@@ -49,7 +49,7 @@ def serve(
     session.tasks.write_counter()
     lookups.use_libgit2()
     app = auth.Guard(_app(Dispatcher(Tenants(session))), keyring, [name, *names], port, _as_page)
-    # An access log would hold the link's token.
+    # The access log is off, because it would record the token in the sign-in link.
     config = uvicorn.Config(
         app,
         log_level="warning",

@@ -1,4 +1,4 @@
-"""Calls whose own signatures do not suit an untyped caller: flat arguments, and a cursor for each list."""
+"""Wrappers that suit core's calls to untyped callers: they take flat arguments, and page each list by a cursor."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -60,7 +60,7 @@ def create_project(ctx: RequestContext, prefix: str, *, name: str | None = None)
 
 
 def part(items: Sequence[_Item], limit: int, cursor: str | None) -> tuple[list[_Item], str | None]:
-    """One page of a list, and the cursor of the next."""
+    """Return one page of a list, and the cursor of the next page, which is None after the last."""
     end = _offset(cursor) + limit
     return list(items[end - limit : end]), str(end) if len(items) > end else None
 

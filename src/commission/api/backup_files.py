@@ -1,4 +1,4 @@
-"""Files that go into the store, or come out of it."""
+"""Writing a backup file, and loading a backup or a Beads export from a file."""
 
 import json
 import os
@@ -25,7 +25,7 @@ _Item = TypeVar("_Item")
 class BackedUp:
     path: str
     bytes: int
-    # By table.
+    # The number of rows in each table.
     rows: dict[str, int]
 
 
@@ -37,14 +37,20 @@ def import_beads(session: Session, file: BinaryIO, *, check: bool, strict: bool)
 
 
 class _Checking(LocalContext):
-    """It leaves no mark in the repository, although the project is registered in a write that is taken back."""
+    """The context for `import --check`, which leaves no mark in the repository.
+
+    The project is still registered, but in a transaction that is rolled back.
+    """
 
     def _register(self, repository: Repository) -> Project:
         return registration.register_project(self, repository.git_dir, repository.root, "check")
 
 
 def backup(session: Session, path: Path) -> BackedUp:
-    """The file appears whole or not at all. It replaces an earlier backup, and nothing else."""
+    """Write a backup to `path`, whole or not at all.
+
+    It replaces an earlier backup or an empty file, and refuses to replace anything else.
+    """
     target = Path(os.path.realpath(path))
     try:
         _require_replaceable(session, target)
@@ -85,7 +91,7 @@ def restore(session: Session, file: BinaryIO) -> backups.Restored:
 
 
 def _require_replaceable(session: Session, target: Path) -> None:
-    # Not even to look: closing a descriptor of one of the store's files would drop SQLite's locks on it.
+    # Never open one of the store's own files: closing the descriptor would drop SQLite's locks on it.
     of_the_store = str(target) in (session.home.db + suffix for suffix in ("", "-wal", "-shm"))
     if not of_the_store and (not target.exists() or (target.is_file() and not target.stat().st_size)):
         return

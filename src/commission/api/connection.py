@@ -1,4 +1,4 @@
-"""The two functions of the library that are no operation: opening a session, and repeating a write safely."""
+"""The two library functions that are not declared as operations: `connect` and `once`."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -24,9 +24,9 @@ def connect(
     db: str | os.PathLike[str] | None = None,
     actor: str | None = None,
 ) -> Iterator[Session]:
-    """A session on the store, for one thread. It acts as the command would in `folder`.
+    """Open a session on the store, for use by one thread. It acts as a command run in `folder` would.
 
-    `db` and `actor` stand in for `COMMISSION_DB` and `COMMISSION_ACTOR`.
+    `db` and `actor` override `COMMISSION_DB` and `COMMISSION_ACTOR`.
     """
     home = None if db is None else Home(os.fspath(db))
     with closing(open_session(home, folder=None if folder is None else os.path.realpath(folder))) as session:
@@ -44,12 +44,15 @@ def once(
     *args: _Arguments.args,
     **kwargs: _Arguments.kwargs,
 ) -> _Answer:
-    """Make a write, unless it has been made under this key. The receipt is part of the same transaction."""
+    """Make a write, unless it has already been made under this idempotency key.
+
+    The receipt that records the key is stored in the same transaction as the write.
+    """
     if operation := TABLE.operations.get(write):
         answer: _Answer = operation.once(session, retry, *args, **kwargs)
         return answer
 
-    # A function of the caller's own, which makes several writes as one.
+    # Otherwise `write` is the caller's own function, whose writes all go into one transaction.
     def own_write(_ctx: Any, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Answer:
         return write(session, *args, **kwargs)
 

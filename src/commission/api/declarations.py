@@ -17,13 +17,13 @@ _Result = TypeVar("_Result")
 
 
 class Effect(Enum):
-    """What an operation does. That decides the token's scope that it needs, and where a server runs it."""
+    """What kind of work an operation does. It decides the token scope needed, and where a server runs the work."""
 
     # A bounded read, which takes less time than handing it to a thread would.
     QUICK_READ = auto()
     READ = auto()
     WRITE = auto()
-    # It runs hooks, so it is only for a caller on this machine. To repeat it is safe by its nature.
+    # It runs hooks, so it is only for a caller on this machine. It is safe to repeat, so it takes no receipt.
     RUNS_HOOKS = auto()
 
     @property
@@ -33,13 +33,13 @@ class Effect(Enum):
 
 @dataclass(frozen=True)
 class Route:
-    """An operation's place in the HTTP API."""
+    """How an operation appears in the HTTP API."""
 
     # The method, and the path below /v1.
     request: str
     omit: Collection[str] = ()
     status: int = 200
-    # It concerns the whole store, and needs the scope `admin`.
+    # Whether the route concerns the whole store, and so needs the scope `admin`.
     admin: bool = False
     # Whether a write takes an `Idempotency-Key`.
     keyed: bool = True
@@ -47,21 +47,22 @@ class Route:
 
 @dataclass(frozen=True)
 class Tool:
-    """An operation's place among the MCP tools. Every word of it costs each agent context."""
+    """How an operation appears as an MCP tool. Keep it short: every word takes room in each agent's context."""
 
     name: str
     description: str
     only: Collection[str] | None = None
     omit: Collection[str] = ()
     render: Callable[[Any], object] = lambda result: result
-    # Every write takes an idempotency key. It is shown where an agent may well mean to repeat a call.
+    # Whether the schema lists the idempotency key, which every write accepts. It is listed where an agent may
+    # well mean to make the same call twice.
     shows_key: bool = False
     on_stdio: bool = True
 
 
 @dataclass(frozen=True)
 class Form:
-    """An operation's place in the web view: the form that is posted to /NAME."""
+    """How an operation appears in the web view: as a form that is posted to /NAME."""
 
     name: str
     only: Collection[str] | None = None
@@ -74,14 +75,14 @@ class Operation:
         self.function = call.run if isinstance(call, GitOperation) else call
         first, *rest = inspect.signature(self.function).parameters.values()
         self._takes_session = first.annotation is Session
-        # Those that the caller gives: not the context, nor the facts about git.
+        # The parameters that the caller supplies: all but the context and the facts about git.
         self.parameters = {each.name: each for each in (rest[1:] if isinstance(call, GitOperation) else rest)}
 
     def perform(self, session: Session, /, *args: Any, **kwargs: Any) -> Any:
         return self.call(session if self._takes_session else session.context, *args, **kwargs)
 
     def once(self, session: Session, retry: Retry, /, *args: Any, **kwargs: Any) -> Any:
-        """The same, under a receipt. Only core's writes take one."""
+        """Perform the operation, unless a receipt shows that it was done. Only core's writes support this."""
         return idempotency.once(session.context, retry, self.call, *args, **kwargs)
 
 
@@ -90,7 +91,7 @@ class Table:
         self.routes: list[tuple[Route, Operation]] = []
         self.tools: list[tuple[Tool, Operation]] = []
         self.forms: list[tuple[Form, Operation]] = []
-        # By the function that `declare` returned.
+        # Each operation, keyed by the library function that `declare` returned for it.
         self.operations: dict[Callable[..., Any], Operation] = {}
 
     def declare(
@@ -110,7 +111,7 @@ class Table:
             return result
 
         update_wrapper(function, operation.function)
-        # So that `help` shows the session first, and no facts about git.
+        # Replace the signature, so that `help` shows the session first and leaves out the facts about git.
         session = inspect.Parameter("session", inspect.Parameter.POSITIONAL_ONLY, annotation=Session)
         signature = inspect.signature(operation.function).replace(
             parameters=[session, *operation.parameters.values()]

@@ -16,18 +16,19 @@ _Result = TypeVar("_Result")
 class Dispatcher:
     def __init__(self, tenants: Tenants) -> None:
         self._tenants = tenants
-        # A store's writers queue here. In SQLite they would poll, and each would hold a thread.
+        # A store's writers queue here. Waiting in SQLite instead, each would poll and tie up a thread.
         self._write_queues: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        # Threads of their own, since reads that wait for git can take up all the others.
+        # Writes have their own threads, since reads that wait for git can fill the default pool.
         self._writers = ThreadPoolExecutor()
 
     async def run(
         self, credentials: Credentials, effect: Effect, work: Callable[[RequestSession], _Result]
     ) -> _Result:
-        """Work on the loop or in the queue must not wait for git, since every other request would wait too.
+        """Run a request's work in the place that suits its effect, and return the result.
 
-        If it has a question for git, it is broken off, which happens before it has written anything. The question
-        is answered in a thread, and the work starts again.
+        Work on the event loop or in the write queue must not wait for git, since other requests would wait
+        too. If such work has a question for git, it is interrupted before it has written anything. The
+        question is answered in a thread, and the work starts again.
         """
         serve = self._tenants.serve
         if effect is Effect.READ:
@@ -45,11 +46,11 @@ class Dispatcher:
 
 
 class _Unanswered(Exception):
-    """The work has a question for git that has yet to be put to it."""
+    """Interrupts work that has a question which git has not been asked yet."""
 
 
 class _GitAnswers:
-    """What git has said for one request."""
+    """Git's answers to the latest questions of one request."""
 
     def __init__(self) -> None:
         self._questions, self._facts = GitQuestions(), NO_FACTS

@@ -1,6 +1,6 @@
 """Every operation of the library, the HTTP API, the MCP server and the web view, each declared once.
 
-A declaration names the function, its effect, and its place on each surface that has it. Its arguments and its
+A declaration names the function, its effect, and how it appears on each surface. Its arguments and its
 result come from the function's signature. A declaration that is given a name here is a function of the library.
 """
 
@@ -33,7 +33,8 @@ TABLE = Table()
 _declare = TABLE.declare
 _QUICK, _READ, _WRITE, _HOOKS = Effect.QUICK_READ, Effect.READ, Effect.WRITE, Effect.RUNS_HOOKS
 
-# The arguments that tools offer, where all of them would cost too much context.
+# These narrow the arguments that MCP tools offer, since listing all would take too much of an agent's
+# context.
 _FILTERS = ("labels", "type", "under")
 _RARE = ("estimate_minutes", "owner_only", "urls")
 _EDITABLE = (
@@ -41,7 +42,7 @@ _EDITABLE = (
     "unlink", "labels", "remove_labels", "criteria", "touches", "fields", "metadata",
 )  # fmt: skip
 
-# Starting on a task. Agents see the tools in the order in which they stand here.
+# Starting on a task. Agents see the tools in the order in which they are declared here.
 
 prime = _declare(agent_context.prime, _READ, Route("GET /prime", omit=["primer"]))
 _declare(tool_adapters.prime, _READ, Tool("prime", "Start here: how to work with these tasks."))
@@ -179,7 +180,7 @@ transition = _declare(
 )
 report_delivery = _declare(delivery.report_delivery, _WRITE, Route("POST /delivery"))
 
-# What is a person's to do. None of it is a tool.
+# What only a person does. None of these is an MCP tool.
 
 inbox = _declare(inbox_view.inbox, _READ, Route("GET /inbox"))
 _declare(reviews.review, _READ, Route("GET /tasks/{id}/review"))
@@ -227,7 +228,7 @@ _declare(tool_adapters.workspaces, _READ, Tool("workspace_list", "The worktrees.
 _declare(workspace_views.conflicts, _READ, Route("GET /conflicts", omit=["of"]))
 _declare(tool_adapters.conflicts, _READ, Tool("workspace_conflicts", "Worktrees that will conflict."))
 
-# Whole projects and stores. Of a paged backup or load, only the commit writes to the store.
+# Whole projects and stores. In a paged backup or load, only `commit_load` writes to the store.
 
 import_beads = _declare(importer.import_beads, _WRITE)
 export_beads = _declare(exporter.export_beads, _READ)
@@ -241,6 +242,6 @@ _declare(paged_backups.start_load, _READ, Route("POST /loads", status=201, admin
 _declare(paged_backups.load_page, _READ, Route("PUT /loads/{load}/pages/{number}", admin=True))
 _declare(paged_backups.commit_load, _WRITE, Route("POST /loads/{load}/commit", admin=True, keyed=False))
 
-# What the library imports. Type checkers find the same names by themselves.
+# The names that `library` imports. Type checkers cannot evaluate this, and find the same names without it.
 if not TYPE_CHECKING:
     __all__ = [name for name, value in globals().items() if callable(value) and value in TABLE.operations]

@@ -1,4 +1,4 @@
-"""A backup that is fetched a page at a time, and a load that arrives so. Both wait in files that have no name."""
+"""Fetching a backup, or uploading one to restore, a page at a time. The pages wait in anonymous temporary files."""
 
 import os
 import secrets
@@ -35,7 +35,7 @@ class Line:
 @dataclass
 class _Pages:
     file: IO[bytes]
-    # Where each starts, and where the last ends.
+    # The offset in the file at which each page starts, followed by the end of the last page.
     edges: list[int] = field(default_factory=lambda: [0])
     used: float = field(default_factory=time.monotonic)
 
@@ -51,7 +51,7 @@ class _Pages:
         return os.pread(self.file.fileno(), self.edges[number + 1] - self.edges[number], self.edges[number])
 
 
-# By the store's path, "backup" or "load", and the id.
+# The backups and loads in progress, keyed by the store's path, "backup" or "load", and the id.
 _waiting: dict[tuple[str, str, str], _Pages] = {}
 _lock = threading.Lock()
 

@@ -1,4 +1,4 @@
-"""An operation as an untyped caller sees it. Its input is declared once: in the signature of its function."""
+"""Calling an operation with untyped input, such as JSON, which is checked against its function's signature."""
 
 from collections.abc import Collection, Mapping
 from functools import cached_property
@@ -27,7 +27,10 @@ class Changed(Task):
 
 
 class UntypedCall:
-    """It takes the operation's arguments by name. The task is called `id`, and `limit` is bounded."""
+    """Calls an operation with a mapping of named arguments, after validating them.
+
+    The argument that names the task is always called `id`, and `limit` has an upper bound.
+    """
 
     def __init__(
         self,
@@ -56,12 +59,13 @@ class UntypedCall:
                     parameter.default is parameter.empty,
                 )
         assert found.keys() >= {*omit, *(only or ())}, operation.function
-        # By name, the type of each argument and whether it is required.
+        # For each argument's name, its type and whether it is required.
         self.arguments = {
             name: each for name, each in found.items() if name in (only or found) and name not in omit
         }
 
     def shape(self, name: str, without: Collection[str] = ()) -> Any:
+        """Build a TypedDict of the arguments, from which pydantic makes validators and JSON schemas."""
         fields = {
             key: cast(Any, Required if required else NotRequired)[kind]
             for key, (kind, required) in self.arguments.items()

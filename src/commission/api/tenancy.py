@@ -30,7 +30,7 @@ _MOST_IDLE = 4
 
 @dataclass(frozen=True)
 class Credentials:
-    """A token, and what its request says of itself."""
+    """A request's token, with the project, session, claim and model that the request names."""
 
     token: Token
     project: str | None = None
@@ -39,7 +39,7 @@ class Credentials:
     model: str | None = None
 
     def for_a_model(self) -> "Credentials":
-        """A model is never a person, whoever's token it has."""
+        """Return these credentials as an agent's. A model never counts as a person, even with a person's token."""
         return replace(self, token=replace(self.token, kind=Kind.AGENT))
 
 
@@ -59,9 +59,10 @@ class Tenants:
         work: Callable[["RequestSession"], _Result],
         read_git: GitReader | None = None,
     ) -> _Result:
-        """Any thread may call this. The work has a connection to itself, to the token's store alone.
+        """Run `work` in a session on the token's store, with a connection that no other request is using.
 
-        With `read_git`, that answers the work's questions about git, which otherwise are put to git itself.
+        Any thread may call this. If `read_git` is given, it answers the work's questions about git in place
+        of git itself.
         """
         name = credentials.token.store
         home, idle = self._home_of(name), self._idle[name]
@@ -85,7 +86,10 @@ class Tenants:
 
 
 class RequestContext(LocalContext):
-    """A request acts in one project, and reaches those of its token. Only the main store has repositories."""
+    """Core's context for a request, which acts in one project and can see only the projects of its token.
+
+    Only the main store's projects have repositories.
+    """
 
     def __init__(
         self,
@@ -96,7 +100,7 @@ class RequestContext(LocalContext):
     ) -> None:
         super().__init__(storage, _ProjectFolder(storage, self))
         self.token = token = credentials.token
-        # Two tokens are two holders, even under one name.
+        # The token's id is part of the session, so that two tokens with one actor name are different holders.
         session = f"token:{token.id}:{credentials.session or ''}"
         self.actor = Actor(
             token.actor, token.kind is Kind.HUMAN, session, credentials.claim, credentials.model
@@ -110,7 +114,7 @@ class RequestContext(LocalContext):
             self.reach = [project.key for project in self.projects()]
 
     def projects(self) -> list[Project]:
-        """Those that the token reaches."""
+        """Return the projects that the token gives access to."""
         allowed, keys = self.token.projects, self.token.keys
         named = (each for each in projects.all_projects(self) if not allowed or each.prefix in allowed)
         return [each for each in named if not keys or each.key in keys]
@@ -131,7 +135,7 @@ class RequestContext(LocalContext):
         return self._found
 
     def project(self) -> Project:
-        # Afresh, since a write may have changed its policy.
+        # Do not use the cached project, since a write may have changed its policy.
         if project := self._find():
             return project
         if self._repository:
@@ -154,7 +158,7 @@ class RequestContext(LocalContext):
         return self._read_git(questions) if self._read_git else super().read_git(questions)
 
     def _look_up_ahead(self) -> None:
-        # Only a bare repository's config takes git to read.
+        # Only a bare repository's config is read through git, so no other has to be loaded before the write.
         if self._repository and self._repository.bare and not self._find():
             self.configs.of(self._repository)
 
@@ -179,11 +183,11 @@ class RequestSession(Session):
 
 
 class _ProjectFolder(WorkingFolder):
-    """A request has no current folder. It counts as made in its project's repository, and in no workspace."""
+    """The working folder of a request, which has no real one: its project's repository, and no workspace."""
 
     def __init__(self, storage: Storage, context: RequestContext) -> None:
         super().__init__(storage, "/")
-        # Weak, or each request would leave a cycle for the garbage collector.
+        # A strong reference would make each request leave a cycle for the garbage collector.
         self._context = weakref.proxy(context)
 
     @cached_property

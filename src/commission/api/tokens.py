@@ -1,4 +1,4 @@
-"""Tokens for `serve`. Only their digests are kept, in a file outside every store."""
+"""Tokens for `serve`. Only the digests of their secrets are stored, in a file outside every store."""
 
 import hashlib
 import json
@@ -47,11 +47,12 @@ class Token:
     actor: str
     kind: Kind
     store: str
-    # Prefixes. With none, it reaches every project of its store.
+    # The prefixes of the projects that the token may use. If empty, it may use every project of its store.
     projects: list[str]
     scopes: list[Scope]
     created_at: datetime
-    # In the main store, the keys of those projects. A prefix can be given up, and taken by another.
+    # In the main store, the keys of those projects. A prefix is not enough: a project can give it up, and
+    # another can take it.
     keys: list[int]
 
     def require(self, scope: Scope) -> None:
@@ -62,7 +63,7 @@ class Token:
 
 @dataclass(frozen=True)
 class Issued(Token):
-    # The secret, which is shown this once.
+    # The secret. It is shown only when the token is made.
     token: str
 
 
@@ -75,10 +76,10 @@ def create(
     projects: Sequence[str] = (),
     scopes: Sequence[Scope] = (),
 ) -> Issued:
-    """With no scopes given, it reads and writes."""
+    """Make a token, and return it with its secret. With no scopes given, it may read and write."""
     if kind is Kind.HUMAN:
         refusals.require_human(session.actor, "make a person's token", command("token list"))
-    # It becomes a folder's name, and some file systems ignore case.
+    # The store's name becomes a folder's name, and some file systems ignore case.
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", store):
         raise _wrong(f"{store[:80]!r} is no name for a store: use up to 64 of a-z, 0-9, - and _")
     if projects and Scope.ADMIN in scopes:
@@ -125,7 +126,7 @@ def revoke(session: Session, token_id: str) -> Token:
 
 
 class Keyring:
-    """The tokens that a server honours. A change to the file counts from the next request."""
+    """The tokens that a server accepts. A change to the token file takes effect at the next request."""
 
     def __init__(self, home: Home) -> None:
         self._home, self._path = home, _path(home)
@@ -134,7 +135,7 @@ class Keyring:
         self._lent: dict[str, Token] = {}
 
     def lend(self, session: Session) -> str:
-        """A secret that stands for the caller until the server stops."""
+        """Return a new secret that signs in as the session's actor. It is valid until the server stops."""
         actor, secret = session.actor, _new_secret()
         token = Token(
             "link",

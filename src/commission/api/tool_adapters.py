@@ -1,4 +1,4 @@
-"""What MCP tools call where no other surface's call would do, and the short results that they give."""
+"""Functions that only MCP tools call, and the shortened results that those tools return."""
 
 from typing import Any, Unpack
 
@@ -71,6 +71,7 @@ def conflicts(session: Session, *, cursor: str | None = None) -> dict[str, Any]:
 
 
 def in_brief(page: Page) -> dict[str, Any]:
+    """Shorten a page of tasks to the few fields that an agent needs in a list."""
     rows = [
         {name: getattr(task, name) for name in _IN_BRIEF}
         | ({"holder": task.claim.actor} if task.claim else {})

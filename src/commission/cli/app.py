@@ -44,8 +44,9 @@ _whole: Any = None
 
 
 def main(argv: list[str], session: Session | None = None) -> int:
-    """Run one call, in the caller's process or in a worker."""
-    # A view of 100,000 tasks makes millions of objects and no cycles. Looking for some would take a third of its time.
+    """Run one command line and return its exit code. This runs in the caller's process or in a daemon's worker."""
+    # A view of 100,000 tasks makes millions of objects and no cycles. With the default thresholds, garbage
+    # collection would take a third of its time.
     gc.set_threshold(200_000, 100, 100)
     words, agent = _split(argv)
     as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
@@ -78,7 +79,7 @@ def main(argv: list[str], session: Session | None = None) -> int:
 
 
 def whole() -> Any:
-    """The whole tree of commands. Once it is built, every call uses it."""
+    """Return the whole tree of commands. It is built on first use, and every later call then uses it."""
     global _whole
     if _whole is None:
         from commission.cli.commands import backup, daemon, fleet, policy, serve, setup, workspace
@@ -107,7 +108,7 @@ def _refuse(refusal: Refusal, as_json: bool) -> int:
 
 
 def _dispatch(words: list[str], as_json: bool) -> int:
-    # These two find the user's shell among the process's parents.
+    # These two options find the user's shell among the process's parents, so a worker cannot run them.
     if words[:1] in (["--install-completion"], ["--show-completion"]):
         client_process.require_own_process()
     tree = _whole or _only(words[0] if words else "") or whole()
@@ -134,7 +135,10 @@ def _dispatch(words: list[str], as_json: bool) -> int:
 
 
 def _split(argv: list[str]) -> tuple[list[str], list[str]]:
-    """Ours, and the command after `--`. The parser could not tell that command's name from a task id."""
+    """Split the arguments into commission's own and the command to run, which follows `--`.
+
+    The parser could not do this: it cannot tell that command's name from a task id.
+    """
     runs = argv[:1] == ["fleet"] or (argv[:1] in (["workspace"], ["ws"]) and argv[1:2] in (["run"], ["exec"]))
     if runs and "--" in argv:
         return argv[: argv.index("--")], argv[argv.index("--") + 1 :]
@@ -143,7 +147,10 @@ def _split(argv: list[str]) -> tuple[list[str], list[str]]:
 
 @cache
 def _only(name: str) -> Any:
-    """A tree with just this task command, since building all the others would double a call's time."""
+    """Build a tree with just this task command, or return None if no task command has the name.
+
+    Building all the other commands would double a call's time.
+    """
     for module in () if name in _CLEAR_UP_THEMSELVES else _GRAPH:
         for info in _commands_in(module).registered_commands:
             if name == (info.name or getattr(info.callback, "__name__", "")):

@@ -10,7 +10,7 @@ class _Plain:
     def get_params(self, ctx: Any) -> Any:
         parameters = super().get_params(ctx)  # type: ignore[misc]
         for each in parameters:
-            # Or `<bool>` would stand beside each flag, as if it took a value.
+            # An empty metavar stops the help from showing `<bool>` beside each flag, as if it took a value.
             if getattr(each, "is_flag", False):
                 each.metavar = ""
         return parameters
@@ -18,7 +18,10 @@ class _Plain:
 
 class _Command(_Plain, TyperCommand):
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        """Our arguments' names have their own brackets, since an id may be left out before a text."""
+        """Build the usage line from the arguments' names as they are, with no brackets added.
+
+        The names carry their own brackets, since an optional id may come before a required text.
+        """
         arguments = (each.display_name_raw for each in self.params if isinstance(each, TyperArgument))
         return [self.options_metavar or "", *arguments]
 
@@ -28,6 +31,7 @@ class _Group(_Plain, TyperGroup):
 
 
 def built(root: typer.Typer) -> Any:
+    """Turn a typer app into a runnable command, with this module's help format on every group and command."""
     groups = [root]
     for group in groups:
         group.info.cls = _Group

@@ -1,4 +1,4 @@
-"""Getting the daemon's processes ready for calls, on scratch data."""
+"""Warming up the daemon's processes, by running typical commands on a scratch store in memory."""
 
 import importlib
 import os
@@ -42,12 +42,12 @@ _RARER_CALLS = (
     ["board"],
 )
 
-# What those calls ask of a store, with the values that they bound.
+# The SQL statements that `_CALLS` run, each with the values that were bound to it.
 _statements: dict[str, Any] = {}
 
 
 class _ScratchContext(LocalContext):
-    """A caller in no repository, whose project has none either."""
+    """The context of a warm-up call, which is in no repository and uses a project that has none."""
 
     @property
     def scope(self) -> int:
@@ -59,11 +59,14 @@ class _ScratchContext(LocalContext):
 
 class _ScratchSession(Session):
     def close(self) -> None:
-        """The store has to last for several calls."""
+        """Do nothing, because the store in memory has to last for several calls."""
 
 
 def preload() -> None:
-    """In the fork server. It may not open a store's file, whose locks would not survive a fork."""
+    """Import and warm up all that workers need. This runs once, in the fork server.
+
+    It must not open a store's file, whose locks would not survive a fork.
+    """
     _import_all(commission)
     app.whole()
     plugins.installed()
@@ -77,7 +80,7 @@ def preload() -> None:
         return True
 
     connection = _scratch().context.store.connection
-    # Python fills its caches and specialises its code over the first runs. Done here, that is done once.
+    # Python fills its caches and specialises code over the first runs. Every worker inherits that from here.
     for round_ in range(_WARM_UPS):
         connection.execute("BEGIN")
         connection.exec_trace = None if round_ else note
@@ -88,7 +91,7 @@ def preload() -> None:
 
 
 def _import_all(package: ModuleType) -> None:
-    """Commands that run without the daemon import modules on first use. A worker should find them all loaded."""
+    """Import a package's modules, so that a worker finds loaded what commands would import on first use."""
     for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
         if found.name.removeprefix("commission.") not in _NEVER_IN_A_WORKER:
             module = importlib.import_module(found.name)
@@ -97,7 +100,7 @@ def _import_all(package: ModuleType) -> None:
 
 
 def rehearse() -> Iterator[None]:
-    """In a worker, while it waits."""
+    """Warm up a worker while it waits for a call. It yields between steps, so that the worker can stop early."""
     open_ahead(home.current().db, _statements)
     for argv in _CALLS:
         yield
@@ -107,8 +110,11 @@ def rehearse() -> Iterator[None]:
 
 @cache
 def _scratch() -> Session:
-    """Workers inherit it, with its statements prepared. In memory it has no file or lock to lose in a fork."""
-    # Nothing can lie below this path, so the real state file is out of a rehearsal's reach.
+    """Return the session for warm-up calls. Workers inherit it, with its statements prepared.
+
+    Its store is in memory, so it has no file or lock to lose in a fork.
+    """
+    # No file can exist below this path, so a warm-up call cannot touch the real state file.
     storage = Storage(Home(f"{os.devnull}/commission.db"), open_store(":memory:"))
     session = _ScratchSession(_ScratchContext(storage, WorkingFolder(storage, "/")))
     session.act_as(Actor("rehearsal"))

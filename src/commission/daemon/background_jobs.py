@@ -26,6 +26,7 @@ class BackgroundJob:
     _not_before: float = 0.0
 
     def request(self, delay: float = 0.0) -> None:
+        """Ask for a run after `delay` seconds. An earlier request that is due sooner keeps its time."""
         asked = max(time.monotonic() + delay, self._not_before)
         self.due = asked if self.due is None else min(self.due, asked)
 
@@ -45,7 +46,7 @@ class BackgroundJob:
         self.channel = socket.socket(fileno=channel.detach())
 
     def finish(self) -> None:
-        """Call it when the channel turns readable."""
+        """Read the command's outcome, and back off if it failed. Call this when `channel` turns readable."""
         assert self.channel
         outcome, self.channel = daemon_socket.outcome(self.channel), None
         self._backoff = 0.0 if outcome == 0 else min(_LONGEST_BACKOFF, 2 * self._backoff or _FIRST_BACKOFF)

@@ -8,7 +8,7 @@ from commission.workspace.contract import GROUP
 
 
 class CodeVersion:
-    """Make it after everything has been loaded."""
+    """A snapshot of the loaded source files and plugins. Create it after everything has been imported."""
 
     def __init__(self, plugin_modules: list[str]) -> None:
         extra = os.environ.get("PYTHONPATH", "")
@@ -22,7 +22,7 @@ class CodeVersion:
         folders = {os.path.dirname(path) for path in sources}
         # Installing or removing any package touches its folder on the path.
         self._folders = [*(path for path in sys.path if path.endswith("-packages")), *folders]
-        # Each call looks at every file, and that is three times as quick from a folder that is open.
+        # Each call stats every file, which is three times as fast relative to an open folder.
         opened = {folder: os.open(folder, os.O_RDONLY) for folder in folders}
         self._files = [(os.path.basename(path), opened[os.path.dirname(path)]) for path in sources]
         self._state = self._look()
@@ -35,7 +35,8 @@ class CodeVersion:
 
     def _look(self) -> list[int]:
         try:
-            # A folder of ours gains a `__pycache__` without anything having changed, so only its identity counts.
+            # A new `__pycache__` changes a source folder's mtime but not the code, so compare its inode
+            # instead.
             folders = [
                 os.stat(path).st_mtime_ns if path.endswith("-packages") else os.stat(path).st_ino
                 for path in self._folders

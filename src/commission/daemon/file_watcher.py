@@ -1,4 +1,4 @@
-"""File events: they mark a workspace's remembered status stale, and say when a pool's base has moved."""
+"""Watching files, to invalidate a workspace's cached git status and to notice when a pool's base has moved."""
 
 import logging
 import os
@@ -15,7 +15,8 @@ from watchdog.observers.api import ObservedWatch
 from commission.workspace.git import status_cache
 from commission.workspace.state.records import CONFIG_FILE
 
-# One event is enough to know. After a flood of them the watch is dropped until someone lists again.
+# One event is enough to invalidate the cache. After this many, the workspace's watch is dropped until someone
+# lists workspaces again.
 _FLOOD = 5_000
 
 _WRITES: list[type[events.FileSystemEvent]] = [
@@ -37,7 +38,7 @@ class _Handler(events.FileSystemEventHandler):
 
 
 class _Alarm(logging.Handler):
-    """Running out of watches is only logged."""
+    """Calls back when watchdog logs a warning, which is the only way it reports running out of watches."""
 
     def __init__(self, ring: Callable[[], object]) -> None:
         super().__init__(logging.WARNING)
@@ -48,7 +49,7 @@ class _Alarm(logging.Handler):
 
 
 class Watcher(threading.Thread):
-    """Setting up a watch walks the whole tree, so this has a thread of its own."""
+    """Maintains the watches. It has its own thread, because setting up a watch walks the whole tree."""
 
     def __init__(self, cache: Path, base_moved: Callable[[str], object]) -> None:
         super().__init__(daemon=True)
@@ -64,12 +65,17 @@ class Watcher(threading.Thread):
         self._budget = status_cache.watch_budget()
 
     def want(self, workspaces: Mapping[str, str], pools: Mapping[str, tuple[str, Collection[str]]]) -> None:
-        """Workspaces' paths by id; and by git folder, each pool's main checkout and its base's refs."""
+        """Set what is to be watched.
+
+        `workspaces` maps a workspace's id to its path. `pools` maps a git folder to its main checkout and the
+        refs of its pool's base.
+        """
         if (workspaces, pools) != self._wanted:
             self._wanted = workspaces, pools
             self._changed.set()
 
     def listed(self) -> None:
+        """Note that someone has listed workspaces, so watches that were dropped after a flood are set up again."""
         flooded = [name for name, count in list(self._events.items()) if count >= _FLOOD]
         self._events.clear()
         if flooded:
@@ -104,7 +110,7 @@ class Watcher(threading.Thread):
                 self._observer.schedule(handler, path, recursive=True, event_filter=_WRITES),
                 size,
             )
-            # No `parents`: if the store's folder is gone, it stays gone.
+            # Do not create parent folders: if the store's folder was deleted, it must not come back.
             for folder in (self._cache.parent, self._cache, self._cache / name):
                 folder.mkdir(exist_ok=True)
         except OSError:
@@ -132,7 +138,7 @@ class Watcher(threading.Thread):
             self._distrust(name)
 
     def _forget(self, name: str) -> None:
-        # Renamed first, so that no reader can put a new entry into it.
+        # Rename the cache folder first, so that no reader can put a new entry into it while it is deleted.
         with suppress(OSError):
             shutil.rmtree((self._cache / name).rename(self._cache / f".{os.urandom(4).hex()}"))
 

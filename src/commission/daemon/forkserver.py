@@ -1,4 +1,4 @@
-"""The fork server: everything loaded, no threads and no open store. It keeps workers waiting."""
+"""The fork server, which keeps forked workers waiting. It has all code loaded, but no threads and no open store."""
 
 import gc
 import os
@@ -14,14 +14,15 @@ from commission.home import Home
 from commission.host import daemon_control, polling
 
 _WAITING = 2
-# Forking while a short call runs would slow it down, so a replacement waits for its end, or this long.
+# Forking would slow down a short call that is running. So a worker that took a call is replaced when a call
+# ends, or after this many seconds.
 _LULL = 0.03
 # Workers that keep dying before they get a call will not get better by being forked again.
 _MOST_IDLE_DEATHS = 20
 
 
 def serve(home: Home, load: Callable[[], LoadedCli]) -> NoReturn:
-    """Runs until the supervisor's lifeline breaks."""
+    """Load the CLI, then keep workers waiting for calls until the supervisor dies."""
     supervisor = daemon_control.hold(home)
     if supervisor is None:
         os._exit(0)

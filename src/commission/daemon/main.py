@@ -1,4 +1,4 @@
-"""The daemon's life: split into supervisor and fork server, run, and leave."""
+"""The daemon's start and exit. It forks into two processes: the supervisor and the fork server."""
 
 import os
 import signal
@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 def run(home: Home, load: Callable[[], "LoadedCli"], *, stay: bool) -> NoReturn:
-    """It was started with its sockets and lifeline open. With `stay`, it does not leave when idle."""
+    """Run the daemon. With `stay`, it does not exit when idle.
+
+    The process must have been started with its sockets and lifeline already open.
+    """
     system.let_go(daemon_control.LIFELINE_FD + 1)
     for file in (daemon_control.COMMANDS_FD, daemon_control.NOTICES_FD, daemon_control.LIFELINE_FD):
         os.set_inheritable(file, False)
@@ -23,7 +26,8 @@ def run(home: Home, load: Callable[[], "LoadedCli"], *, stay: bool) -> NoReturn:
     for number in daemon_socket.SIGNALS:
         signal.signal(number, lambda *_: os._exit(0))
 
-    # Before any thread or SQLite connection exists, and before the slow imports: leases cannot wait.
+    # Fork before any thread or SQLite connection exists. Fork before the slow imports too, so that the
+    # supervisor can renew leases without waiting for them.
     fork_server = os.fork()
     if fork_server == 0:
         os.close(daemon_control.NOTICES_FD)
@@ -40,5 +44,5 @@ def run(home: Home, load: Callable[[], "LoadedCli"], *, stay: bool) -> NoReturn:
     from commission.daemon.supervisor import Supervisor
 
     crashed = Supervisor(home, fork_server, stay=stay).run()
-    # A keeper, a service manager or the next workspace command starts another.
+    # After a crash, a keeper, a service manager or the next workspace command starts a new daemon.
     os._exit(1 if crashed else 0)

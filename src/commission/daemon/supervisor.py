@@ -1,6 +1,6 @@
 """The supervisor renews leases, settles the claims of agents that have ended, and keeps pools full.
 
-It holds no truth of its own: all that it acts on is in the store and the state file.
+It saves nothing of its own: the claims and workspaces that it acts on are in the store and the state file.
 """
 
 import marshal
@@ -27,9 +27,10 @@ from commission.workspace.state.records import Phase
 
 IDLE_LIMIT = 30 * 60.0
 
-# With agents, often enough that a dead one's task is free again within two seconds.
+# Seconds between ticks. While agents run, a dead agent's task has to be free again within two seconds.
 _TICK, _IDLE_TICK = 0.4, 2.0
-# A base often moves several times in a row, and an `up` right after it is quicker alone.
+# Seconds to wait before a refill once a base has moved. A base often moves several times in a row, and an
+# `up` right after a move is faster with no refill running beside it.
 _SETTLING = 1.0
 _LOOK_EVERY = 2.0
 _LONGEST_TIDY_GAP = 600.0
@@ -45,7 +46,8 @@ class Supervisor:
         self._notices.setblocking(False)
         self._wakeups, self._waker = os.pipe()
         self._refills: dict[str, BackgroundJob] = {}
-        # By git folder; the one under "" serves repositories that no caller has lent an environment for.
+        # The tidy job of each git folder. The job under "" serves repositories for which no caller has sent
+        # its environment.
         self._tidies = {"": BackgroundJob(["workspace", "tidy"], "/", dict(os.environb))}
         self._untidy: set[str] = set()
         self._next_look = self._next_tidy = self._tidy_gap = 0.0
@@ -60,9 +62,14 @@ class Supervisor:
         )
 
     def run(self) -> bool:
-        """Until there is no more reason to. True if that is because the fork server died."""
+        """Supervise until the daemon should exit. Return True if that is because the fork server died.
+
+        The other reasons are that the daemon has been idle for too long, or that the store or the daemon's
+        folder was deleted or replaced.
+        """
         with _surviving():
-            # Held open, so that no command pays for a checkpoint when it closes its own connection.
+            # Open the store and leave it open, so that no command pays for a checkpoint when it closes its
+            # own connection.
             self._session.tasks.all_projects()
         identity = self._identity()
         threading.Thread(target=self._renew_leases, daemon=True).start()
@@ -184,7 +191,7 @@ class Supervisor:
         return [*self._tidies.values(), *self._refills.values()]
 
     def _identity(self) -> object:
-        """Changes when the store or our own folder is deleted or replaced."""
+        """Return a value that changes when the store or the daemon's own folder is deleted or replaced."""
         try:
             return [os.stat(path).st_ino for path in (self._home.db, daemon_control.fifo(self._home))]
         except OSError:
@@ -198,7 +205,10 @@ class Supervisor:
 
 @contextmanager
 def _surviving() -> Iterator[None]:
-    """A fault in one duty is logged, and tried again at the next tick. Other agents' leases depend on us."""
+    """Log any exception and carry on, since agents' leases depend on the supervisor staying alive.
+
+    Periodic work that failed is tried again at the next tick.
+    """
     try:
         yield
     except Exception as error:  # noqa: BLE001

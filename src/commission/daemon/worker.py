@@ -1,4 +1,4 @@
-"""A forked child that takes one call, becomes its caller, and runs the same `main` as the caller would."""
+"""A forked child that runs the CLI's `main` for one call, with the caller's streams, folder and environment."""
 
 import fcntl
 import io
@@ -22,7 +22,7 @@ from commission.host import client_process, daemon_control, daemon_socket, polli
 class LoadedCli:
     main: Callable[[list[str]], int]
     # Runs typical calls on scratch data. That copies the pages which the real call will write to.
-    # It pauses between its parts, so that a call which has come need not wait for the rest.
+    # It yields between steps, so that a call that has arrived need not wait for the rest.
     rehearse: Callable[[], Iterator[None]]
     code_version: CodeVersion
 
@@ -30,7 +30,11 @@ class LoadedCli:
 def wait_and_serve(
     home: Home, program: LoadedCli, listener: socket.socket, server: int, taken: int
 ) -> NoReturn:
-    """`server` turns readable when the fork server is gone; `taken` tells it that this child has a call."""
+    """Warm up, wait for one call, serve it and exit.
+
+    The pipe `server` turns readable when the fork server is gone. The worker writes its pid to the pipe
+    `taken` to tell the fork server that it has a call.
+    """
     try:
         os.setsid()
         for _ in program.rehearse():
@@ -68,10 +72,10 @@ def _accept(listener: socket.socket, server: int) -> socket.socket | None:
 def _serve(home: Home, program: LoadedCli, connection: socket.socket) -> int:
     connection.setblocking(True)
     connection.send(b"!")
-    # While the client writes its request.
+    # Check the code now, while the client is still writing its request.
     same_code = program.code_version.same_code()
     request, streams = _receive(connection)
-    # Only the first item keeps its meaning from one version to the next.
+    # Check the installation before unpacking: only a request's first item means the same in every version.
     if request[0] != daemon_socket.installation():
         return _outdated(home, streams)
     _, client, argv, folder, environ, umask = request
@@ -86,7 +90,7 @@ def _serve(home: Home, program: LoadedCli, connection: socket.socket) -> int:
     for place, stream in enumerate(streams):
         os.dup2(stream, place)
     _close(streams)
-    # These are for help and completion; the old ones believe that they write to a log file.
+    # Help and completion print through these. The inherited objects were set up for the daemon's log file.
     sys.stdout, sys.stderr = (
         io.TextIOWrapper(io.FileIO(place, "w", False), "utf-8", "replace") for place in (1, 2)
     )
@@ -114,7 +118,10 @@ def _receive(connection: socket.socket) -> tuple[Any, list[int]]:
 
 
 def _follow_client(connection: socket.socket) -> None:
-    """Get the client's signals, and a hang-up if it dies. The kernel tells us, so no thread has to watch."""
+    """Raise in this process the signals that the client forwards, and SIGHUP if the client dies.
+
+    The kernel sends SIGIO when the connection has news, so no thread has to watch it.
+    """
 
     def heard(*_signal_and_frame: object) -> None:
         try:

@@ -1,4 +1,4 @@
-"""What every request passes first: its Host and Origin, its token, and the size of its body."""
+"""The checks that every request passes first: its Host and Origin, its token, and the size of its body."""
 
 from collections.abc import Callable, Collection
 from urllib.parse import parse_qs
@@ -21,7 +21,7 @@ _CALLER_HEADERS = (b"commission-session", b"commission-claim", b"commission-mode
 
 
 class Guard:
-    """It leaves the `credentials` and the whole `body` in the request's scope."""
+    """Middleware that checks a request, then puts its `credentials` and whole `body` into the ASGI scope."""
 
     def __init__(
         self,
@@ -33,7 +33,7 @@ class Guard:
     ) -> None:
         self._app, self._keyring, self._as_page = app, keyring, as_page
         self._hosts = {name.lower().encode() for name in (*LOOPBACK, *hosts)}
-        # Browsers share cookies among the ports of a host.
+        # The name includes the port, because browsers share cookies among the ports of a host.
         self._cookie = f"commission_{port}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -48,7 +48,8 @@ class Guard:
                 _bearer(headers) if for_programs else _bearer(headers) or self._from_cookie(scope, headers)
             )
             if scope["path"].startswith("/v1/"):
-                # An imported id may hold a slash, so a path is taken apart first and decoded afterwards.
+                # An imported id may contain a slash, so routes match the raw path and decode its parts
+                # afterwards.
                 scope["path"] = scope["raw_path"].decode("latin-1")
             scope["credentials"] = credentials = self._credentials(secret, scope, headers)
             scope["still_valid"] = lambda: self._keyring.find(secret) == credentials.token
@@ -68,7 +69,7 @@ class Guard:
             raise _forbidden("pages of another origin may not call this server")
 
     def _sign_in(self, scope: Scope) -> Response:
-        """The token moves from the link into a cookie, and so out of the address bar."""
+        """Move the token from the sign-in link into a cookie, and redirect so that it leaves the address bar."""
         secret = _parameter(scope, "token") or ""
         if not self._keyring.find(secret):
             raise _unauthorized()
@@ -122,6 +123,7 @@ async def _read(receive: Receive, headers: dict[bytes, bytes]) -> bytes:
 
 
 def _again(body: bytes, receive: Receive) -> Receive:
+    """Return a `receive` that first gives the app the body that the guard has already read."""
     pending: list[Message] = [{"type": "http.request", "body": body}]
 
     async def replay() -> Message:

@@ -1,4 +1,4 @@
-"""From a request to its route's arguments, and back."""
+"""Turning a request into its operation's arguments, and the result into a response."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -47,7 +47,7 @@ def endpoint(route: ServedRoute, dispatcher: Dispatcher) -> Callable[[Request], 
 
 
 def _query(raw: bytes, lists: set[str]) -> dict[str, Any]:
-    """A list is a name that is repeated, and a custom field is `fields[KEY]`."""
+    """Parse a query string into arguments. A list repeats its name, and a custom field is `fields[KEY]`."""
     given: dict[str, Any] = {}
     for name, value in parse_qsl(raw.decode("latin-1"), keep_blank_values=True) if raw else ():
         if name in lists:

@@ -1,4 +1,4 @@
-"""The OpenAPI document, from the routes' own shapes."""
+"""The OpenAPI document, generated from the types of the routes' arguments and results."""
 
 import inspect
 import re

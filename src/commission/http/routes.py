@@ -17,7 +17,7 @@ class ServedRoute:
         self.takes_key = writes and route.keyed
 
 
-# They are tried in this order, so the quick reads of tasks, where that time would show, come first.
+# Routes are matched in this order. Quick reads come first, since the time spent matching would show in them.
 ROUTES = sorted(
     (ServedRoute(route, operation) for route, operation in TABLE.routes),
     key=lambda served: served.operation.effect is not Effect.QUICK_READ,

@@ -28,7 +28,7 @@ def endpoint(dispatcher: Dispatcher) -> Callable[[Request], Awaitable[Response]]
         start = request.headers.get("last-event-id") or request.query_params.get("after")
         if start is not None and not (start.isascii() and start.isdecimal() and len(start) < 19):
             raise validation.invalid("the cursor is not a number", hint=command("log", "--help"))
-        # Before the response begins, so that a refusal can still be one.
+        # Read once before the stream begins, so that a refusal can still be sent as an error response.
         _, end = await dispatcher.run(credentials, Effect.QUICK_READ, partial(_follow, after=None))
 
         async def events() -> AsyncIterator[dict[str, str]]:

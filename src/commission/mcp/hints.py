@@ -1,4 +1,4 @@
-"""A hint as a tool call, for a client that has tools and no shell."""
+"""Turning a refusal's hint from a shell command into a tool call, for a client that has tools and no shell."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from commission.text import json_output
 
 _Call = tuple[str, dict[str, Any]]
 
-# By command, the call that lists the same things.
+# For each command that lists something, the tool call that lists the same.
 _LISTS: dict[str, _Call] = {
     "ready": ("list", {"ready": True}),
     "list": ("list", {}),
@@ -16,7 +16,7 @@ _LISTS: dict[str, _Call] = {
 }
 # The commands whose tool has the same name and arguments.
 _ALIKE = ("show", "why", "bundle", "claim", "release", "check", "workspace up", "workspace down")
-# By command, the status that it moves a task to.
+# For each command that changes a task's status, the new status.
 _TRANSITIONS = {"done": "done", "review": "review", "reopen": "open"}
 # The commands that are left to a person. `why` tells an agent what the task waits for.
 _FOR_PEOPLE = ("approve", "reject", "answer", "resume", "hold", "cancel")

@@ -1,4 +1,4 @@
-"""A tool's schema, in as few tokens as still tell a model what to send. The server checks the whole shape."""
+"""A tool's input schema, cut down to what a model needs to make a call. The server still validates in full."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from commission.mcp.tools import ServedTool
 KEY = "idempotency_key"
 
 _KEPT = ("type", "enum", "required")
-# An object with more is explained by its tool's description.
+# The schema leaves out the fields of a nested object that has more. The tool's description explains those.
 _MOST_NESTED_FIELDS = 4
 
 

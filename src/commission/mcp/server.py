@@ -1,4 +1,4 @@
-"""The tools on the official SDK, whatever carries them."""
+"""The MCP server, built on the official SDK. The stdio and HTTP transports both use it."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from importlib.metadata import version
@@ -64,8 +64,8 @@ def run(session: Session, tool: ServedTool, arguments: dict[str, Any]) -> Any:
 
 
 def _describe(tool: ServedTool) -> types.Tool:
-    # With no hints a tool counts as destructive and as reaching outside, and an unattended Codex declines it.
-    # No write is either: the log has what was replaced, and `down` keeps what is unsaved.
+    # With no annotations a tool counts as destructive and open-world, and an unattended Codex declines it.
+    # None of our writes is either: the log records what was replaced, and `down` keeps unsaved work.
     writes = types.ToolAnnotations(destructive_hint=False, open_world_hint=False)
     hinted = types.ToolAnnotations(read_only_hint=True) if tool.effect.only_reads else writes
     return types.Tool(

@@ -1,4 +1,4 @@
-"""One client, on this machine, for as long as it keeps stdin open."""
+"""MCP over stdio. It serves one client on this machine, for as long as the client keeps stdin open."""
 
 import asyncio
 from contextlib import suppress
@@ -44,7 +44,7 @@ async def _serve(session: Session) -> None:
             held.resume()
         while True:
             await asyncio.sleep(_LOOK_EVERY)
-            # A full disk must not end the renewing.
+            # A refusal, such as for a full disk, must not end the loop that renews the leases.
             with suppress(Refusal):
                 held.renew()
 

@@ -1,4 +1,4 @@
-"""Streamable HTTP, behind the server's guard. It has no tool that runs a command."""
+"""MCP over streamable HTTP, behind the server's guard. It leaves out the tools that run hooks."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The tools, from the table of operations: an agent's whole loop, and nothing that is a person's to do."""
+"""The MCP tools, from the table of operations. They cover an agent's work, and nothing that only a person does."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +15,7 @@ class ServedTool:
         self.call = UntypedCall(operation, only=tool.only, omit=tool.omit, page=PAGE)
 
     def effect_of(self, arguments: Mapping[str, Any]) -> Effect:
-        """A tool with the argument `claim` only reads unless that is set."""
+        """Return the effect of one call. A tool with a `claim` argument only reads, unless that argument is set."""
         only_looks = "claim" in self.call.arguments and not arguments.get("claim")
         return Effect.READ if only_looks else self.effect
 

@@ -1,1 +1,1 @@
-"""What needs both the task graph and workspaces."""
+"""Operations that need both the task graph and workspaces."""

@@ -36,7 +36,7 @@ class Picture:
 def arrange(tasks: Sequence[Task]) -> Picture:
     by_id = {task.id: task for task in tasks}
     edges = [(first, task.id, "blocks") for task in tasks for first in task.after if first in by_id]
-    # A child that a sibling waits on leads to their parent through that one.
+    # A child that blocks a sibling needs no arrow to their parent: it is connected through that sibling.
     implied = {first for first, then, _ in edges if by_id[first].parent == by_id[then].parent}
     children = (task for task in tasks if task.id not in implied)
     edges += [(task.id, task.parent, "part") for task in children if task.parent and task.parent in by_id]
@@ -51,7 +51,7 @@ def arrange(tasks: Sequence[Task]) -> Picture:
     for group in _groups(list(by_id), [edge[:2] for edge in edges]):
         top = max(row.values(), default=-1) + 1
         for place in sorted({column[task] for task in group}):
-            # Each stands level with what it waits on, as far as the one above it allows.
+            # Put each task level with the tasks that it waits on, or in the first free row below.
             here = [task for task in group if column[task] == place]
             wished = {task: fmean([row[first] for first in before[task]] or [top]) for task in here}
             free = top
@@ -71,7 +71,7 @@ def arrange(tasks: Sequence[Task]) -> Picture:
 
 
 def _groups(tasks: list[str], edges: list[tuple[str, str]]) -> list[list[str]]:
-    """Those that are joined, each group in the order of a walk through it."""
+    """Split the tasks into connected groups, each in depth-first order."""
     adjacent = defaultdict(list)
     for one, other in edges:
         adjacent[one].append(other)
@@ -93,7 +93,7 @@ def _curve(start: Box, end: Box) -> str:
     gap = _ACROSS - WIDTH
     if x2 - x1 <= gap:
         return f"M{x1} {y1}C{x1 + gap // 2} {y1} {x2 - gap // 2} {y2} {x2} {y2}"
-    # One that skips a column runs along the foot of its row, so that it does not seem to come from a box there.
+    # An arrow that skips a column runs below its row, so that it does not seem to come from a box on the way.
     lane, bend = start.y + (HEIGHT + _DOWN) // 2, gap // 2
     return (
         f"M{x1} {y1}C{x1 + bend} {y1} {x1 + bend} {lane} {x1 + gap} {lane}H{x2 - gap}"

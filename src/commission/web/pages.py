@@ -1,4 +1,4 @@
-"""Each page's calls, and the forms that a person sends."""
+"""The web view's routes: the data that each page shows, and the forms that a person submits."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -109,7 +109,7 @@ def routes(dispatcher: Dispatcher) -> list[BaseRoute]:
             asked = {**request.query_params, **request.path_params}
 
             def work(session: RequestSession) -> Response:
-                # First, so that a write during the rendering counts as news.
+                # Read the log's cursor first, so that a write during the rendering makes the page refresh.
                 frame = _frame(session, name)
                 values = frame | gather(session, asked)
                 values["waiting"] = len(values["items"] if "items" in values else c.inbox(session))
@@ -170,5 +170,5 @@ def _frame(session: RequestSession, name: str) -> dict[str, Any]:
 
 
 def _pulse(session: RequestSession) -> str:
-    """It changes whenever the store is written to."""
+    """Return the log's latest cursor. Pages poll it to learn that the store has changed."""
     return str(log.follow(session.context, None)[1])

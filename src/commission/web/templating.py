@@ -21,7 +21,8 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-# This preset leaves HTML as text and drops links that would run. An image would be fetched from outside.
+# This preset escapes HTML and drops links that would run code. Images are off, since they would be fetched
+# from other hosts.
 _MARKDOWN = MarkdownIt("js-default", {"breaks": True}).disable("image")
 _UNITS = (("y", 31_536_000), ("d", 86_400), ("h", 3600), ("m", 60))
 
@@ -32,7 +33,10 @@ def page(template: str, status: int = 200, /, **values: object) -> Response:
 
 
 def _diff_lines(patch: str) -> Iterator[tuple[str, str]]:
-    """Each with its kind. A file's heading leaves out the lines that only repeat its name."""
+    """Yield the CSS class and the text of each line of a patch.
+
+    In a file's heading, the lines that only repeat its name are left out.
+    """
     in_heading = False
     for line in patch.rstrip("\n").split("\n"):
         in_heading = line.startswith("diff ") or (in_heading and not line.startswith("@@"))

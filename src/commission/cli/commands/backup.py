@@ -1,4 +1,4 @@
-"""Bringing data in, and keeping it."""
+"""The commands `import`, `backup` and `restore`."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Changing tasks."""
+"""Commands that change tasks."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""What passes between agents and people."""
+"""Commands for questions and approvals, which pass between agents and people."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""The other surfaces, and their tokens. Each server's libraries are loaded only by its own command."""
+"""The commands `serve`, `mcp` and `token`. Each server's libraries are loaded only by its own command."""
 
 from typing import Annotated
 

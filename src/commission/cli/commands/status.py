@@ -1,4 +1,4 @@
-"""Claiming tasks and moving them."""
+"""Commands that claim tasks and change their status."""
 
 from typing import Annotated
 

@@ -162,6 +162,7 @@ def next_task(
 def show_page(
     where: Where, limit: int | None, cursor: str | None, as_json: bool, empty: str, usual: int = _LIST_PAGE
 ) -> None:
+    """Print one page of the matching tasks. With `--json` and no cursor, print them as a plain array instead."""
     if as_json and cursor is None:
         terminal.as_json_array(lists.each_task(context(), limit=limit or 0, **where))
         return

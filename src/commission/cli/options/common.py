@@ -1,4 +1,4 @@
-"""Arguments and options that several commands share, and the call that is being served."""
+"""Arguments, options and helpers that several commands share, and the session of the current call."""
 
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
@@ -21,7 +21,7 @@ _Arguments = ParamSpec("_Arguments")
 START = "Start here"
 
 SESSION: ContextVar[Session] = ContextVar("session")
-# What stood after `--`, for the commands that run one.
+# The words after `--`, for the commands that run another program.
 COMMAND: ContextVar[list[str]] = ContextVar("command")
 
 
@@ -30,11 +30,12 @@ def session() -> Session:
 
 
 def context() -> LocalContext:
-    """What core's operations take first."""
+    """Return the current call's context, which core's operations take as their first argument."""
     return session().context
 
 
 def named(task: str | None) -> str:
+    """Return the given task id, or if it was left out, the id of the task whose workspace the caller is in."""
     return session().here.task_id(task)
 
 
@@ -60,7 +61,10 @@ def show(value: _Value, as_json: bool, render: Callable[[_Value], object]) -> No
 def show_change(
     change: Change, as_json: bool, unchanged: str = "is like that already", did: str = ""
 ) -> None:
-    """`did` is for a change that the task's line would not show."""
+    """Print the task after a write, and say so if nothing changed.
+
+    `unchanged` completes that remark. `did` confirms a change that the task's line would not show.
+    """
     if not change.changed:
         terminal.say(f"Nothing changed: {change.task.id} {unchanged}.")
     elif did and not as_json:
@@ -71,7 +75,7 @@ def show_change(
 
 
 def given(**options: Any) -> Any:
-    """The options that stood on the command line, as one of core's shapes."""
+    """Drop the options that are None or empty, and return the rest for use as one of core's typed dicts."""
     return {name: value for name, value in options.items() if value not in (None, [], {})}
 
 
@@ -84,18 +88,23 @@ def pairs(words: Iterable[str] | None, option: str) -> list[tuple[str, str]]:
 
 
 def settings(words: Iterable[str] | None, option: str) -> dict[str, Any]:
-    """`NAME=VALUE` words. With no value, the name is removed."""
+    """Parse `NAME=VALUE` words into a dict. An empty value becomes None, which removes the name."""
     return {name: value or None for name, value in pairs(words, option)}
 
 
 def id_and_rest(words: list[str] | None, is_rest: Callable[[str], bool]) -> tuple[str, list[str]]:
-    """Inside a workspace the id may be left out, so the first word is one only if it cannot be anything else."""
+    """Split the words into a task id and the remaining arguments.
+
+    Inside a workspace the id may be left out, so the first word is taken as the id only if `is_rest` rejects
+    it.
+    """
     if not words or is_rest(words[0]):
         return named(None), words or []
     return words[0], words[1:]
 
 
 def id_and_text(first: str, second: str | None) -> tuple[str, str]:
+    """Resolve the arguments `[ID] TEXT`. A single argument is the text, and is refused if it is a task's id."""
     if second is not None:
         return first, second
     if reads.show_all(context(), [first]):
@@ -108,6 +117,7 @@ def seconds(duration: str | None) -> float | None:
 
 
 def task_ids(incomplete: str) -> list[tuple[str, str]]:
+    """Return shell completions for a task id, each with the task's title as its description."""
     tasks = lists.list_tasks(context(), limit=1000)
     # The shells' completion scripts evaluate descriptions, so only harmless characters go there.
     return [(task.id, _harmless(task.title)) for task in tasks if task.id.startswith(incomplete)]

@@ -1,4 +1,4 @@
-"""A fleet, as people watch it: a line for each event, and on a terminal a live table below those."""
+"""A fleet's output: a line for each event, and on a terminal a live table below those lines."""
 
 import os
 import time
@@ -107,7 +107,10 @@ def summary(told: Summary) -> None:
 
 
 def _table(session: Session, fleet: FleetMachine) -> list[list[Cell]]:
-    """No line may wrap or scroll away, or the next drawing would start in the wrong place."""
+    """Build the lines of the live table, cut to the terminal's width and height.
+
+    If a line wrapped or scrolled away, the next redraw would start in the wrong place.
+    """
     width, height = terminal.columns(ERR) - 1, 24
     with suppress(OSError):
         height = os.get_terminal_size(ERR).lines or height

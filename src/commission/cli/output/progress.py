@@ -1,4 +1,4 @@
-"""Each step on stderr with its time, and on a terminal a live line for the one that is running."""
+"""Progress on stderr: each step with its time, and on a terminal a live line for the running step."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ _LONG = 2.0
 class _Running:
     step: Step
     since: float
-    # A step that had steps inside it is told by those.
+    # Whether a step of the same name ran inside this one. Then only the inner steps are printed.
     has_parts: bool = False
     announced: bool = False
 
@@ -44,7 +44,7 @@ class Progress(Reporter):
         except Refusal:
             raise
         except Exception:
-            # The command starts over, or ends in a fault that speaks for itself.
+            # Print no line for the step: the command either starts over, or ends with a traceback.
             mark = None
             raise
         finally:

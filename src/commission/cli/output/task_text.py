@@ -39,7 +39,7 @@ def holder(claim: Claim | None) -> str:
 
 
 def aside(task: Task) -> str:
-    """Who has it, what it waits for, or whom it is for."""
+    """Return the remark that follows a task's title: who holds it, what it waits for, or whom it is for."""
     if task.claim:
         step = task.claim.work.get("next")
         return f"  ({holder(task.claim)}{f'; next: {step}' if step else ''})"

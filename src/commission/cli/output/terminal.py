@@ -1,4 +1,4 @@
-"""Writing to the caller's streams. Users' text stays text, and colour appears only on a terminal."""
+"""Writing to the caller's streams. Control characters in text are escaped, and only a terminal gets colour."""
 
 import os
 import re
@@ -23,7 +23,10 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u
 
 
 def write(stream: int, data: str | bytes) -> bool:
-    """False if nobody reads the stream any more, which is no reason to stop half-way through a change."""
+    """Write all the data, unescaped. Return False if nobody reads the stream any more.
+
+    That case does not raise, since a closed pipe is no reason to stop half-way through a change.
+    """
     view = memoryview(data.encode(errors="backslashreplace") if isinstance(data, str) else data)
     while view:
         try:
@@ -82,12 +85,12 @@ def text(page: str) -> None:
 
 
 def say(*cells: Cell) -> None:
-    """A remark beside the result."""
+    """Print a remark on stderr, so that stdout has only the result."""
     line(ERR, *cells)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[Cell]], empty: str | None = None) -> None:
-    """Aligned columns. On a terminal the last one is cut to fit. With no rows, it says `empty` instead."""
+    """Print aligned columns, the last one cut to fit on a terminal. With no rows, say `empty` instead."""
     if not rows:
         if empty:
             say(empty)
@@ -136,7 +139,7 @@ def as_json(value: object) -> None:
 
 
 def as_json_array(items: Iterator[object]) -> None:
-    """A few hundred at a time, so that memory does not grow with the list."""
+    """Print a JSON array, a few hundred items at a time, so that memory does not grow with its length."""
     text = "[" + json_output.spaced(list(islice(items, _AT_ONCE)))[1:-1]
     while more := list(islice(items, _AT_ONCE)):
         write(OUT, text)

@@ -1,4 +1,4 @@
-"""`doctor`: what is wrong on this machine, and the repair of what can be repaired."""
+"""`doctor`: find what is wrong on this machine, and repair what can be repaired."""
 
 import os
 import re
@@ -49,7 +49,7 @@ class _Problem:
     repair: Callable[[], object] | None = None
 
 
-# A check yields what is wrong, and text for what is well.
+# A check yields a `_Problem` for each thing that is wrong, and a string for each thing that is fine.
 _Check = Iterator[_Problem | str]
 
 
@@ -207,7 +207,7 @@ def _daemon(session: Session) -> _Check:
 
 
 def _disk_use(*folders: str) -> int:
-    """A file with several hard links, as uv and pnpm make, counts once."""
+    """Return the bytes that the folders use. A file with several hard links, as uv and pnpm make, counts once."""
     sizes: list[bytes] = []
     if folders:
         runner.run(

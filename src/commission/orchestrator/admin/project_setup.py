@@ -34,7 +34,7 @@ def init(session: Session, prefix: str | None = None) -> Initialised:
         )
     session.configs.of(repository)
     fresh = not path.exists()
-    # First, so that nothing is registered if git cannot list the repository's files.
+    # Detect before registering, so that nothing is registered if git cannot list the repository's files.
     proposed = detect.workspace_section(repository) if fresh else None
     if prefix is None:
         project = session.tasks.own_project()
@@ -49,7 +49,11 @@ def init(session: Session, prefix: str | None = None) -> Initialised:
 
 
 def _adopt(session: Session, prefix: str) -> None:
-    """The project with that prefix becomes this repository's, if its own is gone, as after a restore elsewhere."""
+    """Attach the project with this prefix to the current repository, if the project's own repository is gone.
+
+    That happens when a backup is restored on another machine. A repository that already has a project adopts
+    none.
+    """
     repository = session.repository()
     for project in () if session.tasks.registered_project() else session.tasks.all_projects():
         if project.prefix == prefix and not os.path.isdir(project.git_dir):
@@ -61,6 +65,7 @@ def _adopt(session: Session, prefix: str) -> None:
 
 
 def untrusted(session: Session) -> list[str]:
+    """Return the commands in the repository's config that no person has trusted yet."""
     repository = session.repository()
     return trust.untrusted(session.home, repository, trust.commands(session.configs.of(repository)))
 

@@ -1,4 +1,4 @@
-"""`uninstall`: take away all that commission has put on this machine, except the store and what is kept."""
+"""`uninstall`: remove all that commission has put on this machine, except the store and kept work."""
 
 import os
 from dataclasses import dataclass
@@ -74,7 +74,7 @@ def _remove(session: Session, workspaces: list[Workspace]) -> None:
     daemon_control.stop(session.home)
     bins = {trash.beside(each.path) for each in (*workspaces, *session.state.all().values())}
     for project in session.tasks.all_projects():
-        # A refill that was under way ends with the daemon; its lock tells when.
+        # A refill that was under way ends with the daemon. Taking the pool's lock waits for that.
         with pool.lock(session, project):
             recovery.recover(session)
             for spare in pool.spares(session):

@@ -26,7 +26,7 @@ from commission.workspace.config import agent_settings
 from commission.workspace.contract import Installation, Runtime
 from commission.workspace.state import files
 
-# What a conversation takes from a hook.
+# The most characters that an agent takes into its conversation from a hook.
 _LONGEST_GREETING = 9_000
 
 
@@ -38,7 +38,7 @@ class SetUp:
 
 
 def set_up(session: Session, agent: str, *, project: bool = False, remove: bool = False) -> SetUp:
-    """Merge our hooks and MCP server into an agent's settings, the user's or the project's, or take them out."""
+    """Merge our hooks and MCP server into an agent's user or project settings. With `remove`, take them out."""
     runtime = plugins.installed().runtime(agent)
     if runtime.settings is None:
         raise Refusal(Code.NOT_FOUND, f"{agent} has nothing to set up", hint=command("setup", "--help"))
@@ -58,7 +58,7 @@ def set_up(session: Session, agent: str, *, project: bool = False, remove: bool 
     wanted = runtime.settings(where)
     with Lock(f"{session.home.private('run')}/setups.lock"):
         added = _added(session)
-        # All are read before any is written, so that a refusal changes nothing.
+        # Read every settings file before writing any, so that a refusal changes nothing.
         plans = [
             agent_settings.plan(path, added.get(path), content, remove=remove)
             for path, content in wanted.items()
@@ -74,7 +74,7 @@ def set_up(session: Session, agent: str, *, project: bool = False, remove: bool 
 
 
 def installed(session: Session) -> list[str]:
-    """The settings files that hold something of ours."""
+    """Return the paths of the agents' settings files that `setup` has added to."""
     return list(_added(session))
 
 
@@ -87,7 +87,7 @@ def remove_all(session: Session) -> None:
 
 
 def on_event(session: Session, agent: str, event: str, raw: bytes) -> str:
-    """What a hook prints, given what the agent sent it."""
+    """Handle an event from an agent's hook, whose input is `raw`. Return what the hook should print."""
     runtime = plugins.installed().runtime(agent)
     try:
         given = dict(json_input.load(raw)) if raw.strip() else {}
@@ -103,7 +103,7 @@ def on_event(session: Session, agent: str, event: str, raw: bytes) -> str:
 def _handle(session: Session, runtime: Runtime, event: str, given: dict[str, Any]) -> str:
     agent = runtime.name
     if not plugins.installed().runtime_in(os.environ):
-        # Hooks are not given an agent's markers, and must not pass for its user.
+        # A hook does not get the variables that mark its agent, and must not be taken for the person.
         pid = run.ancestor_running(runtime.program)
         session.act_as(Actor(agent, session=f"{agent}:{pid}"))
     match event:
@@ -113,7 +113,7 @@ def _handle(session: Session, runtime: Runtime, event: str, given: dict[str, Any
         case "worktree-create" if isinstance(name := given.get("name"), str):
             return run.up_for_caller(session, _request(session, name), runtime).path
         case "worktree-remove":
-            # The agent cannot be told no, so unsaved work is set aside instead.
+            # This hook cannot refuse the removal, so it forces `down`, which keeps unsaved work.
             if session.here.task and isinstance(given.get("worktree_path"), str):
                 down.down(session, session.here.task, force=True)
             return ""
@@ -121,7 +121,7 @@ def _handle(session: Session, runtime: Runtime, event: str, given: dict[str, Any
 
 
 def _greeting(session: Session) -> str:
-    """Nothing, in a repository where commission is not in use."""
+    """Return the text that an agent gets when it starts. It is empty where commission is not in use."""
     if not os.path.exists(session.home.db) or not session.tasks.registered_project():
         return ""
     text, task = session.tasks.prime(), session.here.task
@@ -132,7 +132,11 @@ def _greeting(session: Session) -> str:
 
 
 def _request(session: Session, name: str) -> Request:
-    """A task's id names that task. Any other name gets a scratch task, the same one each time."""
+    """Turn the name that an agent gave a worktree into a request for `up`.
+
+    A task's id selects that task. Any other name gets a scratch task, which is reused while it has a
+    workspace.
+    """
     project = session.tasks.own_project()
     if session.tasks.show_all([name]) and session.tasks.project_of(name) == project:
         return Request(name)

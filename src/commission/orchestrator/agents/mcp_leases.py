@@ -1,4 +1,4 @@
-"""The claims of a client whom this process serves. They are renewed for as long as it runs."""
+"""The claims of an MCP client on stdio, which the server renews for as long as it runs."""
 
 import os
 from contextlib import suppress
@@ -12,11 +12,15 @@ from commission.workspace import plugins
 
 
 def client(agent: str | None) -> Actor:
-    """Never a person. Where it can be, it is the same holder as the commands that the agent runs."""
+    """Return the actor for the MCP client, which is never a person.
+
+    Where possible it has the same session as the commands that the agent runs, so that both count as one
+    holder.
+    """
     known, environ = plugins.installed(), os.environ
     runtime = known.runtime(agent) if agent else known.runtime_in(environ)
     own = identity.identify(environ.get("COMMISSION_ACTOR") or (runtime.name if runtime else "mcp"))
-    # A server is not given its agent's markers.
+    # An MCP server does not get the variables that mark its agent, so look for the agent among its ancestors.
     pid = run.ancestor_running(runtime.program) if runtime and runtime.pid else None
     which = f"{runtime.name}:{pid}" if runtime and pid else f"mcp:{os.getpid()}"
     return Actor(own.name, False, own.session or which, own.claim, own.model)
@@ -30,7 +34,7 @@ class ClientLeases:
         self._claims: dict[str, str] = {}
 
     def resume(self) -> None:
-        """Take up the claims from before the client restarted its server."""
+        """Resume renewing the claims that the client held before it restarted its server."""
         session = self._session
         # A claim that the client was launched under is renewed by whoever launched it.
         if os.path.exists(session.home.db) and not session.actor.claim:

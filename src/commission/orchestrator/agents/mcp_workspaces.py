@@ -37,7 +37,7 @@ def up(
     base: str | None = None,
     lease: float | None = None,
 ) -> dict[str, Any]:
-    """With neither a task nor the title of a new one, it takes the next that is ready."""
+    """Claim a task and prepare its workspace. With neither `task` nor `new`, take the next ready task."""
     return _run_apart(
         session, UpCall(task, new, base, None if lease is None else durations.parse(f"{lease:f}"))
     )
@@ -48,7 +48,10 @@ def down(session: Session, task: str, *, force: bool = False) -> dict[str, Any]:
 
 
 def perform(session: Session, call: UpCall | DownCall) -> object:
-    """In the process of its own. A refusal goes back with the parts of its hint, which its plain JSON lacks."""
+    """Carry out a call in the separate process that was started for it.
+
+    A refusal is returned together with the parts of its hint, which the refusal's usual JSON lacks.
+    """
     try:
         if isinstance(call, DownCall):
             return taking_down.down(session, call.task, force=call.force)

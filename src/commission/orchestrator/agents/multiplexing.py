@@ -22,7 +22,7 @@ _PATIENCE = 20.0
 
 @dataclass(frozen=True)
 class Window(workspace_views.View):
-    # The command that shows it.
+    # The shell command that attaches to the window.
     attach: str
 
 

@@ -1,4 +1,4 @@
-"""Which program an agent is, what it is told, and what it is allowed."""
+"""How an agent is launched: its program, its prompt, and the commands that it is allowed to run."""
 
 import os
 import re
@@ -18,12 +18,12 @@ from commission.workspace.state import files
 PLACEHOLDER = "{prompt}"
 
 _GIT = ("status", "diff", "log", "show", "add", "rm", "mv", "restore", "commit", "rebase", "merge")
-# Not `workspace exec` or `run`, which would run anything.
+# The commands that an agent is allowed. `workspace exec` and `run` are left out, since they run anything.
 _COMMISSION = (
     *("prime", "bundle", "show", "why", "list", "ready", "search", "log", "note", "check", "evidence", "ask"),
     *("add", "edit", "link", "review", "done", "release", "workspace diff", "workspace conflicts"),
 )
-# Linux takes 128 KiB in one argument.
+# Linux allows at most 128 KiB in one argument.
 _LONGEST_PROMPT = 100_000
 
 _OPENING = """\
@@ -41,13 +41,13 @@ _FLEET_FINISHES = (
 
 @dataclass(frozen=True)
 class Program:
-    """An agent by its name, or any command."""
+    """What to run in a workspace: either an agent, by name, or any command."""
 
     agent: str | None = None
     argv: Sequence[str] = ()
 
     def require(self) -> None:
-        """Refuse what is sure not to start, before a task is claimed for it."""
+        """Refuse a program that is sure not to start. Call this before a task is claimed for it."""
         if bool(self.agent) == bool(self.argv):
             message = "name an agent with --agent, or give a command after --, but not both"
             raise Refusal(Code.USAGE, message, hint=command("workspace run", "--help"))
@@ -59,6 +59,7 @@ class Program:
 def invocation(
     session: Session, job: Job, program: Program, *, headless: bool, fleet: bool = False
 ) -> Invocation:
+    """Return the command line and variables that start the program. If it needs a prompt, write that too."""
     workspace = job.workspace
     if program.agent is None and not fleet and PLACEHOLDER not in program.argv:
         return Invocation(program.argv)
@@ -78,7 +79,8 @@ def invocation(
         raise runner.cannot_start(program.agent, "its plugin does not say how to launch it")
     configured = session.configs.of(workspace.repository).agents.get(program.agent)
     git_dir = workspace.repository.git_dir
-    # Not git's config or hooks, through which a sandboxed agent could run commands outside.
+    # The agent may write to these. Git's config and hooks are left out, since through them it could run
+    # commands outside its sandbox.
     folders = [workspace.admin, *(f"{git_dir}/{name}" for name in ("objects", "refs", "logs", "reftable"))]
     made = launch(
         Launch(
@@ -101,12 +103,16 @@ def _prompt(session: Session, job: Job, *, headless: bool, fleet: bool) -> str:
         headless and _UNATTENDED,
         bundles.bundle(session, job.workspace.task, last_step=_FLEET_FINISHES if fleet else "").text,
     ]
-    # It stands in the agent's arguments, and goes to a model.
+    # Mask secrets: the prompt appears in the agent's arguments, and is sent to a model.
     return job.mask("\n\n".join(part for part in parts if isinstance(part, str) and part))
 
 
 def _allowed(job: Job) -> list[str]:
-    """Agents judge each part of a compound command by itself, and their rules have no way to quote."""
+    """Return the commands that the agent may run without asking: some of git's and ours, and the verify hooks.
+
+    A compound hook is split up, since agents judge each part by itself. A part with special characters is
+    left out, since agents' permission rules have no way to quote them.
+    """
     parts = (
         part.strip()
         for hook in job.config.hooks.verify

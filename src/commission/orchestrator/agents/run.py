@@ -34,7 +34,10 @@ _LONGEST_TICK = 0.5
 def watch(
     session: Session, request: Request, pid: int, *, unless_launched: bool = False
 ) -> workspace_views.View:
-    """`up`, with the lease renewed for as long as a process lives that we did not start."""
+    """Bring a workspace up, and renew its lease for as long as the process `pid` lives.
+
+    That process is only watched: commission did not start it.
+    """
     process = Process.of(pid) if 0 < pid < 1 << 31 else None
     if process is None:
         raise Refusal(Code.INVALID, f"no process has the pid {pid}", hint="ps")
@@ -43,7 +46,7 @@ def watch(
         return up.up(session, request)
     with up.opened(session, replace(request, attended=True)) as handle:
         present = handle.job.workspace.agent
-        # An agent that we launched has its heartbeats already.
+        # The lease is renewed already if this process is being watched, or if we launched the agent.
         if not (
             present
             and (present.process == process or (unless_launched and present.launched and present.process))
@@ -54,7 +57,7 @@ def watch(
 
 
 def up_for_caller(session: Session, request: Request, runtime: Runtime | None = None) -> workspace_views.View:
-    """`up`. If the caller is an agent whose process can be found, the lease is renewed for as long as that lives."""
+    """Bring a workspace up. If the caller is an agent whose process can be found, tie the lease to its life."""
     runtime = runtime or plugins.installed().runtime_in(os.environ)
     named = os.environ.get(runtime.pid, "") if runtime else ""
     pid = (
@@ -66,6 +69,7 @@ def up_for_caller(session: Session, request: Request, runtime: Runtime | None = 
 
 
 def ancestor_running(program: str) -> int | None:
+    """Return the pid of the caller's nearest ancestor that runs `program`, or None."""
     return next(
         (
             pid
@@ -77,6 +81,7 @@ def ancestor_running(program: str) -> int | None:
 
 
 def detached(session: Session, request: Request, program: Program) -> workspace_views.View:
+    """Bring a workspace up, and start an agent there in the background. The daemon renews its lease."""
     program.require()
     if not daemon.ensure(session):
         raise Refusal(
@@ -90,7 +95,7 @@ def detached(session: Session, request: Request, program: Program) -> workspace_
 def for_fleet(
     session: Session, request: Request, program: Program, before_launch: Callable[[Handle], None]
 ) -> None:
-    """The fleet holds the claim and renews it, so this needs no daemon."""
+    """Start a fleet's agent in the background. This needs no daemon: the fleet holds the claim and renews it."""
     program.require()
     _under_keeper(session, request, program, before_launch)
 
@@ -129,12 +134,13 @@ def foreground(
 
         def started(process: Process | None, keeper: Process | None) -> None:
             _record(session, job, agent, process, keeper)
-            # From here on the workspace is the agent's: unlock it, and undo it no more.
+            # The agent has started, so unlock the workspace. A later failure no longer undoes `up`.
             preparing.close()
 
         def on_tick() -> None:
             nonlocal next_tick
-            # The daemon does the same, if there is one.
+            # Renew the lease, and stop an agent that has lost its task. If a daemon runs, it does both
+            # instead.
             if time.monotonic() >= next_tick and not daemon_control.running(session.home):
                 leases.renew_leases(session)
                 if any(each.id == job.workspace.id for each in leases.to_reap(session)):
@@ -212,10 +218,10 @@ def _record(
 
 
 def _environment(job: Job, agent: Agent) -> dict[str, str]:
-    # No env files: an application's API key would silently become the agent's own.
+    # Leave out the env files: an application's API key would silently become the agent's own.
     environ = job.variables(env_files=False, run=agent.run)
     environ.pop(SESSION_VARIABLE, None)
-    # An inherited marker stops a nested agent from starting.
+    # Remove the variables that agents set, since an agent that inherits them may refuse to start nested.
     for runtime in plugins.installed().runtimes:
         for name in (*runtime.markers, *runtime.session, *runtime.also_sets):
             environ.pop(name, None)

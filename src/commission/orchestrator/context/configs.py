@@ -24,13 +24,13 @@ class Configs:
         return self._by_git_dir[repository.git_dir]
 
     def if_present(self, repository: Repository) -> "Config | None":
-        """None if the repository surely has no config, which takes no pydantic to find out."""
+        """Return the repository's config, or None if it surely has none. That case does not load pydantic."""
         if repository.bare or os.access(f"{repository.root}/{CONFIG_FILE}", os.F_OK):
             return self.of(repository)
         return None
 
     def trusted(self, repository: Repository) -> "Config":
-        """The config. It refuses one with commands that no person has seen."""
+        """Return the repository's config, or refuse if it has commands that no person has trusted."""
         from commission.workspace.config import trust
 
         config = self.of(repository)
@@ -38,5 +38,5 @@ class Configs:
         return config
 
     def forget(self) -> None:
-        """Have each config read again."""
+        """Clear the cache, so that each config is read again."""
         self._by_git_dir.clear()

@@ -1,4 +1,4 @@
-"""The record of a workspace that does not exist yet."""
+"""Drafts: records of workspaces that do not exist yet."""
 
 import os
 import time
@@ -23,7 +23,7 @@ def new(session: Session, project: Project, base: str | None = None) -> Workspac
     if base is None:
         start = bases.default(repository, config.base)
     else:
-        # `HEAD` means the caller's, which may be in another worktree.
+        # Resolve the base in the caller's folder: `HEAD` means the caller's, which may be another worktree's.
         here = (
             session.here.location
             and session.here.location.git_dir == repository.git_dir

@@ -22,7 +22,7 @@ def answer(storage: Storage, configs: Configs, questions: GitQuestions) -> GitFa
     approvals = {}
     for owner, patch in questions.approvals:
         branch = task_branch.find(storage, owner)
-        # A branch is deleted only once the base has its changes, so one that is gone has not changed.
+        # A branch is deleted only after the base has its changes, so a missing branch counts as unchanged.
         approvals[owner.task] = ApprovalCheck(patch, unchanged=branch is None or branch.makes(patch))
     return GitFacts(digests, patches, approvals)
 

@@ -12,9 +12,9 @@ SESSION_VARIABLE = "COMMISSION_SESSION"
 
 
 def identify(named: str | None, declared_kind: Callable[[str], str | None] = lambda _name: None) -> Actor:
-    """The actor of this process, under the name given or else its agent's or user's.
+    """Return the actor of this process. Its name is `named`, or else the agent's name, or else the user's.
 
-    `declared_kind` says what the config's `actors` makes of a name: "human", "agent" or nothing.
+    `declared_kind` looks a name up in the config's `actors`, and returns "human", "agent" or None.
     """
     from commission.workspace import plugins
 
@@ -26,7 +26,8 @@ def identify(named: str | None, declared_kind: Callable[[str], str | None] = lam
         return Actor(name, False, named_session, claim, model)
     if runtime or environ.get(OWNER_VARIABLE):
         return Actor(name, False, (runtime and runtime.session_in(environ)) or claim, claim, model)
-    # A chosen name is a program's unless it is declared a person's. The user's own is the other way round.
+    # A name that was given counts as an agent unless the config declares it human. The user's login name
+    # counts as a person unless the config declares it an agent.
     human = declared_kind(name) == "human" if named else declared_kind(name) != "agent"
     return Actor(name, human, claim, claim, model)
 

@@ -18,7 +18,7 @@ from commission.workspace.state.records import Repository
 
 
 class LocalContext:
-    """It implements `GitContext`, where its members are described. Each is worked out when it is first needed."""
+    """The local implementation of `GitContext`, which documents the members. Each is computed on first use."""
 
     reach: list[int] | None = None
 
@@ -59,7 +59,8 @@ class LocalContext:
     def write(self) -> AbstractContextManager[None]:
         if not self._ready_to_write:
             self._ready_to_write = True
-            # If this is refused, so is the write, provided that it needs what could not be looked up.
+            # A refusal can be ignored here. If the write needs what could not be looked up, it is refused
+            # then.
             with suppress(Refusal):
                 self._look_up_ahead()
         return self.storage.store.write()
@@ -73,7 +74,7 @@ class LocalContext:
         return repository_of(project) if project else self.here.repository
 
     def identify(self, named: str | None) -> Actor:
-        """The actor of this process under that name, as the repository's config sees it."""
+        """Return the actor of this process under that name, taking the config's `actors` into account."""
 
         def declared_kind(name: str) -> str | None:
             config = self.configs.if_present(self.repository()) if self.here.location else None
@@ -82,7 +83,7 @@ class LocalContext:
         return identity.identify(named, declared_kind)
 
     def _look_up_ahead(self) -> None:
-        """Work out all that may run git, so that nothing does so while other writers wait for the lock."""
+        """Compute now whatever may run git, so that git never runs while other writers wait for the lock."""
         _ = self.actor
         if self.here.location and not self.registered():
             self.configs.if_present(self.here.repository)

@@ -19,7 +19,10 @@ def branch(session: Session, task: Task) -> TaskBranch | None:
 
 
 def find(session: Session, task_id: str | None) -> Workspace:
-    """The task's workspace, with the claim that is live now. Its own hooks may ask while it comes up."""
+    """Return the task's workspace, with the task's live claim filled in. Refuse if it has no workspace.
+
+    The workspace may be in any phase, since its own hooks may ask for it while it comes up.
+    """
     task = session.tasks.show(session.here.task_id(task_id))
     workspace = session.state.for_task(task.id)
     if workspace is None:
@@ -28,7 +31,7 @@ def find(session: Session, task_id: str | None) -> Workspace:
 
 
 def ready(session: Session, task_id: str | None) -> Workspace:
-    """The same, if it is ready."""
+    """Return the task's workspace. Refuse if it has none, or if the workspace is not in the phase `READY`."""
     workspace = find(session, task_id)
     if workspace.phase is not Phase.READY:
         raise no_workspace(session.tasks.show(workspace.task))
@@ -36,6 +39,7 @@ def ready(session: Session, task_id: str | None) -> Workspace:
 
 
 def usable(session: Session, task_id: str | None) -> Workspace:
+    """Return the task's workspace, in any phase. Refuse one that is ready but no longer intact."""
     workspace = find(session, task_id)
     if workspace.phase is Phase.READY:
         require_intact(workspace)

@@ -10,7 +10,10 @@ from commission.refusal import Refusal
 
 
 def follow(session: Session) -> None:
-    """If the caller is in a project's repository in a new place, and no copy of it, move the project there."""
+    """If the caller's repository has been moved, point its project and workspaces at the new place.
+
+    A copy of a repository does not count as a move.
+    """
     try:
         project = _left_behind(session)
     except Refusal:
@@ -32,7 +35,7 @@ def _left_behind(session: Session) -> Project | None:
 
 
 def _move(session: Session, project: Project) -> None:
-    # Every command loads this module, and hardly any needs these.
+    # These are imported here because every command loads this module, and hardly any needs them.
     from commission.workspace import excludes
     from commission.workspace.config import trust
     from commission.workspace.git import repositories
@@ -46,7 +49,8 @@ def _move(session: Session, project: Project) -> None:
                 path = new.root + each.path.removeprefix(old.root) if inside else each.path
                 records[each.id] = replace(each, repository=new, path=path)
         moved = [each for each in records.values() if each.repository == new and each.folder.is_dir()]
-    # The store comes last, so that a crash on the way leads here again.
+    # The store is updated last, so that after a crash the next command finds the move and repeats these
+    # steps.
     for each in moved:
         Git().of(new).attempt("worktree", "repair", each.path)
         excludes.repair(each)

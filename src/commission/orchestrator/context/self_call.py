@@ -1,7 +1,7 @@
 """Running one of commission's own commands in a process of its own.
 
 Hooks adopt orphans and handle signals for their whole process. So a caller that lives long and does several
-things at once, as a fleet or an MCP server does, runs each such command apart.
+things at once, as a fleet or an MCP server does, runs each command that has hooks in a separate process.
 """
 
 import json
@@ -19,10 +19,14 @@ def argv(*words: str) -> list[str]:
 
 
 class SelfCall:
-    """It runs in a session of its own: it gets no Ctrl-C from the terminal, and it outlives a crash of its caller."""
+    """One of commission's commands, running in a child process with `--json`.
+
+    The child has its own process session, so it gets no Ctrl-C from the terminal and outlives a crash of its
+    caller.
+    """
 
     def __init__(self, words: list[str], folder: str, environ: Mapping[str, str], *, quiet: bool) -> None:
-        """With `quiet`, its progress is dropped instead of going to our stderr."""
+        """Start the command. With `quiet`, its progress is discarded instead of going to our stderr."""
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `answer`)
         self._process = subprocess.Popen(
             argv(*words, "--json"),

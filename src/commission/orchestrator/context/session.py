@@ -1,4 +1,4 @@
-"""What the orchestrator has of one caller: the tasks, the workspaces, the configs and the current folder."""
+"""The session, which gives the orchestrator one caller's tasks, workspaces, configs and current folder."""
 
 import os
 from functools import cached_property
@@ -70,7 +70,7 @@ def open_session(
     folder: str | None = None,
     reporter: Reporter | None = None,
 ) -> Session:
-    """By default it is for the store of `COMMISSION_DB`, and for this process's actor and current folder."""
+    """Open a session. The defaults are the store of `COMMISSION_DB`, and this process's actor and folder."""
     storage = Storage(data or home.current())
     session = Session(LocalContext(storage, WorkingFolder(storage, folder)), reporter)
     if actor is not None:

@@ -1,4 +1,4 @@
-"""The two files in which this machine keeps what it knows: the store, and the state file of workspaces."""
+"""The two files that hold this machine's data: the store of tasks, and the state file of workspaces."""
 
 import os
 from functools import cached_property
@@ -17,12 +17,13 @@ if TYPE_CHECKING:
 
 
 class Storage:
-    """Each file is opened when it is first needed, since most commands need only one."""
+    """Opens the store and the state file, each on first use, since most commands need only one."""
 
     def __init__(self, home: Home, store: Store | None = None, *, has_repositories: bool = True) -> None:
-        """`store` is a connection that is open already.
+        """Use `store`, if given, instead of opening a connection.
 
-        A store that a server keeps for others has no repositories here, whatever paths its projects name.
+        `has_repositories` is False for a store that a server keeps for others. Its projects have no
+        repositories on this machine, whatever paths they name.
         """
         self.home = home
         self._store = store
@@ -36,7 +37,7 @@ class Storage:
 
     @cached_property
     def state(self) -> "State":
-        # It loads pydantic, which task commands do without.
+        # This is imported here because it loads pydantic, which task commands do not need.
         from commission.workspace.state.state_file import State
 
         return State(self.home, self._git_dirs)

@@ -28,15 +28,16 @@ class TaskBranch:
         return bases.tips(self.repository.git_dir, self.base)
 
     def patch(self) -> str | None:
-        """The name of the branch's changes, which an approval records. None if it has none."""
+        """Return an id for the branch's changes, which an approval records. None if it has no changes."""
         return patches.identify(self.git, self.repository.git_dir, self.bases, self.tip)
 
     def makes(self, patch: str | None) -> bool:
-        """Whether the branch makes exactly the changes of that name, even if it has been rebased since."""
+        """Whether the branch makes exactly the changes that `patch` identifies, even after a rebase."""
         return patches.same(self.git, self.repository.git_dir, self.bases, self.tip, patch)
 
 
 def find(storage: Storage, owner: BranchOwner) -> TaskBranch | None:
+    """Return the branch of the task's workspace, or else the branch that `down` left. None if there is neither."""
     if not storage.has_repository(owner.project):
         return None
     repository = repository_of(owner.project)

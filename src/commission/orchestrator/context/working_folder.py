@@ -12,7 +12,7 @@ from commission.workspace.state.records import FOLDER_PREFIX, Repository, Worksp
 
 
 class WorkingFolder:
-    """Each part is looked up once, when it is first needed."""
+    """The folder that a caller is in. Its workspace and repository are each looked up once, on first use."""
 
     def __init__(self, storage: Storage, path: str | None = None) -> None:
         self._storage = storage
@@ -24,11 +24,15 @@ class WorkingFolder:
 
     @property
     def task(self) -> str | None:
-        """The task whose workspace this is."""
+        """The id of the task whose workspace contains this folder, if any."""
         return (self.workspace.task or None) if self.workspace else None
 
     def task_id(self, given: str | None) -> str:
-        """The task that a command means. Inside a workspace, or under one's command, its id may be left out."""
+        """Return the id of the task that a command means.
+
+        If none is given, it is the task of this folder's workspace, or else `COMMISSION_TASK`, which is set
+        for the programs that run for a workspace.
+        """
         task = given if given is not None else self.task or os.environ.get("COMMISSION_TASK")
         if not task:
             raise Refusal(Code.USAGE, "name a task: this is no task's workspace", hint=command("list"))
@@ -36,14 +40,17 @@ class WorkingFolder:
 
     @cached_property
     def location(self) -> Location | None:
-        """None outside a repository."""
+        """The git folders that this folder belongs to, or None outside a repository."""
         if self.workspace:
             return Location(self.workspace.repository.git_dir, self.workspace.admin)
         return lookups.locate(self.path)
 
     @cached_property
     def repository(self) -> Repository:
-        """As git describes it. Once it is registered, its project says the same without asking git."""
+        """The repository that contains this folder, as git describes it. Refuses outside a repository.
+
+        Once the repository is registered, its project gives the same facts without running git.
+        """
         from commission.workspace.git import repositories
 
         if self.location is None:

@@ -25,9 +25,9 @@ def last_line(session: Session, task: str) -> str:
 
 
 def last_activity(session: Session, workspace: Workspace) -> float:
-    """When the agent last showed life, in seconds since 1970.
+    """Return when the agent was last active, in seconds since 1970.
 
-    Some agents print nothing until they end, so files, commits and notes count too.
+    Some agents print nothing until they end, so changed files, commits and notes count too.
     """
     status, claim = status_cache.fresh(workspace), session.tasks.show(workspace.task).claim
     paths = [

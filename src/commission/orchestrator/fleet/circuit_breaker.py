@@ -1,8 +1,9 @@
-"""Telling a bad task from an outage. At a usage limit an agent just fails at once, on whatever it is given."""
+"""Telling a bad task from an outage, such as a usage limit, in which agents fail at once on every task."""
 
-# A run that has lasted this many seconds has reached its model.
+# An agent that has run for this many seconds is taken to have reached its model.
 QUICK = 20.0
-# Failures in a row, over more than one task: from here agents start one at a time, and from here not at all.
+# Counts of quick failures in a row, over more than one task. At the first count agents start one at a time,
+# and at the second the fleet pauses.
 _SUSPICIOUS, _PROVEN = 3, 6
 _FIRST_PAUSE, _LONGEST_PAUSE = 15.0, 900.0
 
@@ -11,9 +12,9 @@ class Streak:
     """The failures since the last sign that agents can work."""
 
     def __init__(self) -> None:
-        # The task and the reason of each, oldest first.
+        # The task and the reason of each failure, oldest first.
         self.failures: list[tuple[str, str]] = []
-        # The tasks of those that point to an outage.
+        # The task of each failure that points to an outage.
         self._evidence: list[str] = []
 
     @property
@@ -21,17 +22,24 @@ class Streak:
         return [task for task, _ in self.failures]
 
     def add(self, task: str, reason: str, *, quick: bool, attempts_spent: int) -> None:
-        """`attempts_spent` counts all the task's failures, this one included."""
+        """Record a failure. A slow one ends the streak instead, unless an outage is already suspected.
+
+        `attempts_spent` counts all the task's failures, this one included.
+        """
         if not quick and not self.suspicious:
             self.clear()
             return
         self.failures.append((task, reason))
-        # A task that failed while others did not is expected to fail again.
+        # A task that had failed before this streak is expected to fail again, so it is no evidence of an
+        # outage.
         if quick and attempts_spent <= self.tasks.count(task):
             self._evidence.append(task)
 
     def forget(self, task: str) -> None:
-        """A task that has gone to a person gets no attempts back. Its failures still point to an outage."""
+        """Drop the failures of a task that was handed to a person, so that a pause gives it no attempts back.
+
+        They still count as evidence of an outage.
+        """
         self.failures = [(other, reason) for other, reason in self.failures if other != task]
 
     def clear(self) -> None:
@@ -39,7 +47,7 @@ class Streak:
 
     @property
     def spread(self) -> bool:
-        """Whether more than one task has failed as in an outage."""
+        """Whether the failures that point to an outage come from more than one task."""
         return len(set(self._evidence)) > 1
 
     @property
@@ -56,7 +64,7 @@ class Backoff:
 
     def __init__(self) -> None:
         self.seconds = 0.0
-        # On the monotonic clock.
+        # When the pause ends, on the monotonic clock.
         self.ends_at = 0.0
 
     def begin(self, now: float) -> None:

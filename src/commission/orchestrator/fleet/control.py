@@ -1,4 +1,4 @@
-"""Starting a fleet: here, in the background, or only on paper. And telling fleets to end."""
+"""Starting a fleet in the foreground, in the background or as a dry run, and telling fleets to end."""
 
 import os
 import signal
@@ -29,7 +29,10 @@ class Detached:
 
 
 def run(session: Session, options: FleetOptions, observer: Observer) -> Summary:
-    """Until nothing runs and nothing can start. A first Ctrl-C drains it; a second, or another signal, stops it."""
+    """Run a fleet in this process, until nothing runs and nothing can start.
+
+    A first Ctrl-C drains the fleet. A second, or any other signal, stops it.
+    """
     client_process.require_own_process()
     _prepare(session, options)
     repository = session.repository()
@@ -46,7 +49,7 @@ def run(session: Session, options: FleetOptions, observer: Observer) -> Summary:
         if options.wait or session.tasks.list_tasks(limit=1, **options.bounds.where | Where(ready=True)):
             daemon.announce(session, repository)
         summary = engine.work()
-    # The pool shrinks again.
+    # Ask for a refill, which shrinks the pool now that this fleet needs no spares.
     if daemon_control.running(session.home):
         daemon.announce(session, repository)
     return summary
@@ -59,20 +62,20 @@ def detach(session: Session, options: FleetOptions) -> Detached:
     argv = self_call.argv("fleet-run", json_output.compact(options))
     with open(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as file:
         pid = system.spawn(argv, dict(os.environ), [None, file.fileno(), file.fileno()])
-    # Until it is in the registry, `--stop` would miss it.
+    # Wait until the fleet is in the registry, since `fleet --stop` would miss it before that.
     while Process.of(pid) and options.id not in (each.id for each in fleet_registry.living(session.home)):
         time.sleep(0.01)
     return Detached(pid, log)
 
 
 def rehearse(session: Session, options: FleetOptions) -> list[dry_run.Planned]:
-    """What the fleet would do first. It changes nothing."""
+    """Return what the fleet would do first, without changing anything."""
     _prepare(session, options)
     return dry_run.plan(session, options)
 
 
 def interrupt(session: Session) -> list[int]:
-    """As Ctrl-C would, for each fleet of the caller's project. Returns their pids."""
+    """Send SIGINT, as Ctrl-C would, to each fleet of the caller's project. Return their pids."""
     fleets = fleet_registry.living(
         session.home, session.here.location.git_dir if session.here.location else None
     )

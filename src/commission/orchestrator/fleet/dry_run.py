@@ -22,7 +22,7 @@ class Planned:
 def plan(session: Session, options: FleetOptions) -> list[Planned]:
     """What a fleet would do with each task that is ready now."""
     tasks, fleet = session.tasks, FleetMachine(options, current_time())
-    # The agents of a fleet that has died would be this one's, and take up its room.
+    # This fleet would adopt the tasks of a fleet that has died, which leaves less room for new agents.
     for orphan in selection.orphans(session, options.bounds):
         task, failures = tasks.show(orphan.task), len(tasks.failures(orphan.task))
         fleet.adopted(task.id, task.title, task.status, orphan.outcome, failures)

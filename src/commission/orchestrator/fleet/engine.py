@@ -17,7 +17,7 @@ from commission.orchestrator.supervision.leases import LEASE
 
 _TICK, _IDLE_TICK = 0.02, 0.12
 _RENEW_EVERY = LEASE / 6
-# A fleet may have been started inside a workspace. Its steps are not that task's.
+# A fleet may have been started inside a workspace. Its steps must not inherit that workspace's task or claim.
 _NOT_INHERITED = ("COMMISSION_CLAIM", "COMMISSION_TASK")
 
 
@@ -33,7 +33,7 @@ def current_time() -> Now:
 
 class Engine:
     def __init__(self, session: Session, options: FleetOptions, observer: Observer) -> None:
-        # Signal handlers count this up.
+        # Signal handlers add to this: one for Ctrl-C, and two for any other signal.
         self.interrupts = 0
         self._session, self._tasks, self._options, self._observer = session, session.tasks, options, observer
         self._fleet = FleetMachine(options, current_time())
@@ -68,7 +68,7 @@ class Engine:
         self._do(fleet.round_over())
 
     def _renew_leases(self) -> None:
-        # By the wall clock, so that it is due at once after the machine has slept.
+        # Use the wall clock, so that a renewal is due at once after the computer has slept.
         if time.time() >= self._next_renewal:
             self._next_renewal = time.time() + _RENEW_EVERY
             self._tasks.renew_leases(self._tasks.own_claims(list(self._fleet.runs)), LEASE)
@@ -95,7 +95,7 @@ class Engine:
     def _watch_sync(self) -> None:
         if self._sync and self._sync.ended:
             answer, self._sync = self._sync.answer(), None
-            # A sync that was refused, as when the remote is away, has merged nothing.
+            # A sync that was refused, as when the remote cannot be reached, has merged nothing.
             synced = answer if isinstance(answer, list) else []
             merged = {each["task"]: each["commit"] for each in synced if each["status"] == Status.DONE}
             self._do(self._fleet.sync_ended(merged))
@@ -125,7 +125,7 @@ class Engine:
             self._fleet.now = current_time()
 
     def _carry_out(self, action: Action) -> list[Action]:
-        """Returns what the machine makes of the action's answer."""
+        """Carry out one action, give its result to the state machine, and return the actions that follow."""
         fleet, session, tasks = self._fleet, self._session, self._tasks
         match action:
             case messages.BeginStep(task):

@@ -1,7 +1,7 @@
 """Every decision of a fleet, as a state machine that does no I/O and reads no clock.
 
 Each public method takes one fact, and returns the actions that follow from it. The driver carries those out in
-order, and passes each answer back at once. `engine` drives it for real, and `dry_run` on paper.
+order, and passes each answer back at once. The driver is `engine`, or `dry_run` for a simulation.
 """
 
 from collections import Counter
@@ -57,10 +57,11 @@ class FleetMachine:
         self._interrupts = 0
         self._streak, self._backoff = Streak(), Backoff()
         self._taken: set[str] = set()
-        # By task, until when it is passed over.
+        # For each task that is being skipped, the monotonic time until which it is.
         self._avoided: dict[str, float] = {}
         self._busy_globs: list[str] = []
-        # Whether the fleet has done something since it last looked for work, and when it looks anyway.
+        # Whether the fleet has done something since it last looked for work, and when the next look is due
+        # anyway.
         self._look_again, self._next_look = True, 0.0
         # Whether a merge may have happened since the last sync began, and when the next one is due.
         self._syncing, self._sync_owed, self._next_sync = False, True, 0.0
@@ -107,7 +108,7 @@ class FleetMachine:
         return phases[RunPhase.STARTING] + phases[RunPhase.WORKING] < self.options.agents
 
     def passes_over(self) -> set[str]:
-        """The tasks that it holds already, or has reason not to take for now."""
+        """Return the tasks not to offer: those that the fleet has claimed already, or is avoiding for now."""
         return {*self.runs, *(task for task, until in self._avoided.items() if until > self.now.monotonic)}
 
     def wants_to_look(self, *, store_changed: bool) -> bool:
@@ -117,7 +118,7 @@ class FleetMachine:
     # Time and signals
 
     def interrupted(self, count: int) -> list[Action]:
-        """`count` is one for each Ctrl-C so far, and two for any other signal."""
+        """Drain or stop the fleet. `count` is one for each Ctrl-C so far, plus two for each other signal."""
         if count == self._interrupts:
             return []
         self._interrupts, self.summary.stopped = count, count > 1
@@ -126,7 +127,11 @@ class FleetMachine:
         return [Announce(News.DRAINING, detail="agents finish, and none starts. Ctrl-C again stops them")]
 
     def tick(self) -> list[Action]:
-        """Time has passed. It comes after the news of steps and agents, and before the look for work."""
+        """Act on the time that has passed.
+
+        In each round the driver calls this after it has reported on steps and agents, and before it looks for
+        work.
+        """
         actions: list[Action] = []
         for run in list(self.runs.values()):
             if run.step and self.stopping and run.phase is not RunPhase.COLLECTING:
@@ -143,20 +148,20 @@ class FleetMachine:
         return actions
 
     def round_over(self) -> list[Action]:
-        """All that could start has started, so what is left can be judged."""
+        """End a round, once all that could start has started: hand spent tasks to a person, and sync if due."""
         return self._hand_over_spent() + self._sync_if_due()
 
     # Finding work
 
     def looking(self) -> None:
-        """A look for work begins."""
+        """Note that the driver is beginning to look for work."""
         self._look_again, self._next_look = False, self.now.monotonic + _LOOK_EVERY
         self._avoided = {task: until for task, until in self._avoided.items() if until > self.now.monotonic}
 
     def adopted(
         self, task: str, title: str, status: Status, outcome: Outcome | None, failures: int
     ) -> list[Action]:
-        """The fleet has taken over a task from one that died, whose latest attempt got as far as `outcome`."""
+        """Resume a task taken over from a fleet that died. `outcome` is how far its latest attempt got."""
         run = self._add_run(task, title)
         run.adopted, run.attempt = True, failures + 1
         resumed: list[Action] = [Announce(News.RESUMED, task, title)]
@@ -173,11 +178,11 @@ class FleetMachine:
         return self._begin(self._add_run(task, title), Verb.SHIP)
 
     def globs_in_use(self, busy: list[str]) -> None:
-        """The `touches` of all work under way, whoever does it. It comes before the offers of one look."""
+        """Record the `touches` of all work under way, whoever does it. Call this before offering tasks."""
         self._busy_globs = list(busy)
 
     def offered(self, candidate: Candidate) -> list[Action]:
-        """A ready task. They come best first."""
+        """Decide what to do with a ready task. The driver offers tasks best first."""
         if candidate.missing_work:
             self.summary.left[candidate.task] = (
                 f"the base lacks the work of {', '.join(candidate.missing_work)}"
@@ -206,7 +211,7 @@ class FleetMachine:
         news = News.REVIEW if why_in_review else News.FINISHED
         return self._report(candidate.task, news, why_in_review or candidate.title)
 
-    # Between attempts a task is in progress, and still the fleet's
+    # Between attempts, a task stays in progress and the fleet keeps its claim
 
     def retaken(self, task: str, failures: int, delay: float) -> None:
         run = self.runs[task]
@@ -242,7 +247,7 @@ class FleetMachine:
     # Steps
 
     def step_ended(self, task: str, result: StepResult, failures: int) -> list[Action]:
-        """`failures` is how many of the task's attempts were spent before this one."""
+        """Act on a step's result. `failures` is how many of the task's attempts were spent before this one."""
         run = self.runs[task]
         run.step, run.deaths, self._look_again = None, 0, True
         if result.outcome is Outcome.STARTED:
@@ -258,7 +263,7 @@ class FleetMachine:
         return self._dropped(run, result)
 
     def step_died(self, task: str, fault: str | None) -> list[Action]:
-        """The step's process gave no result. `fault` is the error that it printed, if any."""
+        """Handle a step whose process gave no result. `fault` is the error that it printed, if any."""
         run = self.runs[task]
         step, run.step, self._look_again = run.step, None, True
         if self.stopping and run.phase is RunPhase.STARTING:
@@ -267,14 +272,15 @@ class FleetMachine:
         if self.stopping and run.phase is RunPhase.SHIPPING:
             return self._let_go(run, "the fleet was stopped")
         if step and run.deaths < _MOST_DEATHS:
-            # Its worker was killed, as happens when someone kills the daemon by name.
+            # Repeat the step. Its worker may have been killed, as happens when someone kills the daemon by
+            # name.
             run.step, run.deaths = step, run.deaths + 1
             return [step]
         reason = f"commission's own step failed again and again while {run.phase}: {fault or 'it died'}"
         return self._dropped(run, StepResult(Outcome.DROPPED, reason, command("doctor"), outage=True))
 
     def sync_ended(self, merged: Mapping[str, str]) -> list[Action]:
-        """`merged` has the tasks that the sync finished, each with its commit."""
+        """Report the tasks that a sync has finished. `merged` maps each to its merge commit."""
         self._syncing, self._look_again = False, True
         actions: list[Action] = []
         for task, commit in merged.items():
@@ -290,7 +296,7 @@ class FleetMachine:
         return self._let_go(run, "the fleet was stopped") if self.stopping else self._begin(run, Verb.SHIP)
 
     def _shipped(self, run: Run, result: StepResult) -> list[Action]:
-        # What was passed over may have waited for just this work.
+        # The tasks that were being avoided may have been waiting for just this work.
         self._avoided.clear()
         self._sync_owed |= result.outcome is Outcome.SUBMITTED
         if self.options.wait and result.outcome is not Outcome.REVIEW:
@@ -318,7 +324,7 @@ class FleetMachine:
 
     def _dropped(self, run: Run, result: StepResult) -> list[Action]:
         actions: list[Action] = []
-        # Work that could not be shipped stays marked as waiting for that.
+        # After a failure to ship, record no outcome, so that the work stays marked as waiting to be shipped.
         if run.phase is not RunPhase.SHIPPING:
             actions.append(RecordAttempt(run.task, Outcome.DROPPED, result.reason))
         actions += self._let_go(run, result.reason)
@@ -362,7 +368,7 @@ class FleetMachine:
         return actions
 
     def _sync_if_due(self) -> list[Action]:
-        """A fleet that submits has to notice merges: now and then, and once more before it ends."""
+        """Start a sync if one is due. A fleet that submits syncs at intervals, and once more before it ends."""
         goes_on = self.runs or self.options.wait
         due = self.now.monotonic >= self._next_sync if goes_on else self._sync_owed
         if self.options.ship != "submit" or not due or self._syncing or self._interrupts:

@@ -42,14 +42,14 @@ class Now:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A ready task."""
+    """A ready task, as it is offered to the state machine."""
 
     task: str
     title: str
     touches: tuple[str, ...] = ()
-    # Its children are finished and it has no work of its own, so it needs `done` and no agent.
+    # Whether its children are finished and it has no work of its own. Then it needs `done`, and no agent.
     is_parent: bool = False
-    # Its done blockers whose work the base lacks.
+    # The blockers that are done, but whose work is not in the base.
     missing_work: tuple[str, ...] = ()
 
 
@@ -58,22 +58,23 @@ class StepResult:
     outcome: Outcome
     reason: str = ""
     hint: str = ""
-    # No other task would fare better, so the fleet has to pause.
+    # Whether any other task would fail in the same way, so that the fleet has to pause.
     outage: bool = False
-    # A failure in which no work was done, as all are when an agent cannot reach its model.
+    # Whether the attempt failed with no work done, as every attempt does when the agent cannot reach its
+    # model.
     idle: bool = False
-    # For a task that was dropped: do not take it again for now.
+    # Whether the fleet should avoid this dropped task for a while.
     avoid: bool = False
-    # How the agent ended, for an attempt that failed by that.
+    # How the agent ended, if that is why the attempt failed.
     exit: Exit | None = None
 
 
-# The actions. Where one has an answer, its docstring names the machine's method that takes it.
+# The actions. Where an action has a result, its docstring names the `FleetMachine` method that receives it.
 
 
 @dataclass(frozen=True)
 class BeginStep:
-    """Run a step in a process of its own: `step_ended`, or `step_died`."""
+    """Run a step in a separate process. The result goes to `step_ended` or `step_died`."""
 
     task: str
     verb: Verb
@@ -88,21 +89,24 @@ class TerminateStep:
 
 @dataclass(frozen=True)
 class CheckActivity:
-    """Find the agent's latest sign of life: `activity_seen`."""
+    """Find when the agent was last active. The result goes to `activity_seen`."""
 
     task: str
 
 
 @dataclass(frozen=True)
 class Take:
-    """Claim a ready task: `taken`, if that worked."""
+    """Claim a ready task. If that works, the result goes to `taken`."""
 
     candidate: Candidate
 
 
 @dataclass(frozen=True)
 class Retake:
-    """Hold a task again for its next attempt, which may start after `delay` seconds: `retaken` or `retake_refused`."""
+    """Renew or retake the claim on a task for its next attempt, which may start after `delay` seconds.
+
+    The result goes to `retaken` or `retake_refused`.
+    """
 
     task: str
     delay: float
@@ -110,7 +114,7 @@ class Retake:
 
 @dataclass(frozen=True)
 class CloseParent:
-    """Finish a task whose children are finished: `parent_closed`, if it was still ready."""
+    """Finish a task whose children are finished. If it was still ready, the result goes to `parent_closed`."""
 
     candidate: Candidate
 
@@ -137,7 +141,7 @@ class HandToPerson:
 
 @dataclass(frozen=True)
 class BeginSync:
-    """Run `workspace sync` in a process of its own: `sync_ended`."""
+    """Run `workspace sync` in a separate process. The result goes to `sync_ended`."""
 
 
 @dataclass(frozen=True)
@@ -146,7 +150,7 @@ class Announce:
     # Empty for news of the fleet itself.
     task: str = ""
     detail: str = ""
-    # Of a start.
+    # For `News.STARTED`: the number of the attempt.
     attempt: int = 1
 
 

@@ -12,7 +12,7 @@ MOST_AGENTS = 200
 @dataclass(frozen=True)
 class FleetOptions:
     id: str
-    # The agent by its name, or else any command.
+    # What to run: the name of an agent, or else a command in `argv`.
     agent: str | None
     argv: list[str]
     # How many agents to keep busy.
@@ -22,10 +22,11 @@ class FleetOptions:
     max_tasks: int | None
     # Seconds since 1970, after which nothing new is started.
     until: float | None
-    # Seconds that one run may take, and may show no sign of life. 0 is no limit.
+    # The seconds that one run may take (`timeout`), and may go with no activity (`stall`). 0 means no limit.
     timeout: float
     stall: float
-    # Stay when nothing can start, for new tasks, approvals, merges and the end of an outage.
+    # Whether to keep running when nothing can start, and wait for new tasks, approvals, merges or the end of
+    # an outage.
     wait: bool
 
     @property

@@ -1,4 +1,4 @@
-"""Where a fleet has got to: with each task that it holds, and in all."""
+"""A fleet's progress: the state of each task that it has claimed, and the summary of all its work."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -19,7 +19,7 @@ class RunPhase(StrEnum):
 
 @dataclass
 class Run:
-    """One task that the fleet holds."""
+    """The fleet's work on one task that it has claimed."""
 
     task: str
     title: str
@@ -32,7 +32,8 @@ class Run:
     # How long the latest agent has run, and whether that was long enough to show that agents can work.
     lasted: float = 0.0
     proved_healthy: bool = False
-    # Whether it was taken over from a fleet that died. Its agent may then have ended with the machine.
+    # Whether the task was taken over from a fleet that died. Its agent may then have ended when the computer
+    # went down.
     adopted: bool = False
     # The step that is under way, and how many times in a row its process has died.
     step: BeginStep | None = None
@@ -44,21 +45,21 @@ class Summary:
     landed: list[str] = field(default_factory=list)
     submitted: list[str] = field(default_factory=list)
     review: list[str] = field(default_factory=list)
-    # Out of attempts, with a question in the inbox.
+    # Tasks that are out of attempts, each with a question in the inbox.
     asked: list[str] = field(default_factory=list)
     # Parents that were closed, and submitted tasks that were merged.
     finished: list[str] = field(default_factory=list)
-    # Tasks that it could not start or see through, with the reason.
+    # Tasks that the fleet could not start or complete, each with the reason.
     left: dict[str, str] = field(default_factory=dict)
     failed_attempts: int = 0
     seconds: float = 0.0
-    # Why it could not go on, and a command that helps.
+    # Why the fleet could not go on, and a command that helps.
     paused: str | None = None
     hint: str | None = None
     stopped: bool = False
 
     def file_under(self, task: str, news: News) -> None:
-        """Put a task into the list for this news. It stands only in the one that it reached last."""
+        """Put a task into the list for this news, and take it out of any list that it was in before."""
         lists = {
             News.LANDED: self.landed,
             News.SUBMITTED: self.submitted,

@@ -18,7 +18,7 @@ def with_workspace(session: Session) -> list[str]:
 
 
 def candidates(session: Session, bounds: Bounds, skip: Collection[str]) -> Iterator[Candidate]:
-    """The ready tasks, best first. Each page is read, and git is asked of each task, only when its turn comes."""
+    """Yield the ready tasks, best first. Pages are read, and git is asked about a task, only as needed."""
     cursor = None
     while True:
         page = session.tasks.frontier(bounds, with_workspace(session), cursor)
@@ -38,7 +38,8 @@ def candidates(session: Session, bounds: Bounds, skip: Collection[str]) -> Itera
 def orphans(session: Session, bounds: Bounds) -> list[FleetClaim]:
     """The claims within these bounds whose fleet has died."""
     claims = session.tasks.unfinished_claims(with_workspace(session))
-    # After the claims were read: a fleet is in the registry before it takes any.
+    # Read the registry after the claims. A fleet registers before it claims, so a new one is not taken for
+    # dead.
     living = {SESSION_PREFIX + fleet.id for fleet in fleet_registry.living(session.home)}
     return [
         claim for claim in claims if claim.session not in living and session.tasks.within(bounds, claim.task)

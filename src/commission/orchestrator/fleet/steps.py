@@ -51,12 +51,12 @@ class StepRequest:
     """What the fleet passes to a step's process."""
 
     options: FleetOptions
-    # None asks for `workspace sync`, as the fleet.
+    # None asks for `workspace sync`, run as the fleet's actor.
     step: BeginStep | None
 
 
 def words(options: FleetOptions, step: BeginStep | None) -> list[str]:
-    """The hidden command that leads to `perform`."""
+    """Return the arguments of the hidden command that runs `perform` for this step."""
     return ["fleet-step", json_output.compact(StepRequest(options, step))]
 
 
@@ -111,7 +111,7 @@ def _start(session: Session, options: FleetOptions, task: str) -> StepResult:
 
 
 def _catch_up(session: Session, job: Job) -> None:
-    """A workspace from an earlier attempt may be older than the work that its task waits on."""
+    """Rebase a workspace from an earlier attempt onto its base, if it lacks the merged work of a blocker."""
     workspace = job.workspace
     git_dir = workspace.repository.git_dir
     blockers = session.tasks.finished_blockers(workspace.task)
@@ -190,11 +190,12 @@ def _failure(
 
 
 def _reports_an_outage(agent: str | None, said: bytes, ending: Exit, *, idle: bool) -> bool:
-    """Whether the agent's last words are those of its vendor's usage limit or lost log-in."""
+    """Whether the end of the agent's output matches its vendor's message for a usage limit or a lost login."""
     pattern = plugins.installed().runtime(agent).outage if agent else ""
     if not pattern or (ending.succeeded and not idle):
         return False
-    # An agent that has worked may have hit its limit on the way, but may as well be talking of its task.
+    # An agent that did some work may have hit its limit, but may also just be describing its task. So less of
+    # its output is searched.
     last_words = said[-2000:] if idle else said[-200:]
     return re.search(pattern, last_words.decode(errors="replace"), re.I) is not None
 

@@ -11,7 +11,7 @@ from commission.workspace.output import logfile
 def read(
     session: Session, task_id: str | None, service: str | None = None, *, follow: bool = False
 ) -> Iterator[bytes]:
-    """The masked output of the task's hooks, agents and services, or of one service. It outlasts `down`."""
+    """Yield the masked output of a task's hooks, agents and services, or of one service. Logs outlast `down`."""
     task = session.tasks.show(session.here.task_id(task_id))
     path = log_path(session.home, task.id)
 
@@ -38,7 +38,7 @@ def read(
 
 
 def tail(session: Session, task_id: str, size: int) -> str:
-    """The end of that log, and of each service's."""
+    """Return the end of a task's log, followed by the end of each of its services' logs."""
     path = log_path(session.home, session.tasks.show(task_id).id)
     ends = [logfile.tail(path, size)]
     for name, each in logfile.of_services(path).items():

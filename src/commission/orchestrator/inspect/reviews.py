@@ -1,4 +1,4 @@
-"""What a person looks at before they decide."""
+"""What a person looks at before approving or rejecting a task."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,8 @@ from commission.refusal import Code, Refusal
 class Review:
     task: Detail
     why: Why
-    # Names the committed changes that `diff` has; empty for none. An approval takes it as `if_patch`.
+    # The id of the committed changes in `diff`, or empty if there are none. An approval takes it as
+    # `if_patch`.
     patch: str
     diff: Diff | None
     # Why there is no diff, although the task has a branch.

@@ -16,7 +16,7 @@ class Diff:
     # The commit that the work started from.
     fork: str
     files: list[diffs.File]
-    # Masked. Bytes that are not UTF-8 are lone surrogates here.
+    # The diff, with secrets masked. Bytes that are not UTF-8 appear as lone surrogates.
     patch: str
 
 

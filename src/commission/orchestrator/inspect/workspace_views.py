@@ -17,7 +17,7 @@ from commission.workspace.provision import services
 from commission.workspace.provision.services import ServiceView
 from commission.workspace.state.records import Phase, Workspace
 
-# Each workspace takes three lookups or more.
+# From this many workspaces on, loading libgit2 is faster than running git: each takes three lookups or more.
 _WORTH_LIBGIT2 = 6
 
 
@@ -45,7 +45,8 @@ class View:
 
 @dataclass(frozen=True)
 class Listed(View):
-    # None where git cannot tell.
+    # The counts of changed files, and of commits ahead of and behind the base. Each is None if git cannot
+    # tell.
     changed: int | None
     ahead: int | None
     behind: int | None
@@ -73,6 +74,7 @@ def view(session: Session, workspace: Workspace, tree: processes.Tree | None = N
 
 
 def in_scope(session: Session, workspace: Workspace) -> bool:
+    """Whether the workspace belongs to the caller's repository. Outside a repository, every workspace counts."""
     return session.here.location is None or workspace.repository.git_dir == session.here.location.git_dir
 
 
@@ -112,6 +114,7 @@ def conflicts(session: Session, of: Workspace | None = None) -> list[Conflict]:
 def _surveyed(
     session: Session, wanted: Callable[[Workspace], bool]
 ) -> tuple[list[Workspace], list[str | None], list[status_cache.WorktreeStatus | None]]:
+    """Return the wanted workspaces that are ready, oldest first, and the HEAD and git status of each."""
     ready = (each for each in session.state.all().values() if each.phase is Phase.READY and wanted(each))
     workspaces = sorted(ready, key=lambda each: each.since)
     if len(workspaces) >= _WORTH_LIBGIT2:
@@ -135,7 +138,7 @@ def _conflicts(
 
 
 def variables(session: Session, task_id: str | None) -> dict[str, str | None]:
-    """Commission's own variables, and the names of the env files' with no value."""
+    """Return commission's and plugins' variables for a workspace. Those from env files have None for a value."""
     workspace = lookup.find(session, task_id)
     ours = environment.own_variables(session.home, workspace)
     ours |= {

@@ -23,7 +23,7 @@ _LOW_PRIORITY = 10
 
 
 def before_command(session: Session) -> None:
-    """Every workspace command first clears up after any that died, and sees that the daemon runs."""
+    """Clear up after commands that died, and see that the daemon runs. Workspace commands call this first."""
     if not os.path.exists(session.home.db):
         return
     recovery.recover(session)
@@ -39,9 +39,10 @@ def refill(session: Session) -> None:
 
 
 def tidy(session: Session) -> None:
-    """The daemon runs this in each repository, in the environment of the last caller there.
+    """Clear away half-done work, expired spares and the workspaces of finished tasks.
 
-    It also runs it in none, in an environment of its own. No hook is run in that one.
+    The daemon runs this in each repository, with the environment of the last caller there. It also runs it
+    outside any repository, with its own environment, and then no hook is run.
     """
     _step_back(session)
 
@@ -75,7 +76,7 @@ def finished(session: Session) -> list[Workspace]:
 
 
 def _sweep(session: Session, found: Workspace) -> None:
-    """Take it down if it is clean, its commits are in the base, and nothing runs or stands in it."""
+    """Take a workspace down if it is clean, its commits are in the base, and no process is using it."""
     lock = session.state.lock(found.id)
     if not lock.acquire(wait=False):
         return

@@ -34,6 +34,7 @@ class Removed:
 
 
 def down(session: Session, task_id: str | None, *, force: bool = False) -> Removed:
+    """Take a task's workspace down. Unsaved work is refused, or with `force` is set aside as kept work."""
     task = session.tasks.show(session.here.task_id(task_id))
     found = session.state.for_task(task.id)
     session.tasks.authorize(task.id)
@@ -55,7 +56,7 @@ def down(session: Session, task_id: str | None, *, force: bool = False) -> Remov
 
 
 def take_down(session: Session, job: Job, *, force: bool = False, keep_claim: bool = False) -> Removed:
-    """The caller may do this, and holds the workspace's lock."""
+    """Take down the job's workspace. The caller must have been authorized, and must hold the workspace's lock."""
     workspace = job.workspace
     commands = trust.commands(session.configs.of(workspace.repository), only=teardown.HOOKS)
     if not force:
@@ -74,7 +75,7 @@ def take_down(session: Session, job: Job, *, force: bool = False, keep_claim: bo
         with job.reporter.step("keep", counted(len(names), "item")):
             saved = str(kept.keep(job, found).folder(session.home))
 
-    # From this write on, a crash is finished by the next command, not undone.
+    # If the command crashes after this write, the next command finishes the removal instead of undoing it.
     claim = lease_state.claim if lease_state else workspace.claim
     job.update(
         phase=Phase.REMOVING, pending_hooks=("post_down",), ends_claim=not keep_claim, claim=claim, busy=""
@@ -86,7 +87,7 @@ def take_down(session: Session, job: Job, *, force: bool = False, keep_claim: bo
 
 
 def after_merge(session: Session, job: Job) -> bool:
-    """Take down a workspace that was clean before its work was merged. Says whether that could be done."""
+    """Take down a workspace that was clean before its work was merged. Return whether it was removed."""
     try:
         try:
             take_down(session, job)
@@ -120,7 +121,7 @@ def _check(job: Job, force: bool) -> UnsavedWork:
 
 
 def _pre_down(job: Job, force: bool, *, trusted: bool) -> bool:
-    """Whether any hook ran."""
+    """Run the `pre_down` hooks, and return whether any ran. With `force`, a failing hook is only reported."""
     if not job.config.hooks.pre_down:
         return False
     if not trusted or not job.workspace.folder.is_dir():

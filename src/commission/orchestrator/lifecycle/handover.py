@@ -1,4 +1,4 @@
-"""`up` for a task whose workspace stands already."""
+"""`up` for a task that already has a workspace."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +21,7 @@ from commission.workspace.state.records import Agent, Workspace
 
 @contextmanager
 def take_over(session: Session, request: Request, task: Task, found: Workspace) -> Iterator[Handle]:
+    """Claim the task, and yield its existing workspace, locked. If the body raises, a new claim is ended."""
     if task.claim and not session.tasks.is_holder(task.id):
         raise refusals.held(task)
     with session.state.lock(found.id):
@@ -55,7 +56,11 @@ def take_over(session: Session, request: Request, task: Task, found: Workspace) 
 
 
 def _occupant(agent: Agent | None) -> Occupant | None:
-    """A folder is never handed over while its previous agent lives, unless that is the caller or can be stopped."""
+    """Return the previous agent as an obstacle to the handover, or None if it is no obstacle.
+
+    A workspace is never handed over while its previous agent lives, unless that agent is the caller or can be
+    stopped.
+    """
     if agent is None or _is_the_caller(agent):
         return None
     process = agent.process

@@ -41,7 +41,7 @@ def listing(session: Session) -> list[KeptView]:
 
 
 def restore(session: Session, task_id: str | None, name: str | None = None) -> workspace_views.View:
-    """Bring a workspace back as it was at `down`: by default the latest that has not been restored."""
+    """Bring a workspace back as it was at `down`. By default, use the latest kept work not yet restored."""
     task = session.tasks.show(session.here.task_id(task_id))
     choices = [each for each in _of(session, task) if name in (None, each.name)]
     if not choices:

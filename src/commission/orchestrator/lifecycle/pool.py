@@ -25,7 +25,7 @@ LIFETIME = 24 * 3600.0
 
 # git trusts an index entry only if the index was written in a later second than the file.
 _RACY = 1.0
-# Below this many bytes of index, the distrust costs less than the wait.
+# With an index smaller than this many bytes, letting git reread the files costs less than waiting a second.
 _WORTH_REFRESHING = 50_000
 
 
@@ -38,7 +38,10 @@ class Pool:
 def adopt(
     session: Session, records: dict[str, Workspace], draft: Workspace, stack: ExitStack
 ) -> Workspace | None:
-    """Lock a spare and make it the draft's. The caller holds the state file's lock."""
+    """Lock a spare, and return the draft with that spare's worktree. None if no fitting spare is free.
+
+    The caller holds the state file's lock.
+    """
     for spare in sorted(_fitting(records.values(), draft), key=lambda each: each.commit != draft.commit):
         held = session.state.lock(spare.id)
         if spare.phase is Phase.SPARE and held.acquire(wait=False):
@@ -49,7 +52,7 @@ def adopt(
 
 
 def await_refresh(session: Session, draft: Workspace) -> None:
-    """A spare that is being brought up to date will be ready sooner than a new worktree."""
+    """Wait for a spare that is being refreshed, if none is ready. That is faster than making a new worktree."""
 
     def worth_waiting() -> bool:
         phases = {each.phase for each in _fitting(session.state.all().values(), draft)}
@@ -64,6 +67,7 @@ def await_refresh(session: Session, draft: Workspace) -> None:
 
 
 def inherit_log(job: Job) -> None:
+    """Move what was logged while the workspace was a spare into its task's log."""
     path = log_path(job.home, job.workspace.id)
     if os.path.exists(path):
         with closing(job.log()) as log:
@@ -80,7 +84,11 @@ def warm(session: Session) -> Pool:
 
 
 def fill(session: Session, project: Project) -> Pool:
-    """Bring the project's spares up to date, and their number to the configured one or its fleets' agents'."""
+    """Refresh the project's spares, and build or drop some until the pool has the right size.
+
+    That is the configured size, or the number of agents in the project's fleets if that is larger. A pool of
+    size 0 stays empty.
+    """
     repository = repository_of(project)
     config = session.configs.trusted(repository)
     with lock(session, project):
@@ -143,7 +151,7 @@ def _borrow(session: Session, spare_id: str, phase: Phase, stack: ExitStack) -> 
 
 
 def _return(job: Job, stack: ExitStack) -> None:
-    # Unlock first, or an `up` that sees the spare could find it locked and pass it by.
+    # Unlock before the record is saved, or an `up` that sees the spare could find it locked and skip it.
     with job.state.edit() as records:
         records[job.workspace.id] = replace(records[job.workspace.id], phase=Phase.SPARE)
         stack.close()
@@ -174,7 +182,7 @@ def _prepare(session: Session, job: Job, steps: list[Provider], stack: ExitStack
 
 
 def _settle_index(session: Session, spare: Workspace) -> None:
-    """Write the index again once the checkout is a second old, or each `git status` reads every file."""
+    """Write a spare's index again once its checkout is a second old, or each `git status` reads every file."""
     index = Path(spare.admin, "index")
     before = files.signature(index)
     if not before or before[1] < _WORTH_REFRESHING or session.job(spare).recall("index") == before:

@@ -24,10 +24,10 @@ class Request:
     attended: bool = False
     # Whether an agent will do the work, even if it is a person who asks.
     for_agent: bool = False
-    # With `new`: the task only stands for the workspace.
+    # With `new`: whether to file a scratch task, which exists only for its workspace and ends with it.
     scratch: bool = False
     restore: Kept | None = None
-    # For work that has to be reached although its task cannot be claimed, being finished or held back.
+    # Whether to bring the workspace up even if the task cannot be claimed, such as a finished or blocked one.
     even_unclaimed: bool = False
 
     def __post_init__(self) -> None:
@@ -40,7 +40,7 @@ class Request:
                 raise _wrong(f"{name}={port} is not a name and a port from 1 to 65535")
 
     def terms(self, occupant: Occupant | None = None) -> ClaimTerms:
-        """On which the task is to be claimed."""
+        """Return the terms on which the task is to be claimed, with a new nonce."""
         return ClaimTerms(
             new_nonce(),
             self.lease,

@@ -23,9 +23,13 @@ from commission.workspace.state.records import Agent, Phase, Process, Workspace
 def reserve(
     session: Session, request: Request, task: Task | None, draft: Workspace, stack: ExitStack
 ) -> tuple[Claimed, Workspace]:
-    """Without a task, one is filed. The workspace is a spare or the draft, and stays locked until `stack` ends."""
+    """Claim the task and record its workspace, which is a spare or the draft. If `task` is None, file one.
+
+    The workspace stays locked until `stack` is closed.
+    """
     terms = request.terms()
-    # One at a time, or two calls by the same holder could each give the task a workspace.
+    # Only one call may reserve at a time, or two calls by the same holder could each give the task a
+    # workspace.
     with session.state.lock("reserving"):
         lock = session.state.lock(draft.id)
         if (task and session.state.for_task(task.id)) or not lock.acquire(wait=False):
@@ -65,7 +69,7 @@ def _record(
 ) -> Workspace:
     task, stand_in = claimed.task, None
     if request.attended:
-        # Until the real agent has started, this command stands in for it.
+        # Until the real agent has started, this command's process is recorded in its place.
         run, lease = os.urandom(4).hex(), request.lease or 0.0
         stand_in = Agent(run, claimed.claim, lease, claimed.is_new, True, Process.of(os.getpid()))
     with session.state.edit() as records:

@@ -15,7 +15,7 @@ from commission.workspace.state.records import Workspace
 
 
 def choose(session: Session, request: Request, task: Task | None, draft: Workspace) -> Workspace:
-    """The draft, moved to the branch that the workspace is to take over, if there is one."""
+    """Return the draft, set to start from the branch that the workspace is to take over, if there is one."""
     if request.branch is not None:
         return _on_branch(draft, branches.find(session.job(draft).main_git, draft.repository, request.branch))
     if request.restore:
@@ -39,7 +39,7 @@ def choose(session: Session, request: Request, task: Task | None, draft: Workspa
 
 def _as_it_was(session: Session, draft: Workspace, kept: Kept) -> Workspace:
     old = kept.workspace
-    # Submodules and virtualenvs name the path, and the worktree's id.
+    # Reuse the old id, and the old path if possible, since submodules and virtualenvs refer to them.
     place = os.path.dirname(old.path if os.path.isdir(os.path.dirname(old.path)) else draft.path)
     draft = replace(draft, id=old.id, path=f"{place}/{old.id}", in_home=old.in_home)
     if os.path.lexists(draft.path) or os.path.lexists(draft.admin):
@@ -69,7 +69,7 @@ def _on_branch(workspace: Workspace, branch: Branch) -> Workspace:
 
 
 def missing_work(session: Session, task: Task) -> dict[str, str]:
-    """The task's done blockers whose commits the default base lacks, with their branches."""
+    """Return the task's done blockers whose commits are not in the default base, each with its branch."""
     missing, base = {}, None
     for blocker in session.tasks.finished_blockers(task.id):
         if work := lookup.branch(session, blocker):

@@ -34,7 +34,7 @@ def up(session: Session, request: Request) -> workspace_views.View:
 
 @contextmanager
 def opened(session: Session, request: Request) -> Iterator[Handle]:
-    """The workspace, ready and locked. If the body raises, what this call did is undone."""
+    """Claim a task and yield its workspace, ready and locked. If the body raises, undo what this call did."""
     if request.attended and request.lease is None:
         request = replace(request, lease=leases.LEASE)
     passed_over: list[str] = []
@@ -63,7 +63,7 @@ def opened(session: Session, request: Request) -> Iterator[Handle]:
 
 
 def _choose(session: Session, request: Request, passed_over: list[str]) -> Task | None:
-    """The task, or None if it has yet to be filed."""
+    """Return the task that the request means, or None if a new task has to be filed."""
     if request.next:
         session.repository()
         return session.tasks.next_task(

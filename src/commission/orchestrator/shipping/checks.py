@@ -23,7 +23,7 @@ _LONGEST_EVIDENCE = 500
 
 @contextmanager
 def opened(session: Session, task: Task) -> Iterator[Job]:
-    """The task's workspace, locked. One that was taken down comes up again from the branch that it left."""
+    """Yield the task's workspace, locked. If it was taken down, bring it up again from the branch that it left."""
     session.tasks.authorize(task.id)
     found = session.state.for_task(task.id)
     if found is None and lookup.branch(session, task):
@@ -44,12 +44,12 @@ def opened(session: Session, task: Task) -> Iterator[Job]:
 
 
 def run_id() -> str:
-    """For a record's `busy`, which lets the next command clear up if this one dies while hooks run."""
+    """Return a new id for a workspace's `busy` field. Recovery uses it if this command dies while hooks run."""
     return os.urandom(4).hex()
 
 
 def clean_tip(job: Job) -> str:
-    """The commit of the branch, which has to be checked out with nothing left unsaved."""
+    """Return the tip of the workspace's branch. Refuse if work is unsaved, or the branch is not checked out."""
     workspace = job.workspace
     path = shlex.quote(workspace.path)
     with job.reporter.step("check", "nothing unsaved") as step:
@@ -73,7 +73,7 @@ def clean_tip(job: Job) -> str:
 
 
 def verify(job: Job, commit: str) -> None:
-    """Run the hooks on the commit that is checked out. They have to leave it as it is."""
+    """Run the `verify` hooks on the checked-out commit. Refuse if HEAD or a tracked file changes meanwhile."""
     if not job.config.hooks.verify:
         return
     hooks.run_all(job, "verify")
@@ -91,7 +91,7 @@ def verify(job: Job, commit: str) -> None:
 
 
 def verified_by(job: Job) -> str:
-    """The hooks, in words that can be stored. Empty if there are none."""
+    """Return the labels of the `verify` hooks, masked and cut so that they can be stored. Empty if none exist."""
     labels = "; ".join(hook.label for hook in job.config.hooks.verify)
     return labels and job.mask(labels)[:_LONGEST_EVIDENCE]
 

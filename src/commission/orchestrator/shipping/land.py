@@ -20,7 +20,7 @@ from commission.workspace.job import Job
 from commission.workspace.merge import integrate
 from commission.workspace.state.records import Landing
 
-# Only commits made by hand can move a base while we hold its turn.
+# How often to try when the base keeps moving. While we hold its lock, only commits made by hand can move it.
 _MOST_ROUNDS = 20
 
 
@@ -29,7 +29,7 @@ class Landed:
     task: str
     status: Status
     base: str | None
-    # The commit with which the base has the work.
+    # The commit that brought the work into the base.
     commit: str | None
     # False if the task had landed before, and nothing was left to do.
     changed: bool
@@ -57,7 +57,7 @@ def land(session: Session, task_id: str | None, *, into: str | None = None) -> L
             ref, session.actor.name, session.actor.model or "", verified=checks.verified_by(job)
         )
         if not (commit := _found_merged(session, job, ref, tip)):
-            # Before the queue and the hooks, so that what is sure to be refused is refused at once.
+            # Check before waiting for the lock and running hooks, so that a certain refusal comes at once.
             _require_landable(session, landing, task.id, tip)
             git = replace(job.git, hooks=True, terminal=on_terminal)
             with integrate.base_lock(job, ref):
@@ -70,6 +70,10 @@ def land(session: Session, task_id: str | None, *, into: str | None = None) -> L
 
 
 def _in_turn(session: Session, job: Job, git: Git, landing: Landing, title: str) -> str:
+    """Combine the branch with the base, verify the result, and fast-forward the base. Return the new commit.
+
+    The caller holds the base's lock. If the base moves meanwhile, this starts over.
+    """
     workspace, ref = job.workspace, landing.ref
     git_dir = workspace.repository.git_dir
     for _ in range(_MOST_ROUNDS):
@@ -103,7 +107,10 @@ def _require_landable(session: Session, landing: Landing, task: str, commit: str
 
 
 def _found_merged(session: Session, job: Job, ref: str, tip: str) -> str | None:
-    """If the base has the work already, only the task is left to finish. Refuses a branch that has none."""
+    """If the base already has the branch's work, finish the task and return the commit that merged it.
+
+    Return None if the work has yet to be merged. Refuse a branch that has no commits of its own.
+    """
     workspace = job.workspace
     git_dir = workspace.repository.git_dir
     base = lookups.resolve(git_dir, ref)
@@ -118,13 +125,13 @@ def _found_merged(session: Session, job: Job, ref: str, tip: str) -> str | None:
 
 
 def _target(job: Job, into: str | None) -> str:
-    """The local branch that is to move."""
+    """Return the full ref of the local branch to land on."""
     workspace = job.workspace
     git_dir, ref = workspace.repository.git_dir, workspace.base if into is None else f"refs/heads/{into}"
     if ref.startswith("refs/remotes/"):
         ref = f"refs/heads/{ref.split('/', 3)[-1]}"
     elif into is None and ref.startswith("refs/heads/") and not lookups.resolve(git_dir, ref):
-        # It was started from another task's branch, which has landed since.
+        # The workspace was started from another task's branch, which has landed since.
         ref = bases.default(workspace.repository, job.config.base).name
     if (
         not ref.startswith("refs/heads/")

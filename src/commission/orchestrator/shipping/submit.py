@@ -27,7 +27,7 @@ class Submitted:
     status: Status
     branch: str
     commit: str
-    # None if no hook has ever printed one.
+    # The pull request's URL. None if no hook has ever printed one.
     url: str | None
 
 
@@ -71,7 +71,7 @@ def _variables(job: Job, task: Task, url: str | None) -> dict[str, str]:
     criteria = "\n".join(f"- [{'x' if each.checked else ' '}] {each.text}" for each in task.criteria)
     parts = (task.description.strip(), task.acceptance.strip(), criteria, f"Task: {task.id}")
     body = Path(workspace.admin, "commission-body.md")
-    # This leaves the machine, so no known secret goes with it.
+    # The pull request's body leaves the machine, so known secrets are masked.
     files.publish(body, job.mask("\n\n".join(filter(None, parts)) + "\n").encode())
     return {
         "COMMISSION_TITLE": job.mask(" ".join(task.title.split())),
@@ -83,7 +83,10 @@ def _variables(job: Job, task: Task, url: str | None) -> dict[str, str]:
 
 
 def _url_in(output: str) -> str | None:
-    """The last one. What `git push` says of the remote, or invites one to create, is not a pull request."""
+    """Return the last valid URL in a hook's output, which is taken to be the pull request's.
+
+    Lines from `git push` are skipped: their URLs name the remote, or a page for creating a pull request.
+    """
     lines = (line for line in output.splitlines() if not line.startswith(("remote:", "To ")))
     for url in reversed([url for line in lines for url in _URL.findall(line)]):
         try:

@@ -19,14 +19,14 @@ from commission.workspace.state.records import Phase, Repository
 
 @dataclass(frozen=True)
 class Synced:
-    """A task whose work the base has."""
+    """A task whose work `sync` found in the base."""
 
     task: str
     status: Status
     commit: str
-    # Whether it has no workspace any more.
+    # Whether the task's workspace is gone.
     removed: bool
-    # Why it could not be finished, or its workspace stays.
+    # Why the task could not be finished, or why its workspace stays.
     problem: str | None = None
     hint: str | None = None
 
@@ -69,7 +69,7 @@ def _sync(session: Session, task: Task, work: TaskBranch) -> Synced | None:
     own = session.tasks.was_submitted(task.id, work.tip)
     configured = session.configs.of(work.repository).workspace.base
     remote, name = bases.on_remote(work.repository, work.base, configured)
-    # A base need not follow its remote, and one that was another task's branch may be gone.
+    # Try several refs: the local base may lag behind its remote, or be another task's branch that is gone.
     refs = dict.fromkeys([f"refs/remotes/{remote}/{name}", work.base, f"refs/heads/{name}"])
     for ref in refs:
         base = lookups.resolve(git_dir, ref)

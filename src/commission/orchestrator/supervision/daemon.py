@@ -27,7 +27,7 @@ class DaemonStatus:
 
 
 def ensure(session: Session, notice: tuple[object, ...] = ()) -> bool:
-    """Start the daemon if need be and pass it a notice. False where there can be none."""
+    """Start the daemon if need be, and send it a notice. Return False if it is switched off or out of reach."""
     if not daemon_socket.allowed():
         return False
     try:
@@ -39,7 +39,7 @@ def ensure(session: Session, notice: tuple[object, ...] = ()) -> bool:
 
 
 def announce(session: Session, repository: Repository, *, refill_now: bool = True) -> None:
-    """Have the daemon keep the repository's pool full. It holds our environment for that, in memory only."""
+    """Ask the daemon to keep the repository's pool full. It keeps our environment for that, in memory only."""
     personal = (OWNER_VARIABLE.encode(), b"COMMISSION_CLAIM", b"COMMISSION_TASK")
     environ = {name: value for name, value in os.environb.items() if name not in personal}
     ensure(
@@ -53,7 +53,7 @@ def status(session: Session) -> DaemonStatus:
 
 
 def start(session: Session, *, restart: bool = False) -> bool:
-    """Whether that changed anything. Agents run on through a restart."""
+    """Start or restart the daemon, and return whether that changed anything. Agents run on through a restart."""
     if not daemon_socket.allowed():
         raise Refusal(
             Code.NO_DAEMON,
@@ -67,7 +67,7 @@ def start(session: Session, *, restart: bool = False) -> bool:
 
 
 def become(session: Session, announce: Callable[[DaemonStatus], object]) -> None:
-    """Turn the caller's process into the daemon. It takes over from any that runs, and never leaves idle."""
+    """Turn the caller's process into the daemon, replacing any that runs. It does not exit when idle."""
     client_process.require_own_process()
     _require_store(session)
     session.close()
@@ -77,7 +77,11 @@ def become(session: Session, announce: Callable[[DaemonStatus], object]) -> None
 
 
 def stop(session: Session, *, force: bool = False) -> bool:
-    """Whether a daemon ran. Agents would lose their leases, so they stop it, or are stopped first."""
+    """Stop the daemon, and return whether one was running.
+
+    Running agents would lose their leases, so this refuses while agents or services run. With `force` it
+    stops them first.
+    """
     records = session.state.all().values() if os.path.exists(session.home.db) else ()
     living = [each for each in records if each.phase is Phase.READY and _has_something_running(each)]
     if living and not force and daemon_control.running(session.home):
@@ -105,5 +109,5 @@ def _has_something_running(workspace: Workspace) -> bool:
 
 
 def _require_store(session: Session) -> None:
-    """Refuse a store that the daemon could not open, and make one that is not there."""
+    """Create the store if it does not exist, and refuse if the daemon could not open it."""
     session.tasks.write_counter()

@@ -1,4 +1,4 @@
-"""The end of a landing, whether its own command reaches it or another finds it cut off."""
+"""The last step of a landing, run by `land` itself or by recovery after `land` has died."""
 
 from contextlib import closing
 
@@ -11,12 +11,15 @@ from commission.workspace.state.records import Landing
 
 
 def evidence(commit: str, verified: str) -> dict[str, str]:
-    """With no `verify` hook nothing was tested, so there is no evidence of a test."""
+    """Return the evidence for a shipped commit. It includes a test only if `verified` names hooks that passed."""
     return {"commit": commit} | ({"test": f"passed at {commit[:12]}: {verified}"} if verified else {})
 
 
 def conclude(session: Session, job: Job) -> bool:
-    """If the base has moved to the result, finish the task. Either way the landing is over. It can be repeated."""
+    """End a landing, and return whether the base has its result. This is safe to repeat.
+
+    If the base has the result, the task is finished. Otherwise the workspace goes back to its branch.
+    """
     workspace, landing = job.workspace, job.workspace.landing
     assert landing
     git_dir = workspace.repository.git_dir

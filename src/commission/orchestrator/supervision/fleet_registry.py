@@ -31,6 +31,7 @@ _FILE = TypeAdapter(Entry)
 
 @contextmanager
 def enlisted(home: Home, fleet: str, git_dir: str, agents: int) -> Iterator[None]:
+    """Register this process as a fleet for the duration of the block."""
     process = Process.of(os.getpid())
     assert process
     path = Path(home.private("run", "fleets"), f"{fleet}.json")
@@ -44,6 +45,7 @@ def enlisted(home: Home, fleet: str, git_dir: str, agents: int) -> Iterator[None
 
 
 def living(home: Home, git_dir: str | None = None) -> list[Entry]:
+    """Return the running fleets, of one repository or of all. The files of dead fleets are deleted."""
     found = []
     for path in Path(home.run, "fleets").glob("*.json"):
         with suppress(FileNotFoundError):

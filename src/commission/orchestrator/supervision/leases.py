@@ -20,6 +20,7 @@ LEASE = 90.0
 
 
 def attended(session: Session) -> dict[str, tuple[Workspace, Agent]]:
+    """Map each task whose ready workspace has an agent on record to that workspace and agent."""
     records = session.state.all().values()
     return {each.task: (each, each.agent) for each in records if each.agent and each.phase is Phase.READY}
 
@@ -44,7 +45,10 @@ def to_reap(session: Session) -> list[Workspace]:
 
 
 def reap(session: Session, workspace_id: str) -> None:
-    """Settle such a workspace, unless some command is at work on it and will see to that."""
+    """Stop a workspace's agent and settle its claim, if the agent has ended or lost its task.
+
+    A locked workspace is skipped, since the command that holds its lock will see to this.
+    """
     lock = session.state.lock(workspace_id)
     if lock.acquire(wait=False):
         with lock:
@@ -54,7 +58,10 @@ def reap(session: Session, workspace_id: str) -> None:
 
 
 def stop_agent(session: Session, workspace: Workspace, *, ending: Exit | None = None) -> Workspace:
-    """Stop the agent and what it left, and settle its claim. The caller holds the workspace's lock."""
+    """Stop the agent and the processes that it left, and settle its claim. Return the updated workspace.
+
+    To settle a claim is to release it, or to leave it to its holder. The caller holds the workspace's lock.
+    """
     agent = workspace.agent
     if agent is None:
         return workspace
@@ -75,7 +82,7 @@ def stop_agent(session: Session, workspace: Workspace, *, ending: Exit | None = 
 
 
 def release_keeper(agent: Agent) -> None:
-    """Let a keeper whose work is over finish its log and leave."""
+    """Wait for the agent's keeper to finish its log and exit. A keeper that only watches a pid is terminated."""
     keeper = agent.keeper
     if not keeper or not agent.process or not keeper.here or keeper.pid in processes.ancestry():
         return
@@ -86,7 +93,10 @@ def release_keeper(agent: Agent) -> None:
 
 
 def stop(session: Session, task_id: str | None) -> tuple[workspace_views.View, bool]:
-    """Stop the task's agent, or stop watching its pid. The workspace stays. Says whether there was one."""
+    """Stop the task's agent, or stop watching its pid. The workspace stays.
+
+    Return the workspace's view, and whether an agent was running.
+    """
     found = lookup.ready(session, task_id)
     session.tasks.authorize(found.task)
     with session.state.lock(found.id):

@@ -22,6 +22,7 @@ def recover(session: Session, only: Callable[[Workspace], bool] = lambda _: True
 
 
 def abandoned(session: Session, workspace: Workspace) -> bool:
+    """Whether a command died while changing the workspace: its record is unsettled, and its lock is free."""
     lock = session.state.lock(workspace.id)
     if not workspace.unsettled or not lock.acquire(wait=False):
         return False
@@ -31,6 +32,7 @@ def abandoned(session: Session, workspace: Workspace) -> bool:
 
 
 def clear_up(session: Session, workspace_id: str) -> None:
+    """Finish or undo what a dead command left in one workspace. Do nothing if the workspace is locked."""
     lock = session.state.lock(workspace_id)
     if not lock.acquire(wait=False):
         return

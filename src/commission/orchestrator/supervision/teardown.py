@@ -16,7 +16,7 @@ HOOKS = ("pre_down", "post_down")
 
 
 def finish(session: Session, job: Job, *, processes_stopped: bool = False, never_used: bool = False) -> None:
-    """Undo the chain, give the claim back, and drop the record. The caller holds the workspace's lock."""
+    """Undo the providers' steps, give the claim back and drop the record. The caller holds the workspace's lock."""
     job.on_tick = None
     job.workspace = session.state.all()[job.workspace.id]
     job.update(phase=Phase.REMOVING, ready_ns=0 if never_used else job.workspace.ready_ns)
@@ -43,7 +43,8 @@ def has_hooks(session: Session, workspace: Workspace) -> bool:
 
 
 def _give_back(session: Session, workspace: Workspace) -> None:
-    # A record with no task is the intent of an `up` that died while it claimed one, and holds only the nonce.
+    # A record with no task is the intent that `up` writes before it claims (see `reservation`). Its `claim`
+    # is only the nonce, by which the real claim is found.
     claimed = (
         (workspace.task, workspace.claim) if workspace.task else session.tasks.find_claim(workspace.claim)
     )

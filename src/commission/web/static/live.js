@@ -1,12 +1,14 @@
-// Keeps the page current, and gives it keys. Every page works without this.
+// Keeps the page current, and adds keyboard shortcuts. Every page works without this script.
 
 const body = document.body;
 let fetchedAt = Date.now();
 
-// Changes only what differs, so that focus, scrolling and half-typed text stay.
+// Updates the shown node to match the fresh one. Only what differs is changed, so that focus, scrolling and
+// half-typed text stay.
 function merge(shown, fresh) {
   if (shown.dataset?.seen) {
-    // What a person decides on is never swapped under them. The server refuses it once it is out of date.
+    // A review that a person is deciding on is marked stale, never replaced. The server refuses a decision
+    // that is out of date.
     shown.classList.toggle("stale", shown.dataset.seen !== fresh.dataset.seen);
     if (shown.dataset.seen !== fresh.dataset.seen) return;
   }
@@ -21,7 +23,8 @@ function merge(shown, fresh) {
   const spare = Map.groupBy(shown.childNodes, key);
   const pairs = [...fresh.childNodes].map((node) => [spare.get(key(node))?.shift(), node]);
   for (const nodes of spare.values()) for (const node of nodes) node.remove();
-  // Text between elements moves, so that no element has to: moving one would take its focus.
+  // Take out the whitespace between elements and insert it again, so that no element has to move and lose its
+  // focus.
   for (const [old] of pairs) if (old?.nodeType === Node.TEXT_NODE && pairs.length > 1 && !old.nodeValue.trim()) old.remove();
   let place = shown.firstChild;
   for (const [old, node] of pairs) {
@@ -45,7 +48,7 @@ async function text(address) {
 }
 
 async function refresh() {
-  // Leases and logs change with no write to the store, so time alone also counts.
+  // Leases and logs change with no write to the store, so the page also refreshes at an interval.
   const due = Date.now() - fetchedAt >= body.dataset.every * 1000;
   if (!due && (await text("/pulse")) === body.dataset.pulse) return;
   const fresh = new DOMParser().parseFromString(await text(body.dataset.source || location.href), "text/html");
