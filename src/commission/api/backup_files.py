@@ -32,11 +32,11 @@ class BackedUp:
 def import_beads(session: Session, file: BinaryIO, *, check: bool, strict: bool) -> Imported:
     session.repository()
     raw, reporter = file.read(jsonl.MOST_BYTES + 1), session.reporter
-    ctx = _Checking(session.context.storage, session.here) if check else session.context
+    ctx = _DryRunContext(session.context.storage, session.here) if check else session.context
     return importer.import_beads(ctx, raw, check=check, strict=strict, step=reporter.step, tick=reporter.tick)
 
 
-class _Checking(LocalContext):
+class _DryRunContext(LocalContext):
     """The context for `import --check`, which leaves no mark in the repository.
 
     The project is still registered, but in a transaction that is rolled back.
@@ -54,20 +54,20 @@ def backup(session: Session, path: Path) -> BackedUp:
     target = Path(os.path.realpath(path))
     try:
         _require_replaceable(session, target)
-        aside = target.with_name(f".{target.name}.{os.getpid()}.part")
+        partial_file = target.with_name(f".{target.name}.{os.getpid()}.part")
         try:
             with (
-                open(os.open(aside, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file,
+                open(os.open(partial_file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file,
                 session.reporter.step("backup", str(path)),
             ):
                 last = ""
-                for last in _ticking(session, backups.backup(session.context)):
+                for last in _with_progress(session, backups.backup(session.context)):
                     file.write(last)
                 file.flush()
                 os.fsync(file.fileno())
-            aside.replace(target)
+            partial_file.replace(target)
         finally:
-            aside.unlink(missing_ok=True)
+            partial_file.unlink(missing_ok=True)
     except OSError as error:
         if is_disk_full(error):
             raise
@@ -80,7 +80,7 @@ def backup(session: Session, path: Path) -> BackedUp:
 def restore(session: Session, file: BinaryIO) -> backups.Restored:
     backups.require_empty(session.context)
     with session.reporter.step("restore", file.name):
-        restored = backups.restore(session.context, _ticking(session, file))
+        restored = backups.restore(session.context, _with_progress(session, file))
     for project in session.tasks.all_projects():
         if project.git_dir and not os.path.isdir(project.git_dir):
             adopt = command("init", "--prefix", project.prefix)
@@ -104,7 +104,7 @@ def _require_replaceable(session: Session, target: Path) -> None:
     )
 
 
-def _ticking(session: Session, items: Iterable[_Item]) -> Iterator[_Item]:
+def _with_progress(session: Session, items: Iterable[_Item]) -> Iterator[_Item]:
     for item in items:
         session.reporter.tick()
         yield item

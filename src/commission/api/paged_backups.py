@@ -15,7 +15,7 @@ from commission.orchestrator.context.session import Session
 from commission.refusal import Code, Refusal, command
 
 _KEPT_SECONDS = 3600
-_MOST_OF_A_STORE = 4
+_MOST_PER_STORE = 4
 MOST_BYTES = 8 << 30
 
 
@@ -52,7 +52,7 @@ class _Pages:
 
 
 # The backups and loads in progress, keyed by the store's path, "backup" or "load", and the id.
-_waiting: dict[tuple[str, str, str], _Pages] = {}
+_staged: dict[tuple[str, str, str], _Pages] = {}
 _lock = threading.Lock()
 
 
@@ -102,7 +102,7 @@ def commit_load(session: Session, load: str) -> Restored:
     pages = _find(session, "load", load)
     restored = backups.restore(session.context, map(pages.read, range(len(pages))))
     with _lock:
-        _waiting.pop((session.home.db, "load", load), None)
+        _staged.pop((session.home.db, "load", load), None)
     return restored
 
 
@@ -110,16 +110,16 @@ def _start(session: Session, kind: str) -> tuple[str, _Pages]:
     name = secrets.token_hex(8)
     pages = _Pages(tempfile.TemporaryFile(dir=session.home.private()))  # noqa: SIM115 (closed with its last user)
     with _lock:
-        others = [key for key in _waiting if key[:2] == (session.home.db, kind)]
-        lapsed = [key for key, each in _waiting.items() if each.used < time.monotonic() - _KEPT_SECONDS]
-        for key in {*lapsed, *others[: 1 - _MOST_OF_A_STORE]}:
-            del _waiting[key]
-        _waiting[session.home.db, kind, name] = pages
+        others = [key for key in _staged if key[:2] == (session.home.db, kind)]
+        lapsed = [key for key, each in _staged.items() if each.used < time.monotonic() - _KEPT_SECONDS]
+        for key in {*lapsed, *others[: 1 - _MOST_PER_STORE]}:
+            del _staged[key]
+        _staged[session.home.db, kind, name] = pages
     return name, pages
 
 
 def _find(session: Session, kind: str, name: str) -> _Pages:
-    pages = _waiting.get((session.home.db, kind, name))
+    pages = _staged.get((session.home.db, kind, name))
     if pages is None:
         message = f"there is no such {kind}. One lasts an hour, while the server runs: start another"
         raise Refusal(Code.NOT_FOUND, message, hint=command("backup", "--help"))

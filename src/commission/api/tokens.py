@@ -81,9 +81,9 @@ def create(
         refusals.require_human(session.actor, "make a person's token", command("token list"))
     # The store's name becomes a folder's name, and some file systems ignore case.
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", store):
-        raise _wrong(f"{store[:80]!r} is no name for a store: use up to 64 of a-z, 0-9, - and _")
+        raise _invalid(f"{store[:80]!r} is no name for a store: use up to 64 of a-z, 0-9, - and _")
     if projects and Scope.ADMIN in scopes:
-        raise _wrong("the scope admin concerns a whole store, so it cannot go with --project")
+        raise _invalid("the scope admin concerns a whole store, so it cannot go with --project")
     known = (
         {project.prefix: project.key for project in session.tasks.all_projects()}
         if projects and store == MAIN
@@ -92,7 +92,7 @@ def create(
     for prefix in projects:
         require_prefix(prefix)
         if known is not None and prefix not in known:
-            raise _wrong(
+            raise _invalid(
                 f"no project has the prefix {prefix}. There are: {', '.join(sorted(known)) or 'none'}"
             )
     name = validation.filled("the actor", actor, validation.NAME)
@@ -130,7 +130,7 @@ class Keyring:
 
     def __init__(self, home: Home) -> None:
         self._home, self._path = home, _path(home)
-        self._read_at: object = None
+        self._file_state: object = None
         self._stored: dict[str, Token] = {}
         self._lent: dict[str, Token] = {}
 
@@ -156,8 +156,8 @@ class Keyring:
             state: object = found.st_ino, found.st_mtime_ns, found.st_size
         except FileNotFoundError:
             state = ()
-        if state != self._read_at:
-            self._stored, self._read_at = _load(self._home), state
+        if state != self._file_state:
+            self._stored, self._file_state = _load(self._home), state
         digest = _digest(secret)
         return self._stored.get(digest) or self._lent.get(digest)
 
@@ -198,5 +198,5 @@ def _save(home: Home, tokens: dict[str, Token]) -> None:
     files.publish(Path(_path(home)), json_output.spaced({"version": _VERSION, "tokens": tokens}).encode())
 
 
-def _wrong(message: str) -> Refusal:
+def _invalid(message: str) -> Refusal:
     return validation.invalid(message, hint=command("token create", "--help"))

@@ -24,7 +24,7 @@ from commission.workspace.state.records import any_unsettled
 
 DONE, FAULT, REFUSED = 0, 1, 2
 
-_CLEAR_UP_THEMSELVES = (
+_SKIP_RECOVERY = (
     "workspace",
     "ws",
     "doctor",
@@ -38,7 +38,7 @@ _CLEAR_UP_THEMSELVES = (
 )
 _NEED_NO_PROJECT = ("daemon", "shell")
 # The modules of the commands on the task graph, the most used first.
-_GRAPH = ("tasks", "status", "edits", "inbox", "reports")
+_TASK_MODULES = ("tasks", "status", "edits", "inbox", "reports")
 
 _whole: Any = None
 
@@ -88,7 +88,7 @@ def whole() -> Any:
         root.add_typer(workspace.app, name="workspace", rich_help_panel=common.START)
         root.add_typer(workspace.app, name="ws", hidden=True)
         root.add_typer(fleet.app)
-        for module in _GRAPH:
+        for module in _TASK_MODULES:
             root.add_typer(_commands_in(module))
         root.add_typer(policy.app)
         root.add_typer(serve.app)
@@ -111,7 +111,7 @@ def _dispatch(words: list[str], as_json: bool) -> int:
     # These two options find the user's shell among the process's parents, so a worker cannot run them.
     if words[:1] in (["--install-completion"], ["--show-completion"]):
         client_process.require_own_process()
-    tree = _whole or _only(words[0] if words else "") or whole()
+    tree = _whole or _single_command_tree(words[0] if words else "") or whole()
     try:
         if "_COMMISSION_COMPLETE" in os.environ:
             whole().main(words, "commission")
@@ -146,12 +146,12 @@ def _split(argv: list[str]) -> tuple[list[str], list[str]]:
 
 
 @cache
-def _only(name: str) -> Any:
+def _single_command_tree(name: str) -> Any:
     """Build a tree with just this task command, or return None if no task command has the name.
 
     Building all the other commands would double a call's time.
     """
-    for module in () if name in _CLEAR_UP_THEMSELVES else _GRAPH:
+    for module in () if name in _SKIP_RECOVERY else _TASK_MODULES:
         for info in _commands_in(module).registered_commands:
             if name == (info.name or getattr(info.callback, "__name__", "")):
                 root = _root(completion=False)
@@ -197,7 +197,7 @@ def _commission(
     if ctx.invoked_subcommand not in _NEED_NO_PROJECT:
         relocation.follow(session)
     # Even a task command finishes what a dead command left half done, or it could see a claim that nobody holds.
-    if ctx.invoked_subcommand not in _CLEAR_UP_THEMSELVES and any_unsettled(session.home):
+    if ctx.invoked_subcommand not in _SKIP_RECOVERY and any_unsettled(session.home):
         from commission.orchestrator.supervision import recovery
 
         recovery.recover(session)

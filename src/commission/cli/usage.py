@@ -6,7 +6,7 @@ import typer
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 
-class _Plain:
+class _NoFlagMetavar:
     def get_params(self, ctx: Any) -> Any:
         parameters = super().get_params(ctx)  # type: ignore[misc]
         for each in parameters:
@@ -16,7 +16,7 @@ class _Plain:
         return parameters
 
 
-class _Command(_Plain, TyperCommand):
+class _Command(_NoFlagMetavar, TyperCommand):
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         """Build the usage line from the arguments' names as they are, with no brackets added.
 
@@ -26,7 +26,7 @@ class _Command(_Plain, TyperCommand):
         return [self.options_metavar or "", *arguments]
 
 
-class _Group(_Plain, TyperGroup):
+class _Group(_NoFlagMetavar, TyperGroup):
     pass
 
 

@@ -25,15 +25,15 @@ class CodeVersion:
         # Each call stats every file, which is three times as fast relative to an open folder.
         opened = {folder: os.open(folder, os.O_RDONLY) for folder in folders}
         self._files = [(os.path.basename(path), opened[os.path.dirname(path)]) for path in sources]
-        self._state = self._look()
+        self._state = self._snapshot()
 
     def same_code(self) -> bool:
-        return self._look() == self._state
+        return self._snapshot() == self._state
 
     def same_plugins(self, python_path: str) -> bool:
         return _plugins_on(python_path) == self._plugins
 
-    def _look(self) -> list[int]:
+    def _snapshot(self) -> list[int]:
         try:
             # A new `__pycache__` changes a source folder's mtime but not the code, so compare its inode
             # instead.

@@ -37,15 +37,15 @@ class _Handler(events.FileSystemEventHandler):
             self._react(event)
 
 
-class _Alarm(logging.Handler):
+class _WarningHandler(logging.Handler):
     """Calls back when watchdog logs a warning, which is the only way it reports running out of watches."""
 
-    def __init__(self, ring: Callable[[], object]) -> None:
+    def __init__(self, on_warning: Callable[[], object]) -> None:
         super().__init__(logging.WARNING)
-        self._ring = ring
+        self._on_warning = on_warning
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._ring()
+        self._on_warning()
 
 
 class Watcher(threading.Thread):
@@ -84,7 +84,7 @@ class Watcher(threading.Thread):
 
     def run(self) -> None:
         shutil.rmtree(self._cache.parent, ignore_errors=True)
-        logging.getLogger("watchdog").addHandler(_Alarm(self._distrust_all))
+        logging.getLogger("watchdog").addHandler(_WarningHandler(self._distrust_all))
         self._observer.start()
         while self._changed.wait():
             self._changed.clear()

@@ -16,7 +16,7 @@ from commission.host import daemon_control, polling
 _WAITING = 2
 # Forking would slow down a short call that is running. So a worker that took a call is replaced when a call
 # ends, or after this many seconds.
-_LULL = 0.03
+_REFORK_DELAY = 0.03
 # Workers that keep dying before they get a call will not get better by being forked again.
 _MOST_IDLE_DEATHS = 20
 
@@ -58,7 +58,9 @@ def serve(home: Home, load: Callable[[], LoadedCli]) -> NoReturn:
     while True:
         while len(waiting) < (_WAITING if lull else 1):
             waiting.add(fork())
-        ready = polling.readable([supervisor, taken, ended], None if len(waiting) == _WAITING else _LULL)
+        ready = polling.readable(
+            [supervisor, taken, ended], None if len(waiting) == _WAITING else _REFORK_DELAY
+        )
         if supervisor in ready:
             os._exit(0)
         lull = taken not in ready or ended in ready

@@ -31,7 +31,7 @@ IDLE_LIMIT = 30 * 60.0
 _TICK, _IDLE_TICK = 0.4, 2.0
 # Seconds to wait before a refill once a base has moved. A base often moves several times in a row, and an
 # `up` right after a move is faster with no refill running beside it.
-_SETTLING = 1.0
+_REFILL_DELAY = 1.0
 _LOOK_EVERY = 2.0
 _LONGEST_TIDY_GAP = 600.0
 
@@ -67,7 +67,7 @@ class Supervisor:
         The other reasons are that the daemon has been idle for too long, or that the store or the daemon's
         folder was deleted or replaced.
         """
-        with _surviving():
+        with _logging_errors():
             # Open the store and leave it open, so that no command pays for a checkpoint when it closes its
             # own connection.
             self._session.tasks.all_projects()
@@ -78,7 +78,7 @@ class Supervisor:
             if os.waitpid(self._fork_server, os.WNOHANG)[0]:
                 return True
             pause = _IDLE_TICK
-            with _surviving():
+            with _logging_errors():
                 pause = self._tick()
             self._wait(pause)
         return False
@@ -139,8 +139,8 @@ class Supervisor:
         if daemon_control.NOTICES_FD in ready:
             self._heartbeat.set()
             while notice := self._next_notice():
-                with _surviving():
-                    self._heed(marshal.loads(notice))
+                with _logging_errors():
+                    self._handle_notice(marshal.loads(notice))
 
     def _next_notice(self) -> bytes | None:
         with suppress(OSError):
@@ -151,7 +151,7 @@ class Supervisor:
                     return b"".join(iter(lambda: connection.recv(1 << 16), b""))
         return None
 
-    def _heed(self, notice: tuple[object, ...]) -> None:
+    def _handle_notice(self, notice: tuple[object, ...]) -> None:
         self._busy_at = time.time()
         match notice:
             case (daemon.REFILL, str(git_dir), str(root), dict(environ), int(umask), bool(now)):
@@ -166,7 +166,7 @@ class Supervisor:
 
     def _base_moved(self, git_dir: str) -> None:
         if job := self._refills.get(git_dir):
-            job.request(_SETTLING)
+            job.request(_REFILL_DELAY)
             # A finished task's commits may have arrived.
             self._untidy = set()
             os.write(self._waker, b"!")
@@ -176,7 +176,7 @@ class Supervisor:
         while True:
             pause = _IDLE_TICK
             if os.path.exists(self._home.db):
-                with _surviving():
+                with _logging_errors():
                     leases.renew_leases(session)
                     lengths = [agent.lease for _, agent in leases.attended(session).values() if agent.lease]
                     pause = max(0.02, min([pause, *(lease / 12 for lease in lengths)]))
@@ -184,7 +184,7 @@ class Supervisor:
             self._heartbeat.clear()
 
     def _settle(self, workspace_id: str) -> None:
-        with _surviving(), closing(open_session(self._home, cleanup.SELF)) as session:
+        with _logging_errors(), closing(open_session(self._home, cleanup.SELF)) as session:
             leases.reap(session, workspace_id)
 
     def _jobs(self) -> list[BackgroundJob]:
@@ -204,7 +204,7 @@ class Supervisor:
 
 
 @contextmanager
-def _surviving() -> Iterator[None]:
+def _logging_errors() -> Iterator[None]:
     """Log any exception and carry on, since agents' leases depend on the supervisor staying alive.
 
     Periodic work that failed is tried again at the next tick.
@@ -212,6 +212,6 @@ def _surviving() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # noqa: BLE001
-        told = error.message if isinstance(error, Refusal) else traceback.format_exc()
+        message = error.message if isinstance(error, Refusal) else traceback.format_exc()
         with suppress(OSError):
-            print(time.strftime("%Y-%m-%d %H:%M:%S"), told, file=sys.stderr, flush=True)
+            print(time.strftime("%Y-%m-%d %H:%M:%S"), message, file=sys.stderr, flush=True)

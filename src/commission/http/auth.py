@@ -58,7 +58,7 @@ class Guard:
             reply = replies.refused(refusal) if for_programs else self._as_page(refusal)
             return await reply(scope, receive, send)
         return await self._app(
-            scope, receive if scope["method"] == "GET" else _again(scope["body"], receive), send
+            scope, receive if scope["method"] == "GET" else _replaying(scope["body"], receive), send
         )
 
     def _check_names(self, headers: dict[bytes, bytes]) -> None:
@@ -89,13 +89,13 @@ class Guard:
         token = self._keyring.find(secret)
         if token is None:
             raise _unauthorized()
-        told = (
+        caller_headers = (
             validation.optional(name.decode(), headers[name].decode("latin-1"), validation.NAME)
             if name in headers
             else None
             for name in _CALLER_HEADERS
         )
-        return Credentials(token, _parameter(scope, "project"), *told)
+        return Credentials(token, _parameter(scope, "project"), *caller_headers)
 
 
 def _bearer(headers: dict[bytes, bytes]) -> str:
@@ -122,7 +122,7 @@ async def _read(receive: Receive, headers: dict[bytes, bytes]) -> bytes:
     )
 
 
-def _again(body: bytes, receive: Receive) -> Receive:
+def _replaying(body: bytes, receive: Receive) -> Receive:
     """Return a `receive` that first gives the app the body that the guard has already read."""
     pending: list[Message] = [{"type": "http.request", "body": body}]
 

@@ -110,7 +110,7 @@ def routes(dispatcher: Dispatcher) -> list[BaseRoute]:
 
             def work(session: RequestSession) -> Response:
                 # Read the log's cursor first, so that a write during the rendering makes the page refresh.
-                frame = _frame(session, name)
+                frame = _shared_values(session, name)
                 values = frame | gather(session, asked)
                 values["waiting"] = len(values["items"] if "items" in values else c.inbox(session))
                 return templating.page(f"{name}.html", **values)
@@ -140,7 +140,7 @@ def routes(dispatcher: Dispatcher) -> list[BaseRoute]:
     async def pulse(request: Request) -> Response:
         credentials = await credentials_of(request, Scope.READ)
         return Response(
-            await dispatcher.run(credentials, Effect.QUICK_READ, _pulse),
+            await dispatcher.run(credentials, Effect.QUICK_READ, _log_cursor),
             headers={"Cache-Control": "no-store"},
         )
 
@@ -163,12 +163,12 @@ def routes(dispatcher: Dispatcher) -> list[BaseRoute]:
     ]
 
 
-def _frame(session: RequestSession, name: str) -> dict[str, Any]:
+def _shared_values(session: RequestSession, name: str) -> dict[str, Any]:
     project = session.context.registered()
     here = {"project": project, "projects": session.context.projects(), "actor": session.actor}
-    return {"name": name, "pulse": _pulse(session), "source": "", **here}
+    return {"name": name, "pulse": _log_cursor(session), "source": "", **here}
 
 
-def _pulse(session: RequestSession) -> str:
+def _log_cursor(session: RequestSession) -> str:
     """Return the log's latest cursor. Pages poll it to learn that the store has changed."""
     return str(log.follow(session.context, None)[1])

@@ -82,26 +82,28 @@ def interrupted(pids: Sequence[int]) -> None:
     )
 
 
-def summary(told: Summary) -> None:
+def summary(result: Summary) -> None:
     groups = {
-        "landed": told.landed,
-        "submitted": told.submitted,
-        "finished": told.finished,
-        "in review": told.review,
-        "in the inbox": told.asked,
+        "landed": result.landed,
+        "submitted": result.submitted,
+        "finished": result.finished,
+        "in review": result.review,
+        "in the inbox": result.asked,
     }
     lines: list[list[Cell]] = [
         [(f"{len(tasks):>4} {name:<13}", "bold"), " ".join(tasks)] for name, tasks in groups.items() if tasks
     ]
     lines += [
         [(f"{'left':>9}{'':<9}", "yellow"), f"{task}: {why.splitlines()[0]}"]
-        for task, why in told.left.items()
+        for task, why in result.left.items()
     ]
-    failed = f", with {counted(told.failed_attempts, 'failed attempt')}" if told.failed_attempts else ""
-    ending = "Stopped" if told.stopped else "Paused" if told.paused else "Nothing more can start. It ended"
-    lines.append([f"{ending} after {durations.spell(told.seconds)}{failed}."])
-    lines += [[(line, "red")] for line in without_escapes(told.paused or "").splitlines()]
-    if hint := told.hint or ("commission inbox" if told.review or told.asked else None):
+    failed = f", with {counted(result.failed_attempts, 'failed attempt')}" if result.failed_attempts else ""
+    ending = (
+        "Stopped" if result.stopped else "Paused" if result.paused else "Nothing more can start. It ended"
+    )
+    lines.append([f"{ending} after {durations.spell(result.seconds)}{failed}."])
+    lines += [[(line, "red")] for line in without_escapes(result.paused or "").splitlines()]
+    if hint := result.hint or ("commission inbox" if result.review or result.asked else None):
         lines.append([("hint: ", "cyan"), hint])
     terminal.lines(OUT, lines)
 
@@ -127,17 +129,17 @@ def _table(session: Session, fleet: FleetMachine) -> list[list[Cell]]:
         doing = _SHIPPING[fleet.options.ship] if run.phase is RunPhase.SHIPPING else run.phase
         text = f"{run.task:<{ids}}  {process.pid if process else '':<8}  {doing:<10}  {minutes:>2}:{seconds:02}  {said}"
         rows.append((text, "" if run.phase is RunPhase.WORKING else "dim"))
-    told = fleet.summary
+    result = fleet.summary
     counts = {
-        "landed": told.landed,
-        "submitted": told.submitted,
-        "in review": told.review,
-        "asked": told.asked,
+        "landed": result.landed,
+        "submitted": result.submitted,
+        "in review": result.review,
+        "asked": result.asked,
     }
     totals = (
         ", ".join(f"{len(tasks)} {name}" for name, tasks in counts.items() if tasks) or "nothing finished yet"
     )
-    state = "paused" if told.paused else "draining" if fleet.draining else "working"
+    state = "paused" if result.paused else "draining" if fleet.draining else "working"
     rows.append(
         (
             f"{fleet.options.agents} x {fleet.options.agent or fleet.options.argv[0]}, {state}: {totals}",

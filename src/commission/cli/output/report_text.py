@@ -28,20 +28,20 @@ def board(shown: boards.Board) -> None:
     _groups(groups | {"finished lately": (shown.finished, len(shown.finished))})
 
 
-def standup(told: boards.Standup) -> None:
+def standup(report: boards.Standup) -> None:
     terminal.line(
-        OUT, ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in told.counts.items())
+        OUT, ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in report.counts.items())
     )
     groups = {
-        f"finished since {task_text.local(told.since)}": told.finished,
-        "in progress": told.in_progress,
-        "review": told.review,
-        "up next": told.up_next,
+        f"finished since {task_text.local(report.since)}": report.finished,
+        "in progress": report.in_progress,
+        "review": report.review,
+        "up next": report.up_next,
     }
     _groups({name: (tasks, len(tasks)) for name, tasks in groups.items()}, gap=True)
-    if told.inbox:
-        terminal.lines(OUT, [[], [(f"WAITING FOR A PERSON ({len(told.inbox):,})", "bold")]])
-        inbox(told.inbox)
+    if report.inbox:
+        terminal.lines(OUT, [[], [(f"WAITING FOR A PERSON ({len(report.inbox):,})", "bold")]])
+        inbox(report.inbox)
 
 
 def batches(grouped: Sequence[Sequence[Task]]) -> None:
@@ -50,15 +50,18 @@ def batches(grouped: Sequence[Sequence[Task]]) -> None:
     _groups({f"batch {number}": (tasks, len(tasks)) for number, tasks in enumerate(grouped, 1)})
 
 
-def why(told: explanations.Why) -> None:
-    lines: list[list[Cell]] = [[(told.id, "bold"), "  ", told.title]]
-    if told.ready:
+def why(report: explanations.Why) -> None:
+    lines: list[list[Cell]] = [[(report.id, "bold"), "  ", report.title]]
+    if report.ready:
         lines.append(
-            [("ready", "green"), f": number {told.position:,} on the frontier, {_ORDERS[told.order]}"]
+            [("ready", "green"), f": number {report.position:,} on the frontier, {_ORDERS[report.order]}"]
         )
-    if told.reserved:
-        lines.append([("reserved", "yellow"), f": {told.reserved}"])
-    for heading, entries in ((("not ready", "red"), told.reasons), (("to finish", "yellow"), told.to_finish)):
+    if report.reserved:
+        lines.append([("reserved", "yellow"), f": {report.reserved}"])
+    for heading, entries in (
+        (("not ready", "red"), report.reasons),
+        (("to finish", "yellow"), report.to_finish),
+    ):
         for each in entries:
             lines.append([heading, f": {each.message}"])
             lines += [[f"  {item}"] for item in each.missing[:10] if item not in each.message]

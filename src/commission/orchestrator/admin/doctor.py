@@ -154,8 +154,10 @@ def _leftovers(session: Session) -> _Check:
     records = session.state.all().values()
     parents = {*Path(session.home.path("worktrees")).glob("*"), *(each.folder.parent for each in records)}
     for folder in (*parents, Path(session.home.path("kept"))):
-        if any((bin_ := folder / ".trash").glob("*")):
-            yield _Problem(f"{bin_} is not empty yet", repair=partial(trash.empty, bin_, patience=600))
+        if any((trash_folder := folder / ".trash").glob("*")):
+            yield _Problem(
+                f"{trash_folder} is not empty yet", repair=partial(trash.empty, trash_folder, patience=600)
+            )
     for folder in Path(session.home.path("worktrees")).glob(f"*/{FOLDER_PREFIX}*"):
         if folder.name not in session.state.all() and folder.exists():
             message = f"no record knows {folder}. It may hold work, so it is yours to delete"

@@ -72,7 +72,7 @@ def _remove(session: Session, workspaces: list[Workspace]) -> None:
     for each in workspaces:
         down.down(session, each.task)
     daemon_control.stop(session.home)
-    bins = {trash.beside(each.path) for each in (*workspaces, *session.state.all().values())}
+    trash_folders = {trash.beside(each.path) for each in (*workspaces, *session.state.all().values())}
     for project in session.tasks.all_projects():
         # A refill that was under way ends with the daemon. Taking the pool's lock waits for that.
         with pool.lock(session, project):
@@ -81,4 +81,4 @@ def _remove(session: Session, workspaces: list[Workspace]) -> None:
                 pool.drop(session, spare.id)
         if os.path.isdir(project.git_dir):
             excludes.withdraw(repository_of(project))
-    trash.empty(*bins, patience=600)
+    trash.empty(*trash_folders, patience=600)

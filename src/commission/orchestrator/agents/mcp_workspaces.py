@@ -38,13 +38,13 @@ def up(
     lease: float | None = None,
 ) -> dict[str, Any]:
     """Claim a task and prepare its workspace. With neither `task` nor `new`, take the next ready task."""
-    return _run_apart(
+    return _run_in_own_process(
         session, UpCall(task, new, base, None if lease is None else durations.parse(f"{lease:f}"))
     )
 
 
 def down(session: Session, task: str, *, force: bool = False) -> dict[str, Any]:
-    return _run_apart(session, DownCall(task, force))
+    return _run_in_own_process(session, DownCall(task, force))
 
 
 def perform(session: Session, call: UpCall | DownCall) -> object:
@@ -64,7 +64,7 @@ def perform(session: Session, call: UpCall | DownCall) -> object:
         return {"error": refusal.as_json(), "hint_parts": parts}
 
 
-def _run_apart(session: Session, call: UpCall | DownCall) -> dict[str, Any]:
+def _run_in_own_process(session: Session, call: UpCall | DownCall) -> dict[str, Any]:
     for value in vars(call).values():
         if isinstance(value, str):
             validation.text("an argument", value, validation.LINE)

@@ -17,7 +17,7 @@ from commission.refusal import Code, Refusal, task_command
 from commission.workspace import plugins, runner
 from commission.workspace.job import Job
 
-_PATIENCE = 20.0
+_START_TIMEOUT = 20.0
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,11 @@ def open_window(session: Session, request: Request, program: Program, name: str)
         job = handle.job
         run.require_no_agent(job.workspace)
         job.update(ending="")
-        opener, attach = multiplexer.window(job.workspace.task, _inner(session, job, program))
-        said: list[bytes] = []
-        if runner.run(opener, cwd="/", environ=os.environ, out=said.append).code != 0:
-            raise runner.cannot_start(name, b"".join(said).decode(errors="replace").strip())
-    deadline = time.monotonic() + _PATIENCE
+        opener, attach = multiplexer.window(job.workspace.task, _window_command(session, job, program))
+        output: list[bytes] = []
+        if runner.run(opener, cwd="/", environ=os.environ, out=output.append).code != 0:
+            raise runner.cannot_start(name, b"".join(output).decode(errors="replace").strip())
+    deadline = time.monotonic() + _START_TIMEOUT
     while True:
         workspace = lookup.find(session, job.workspace.task)
         if workspace.ending or (workspace.agent and workspace.agent.process):
@@ -55,7 +55,7 @@ def open_window(session: Session, request: Request, program: Program, name: str)
         time.sleep(0.02)
 
 
-def _inner(session: Session, job: Job, program: Program) -> list[str]:
+def _window_command(session: Session, job: Job, program: Program) -> list[str]:
     # A window gets its server's environment, which may be older than ours. Secrets do not belong in arguments.
     passed = {
         "PATH": os.environ.get("PATH", os.defpath),

@@ -51,7 +51,7 @@ def watch(
             present
             and (present.process == process or (unless_launched and present.launched and present.process))
         ):
-            agent = _make_room(session, handle, request, release=handle.took, launched=False)
+            agent = _register_agent(session, handle, request, release=handle.took, launched=False)
             launch.watching(session.home, process, partial(_record, session, handle.job, agent))
         return workspace_views.view(session, handle.job.workspace)
 
@@ -106,7 +106,7 @@ def _under_keeper(
     fleet = before_launch is not None
     with up.opened(session, replace(request, attended=True)) as handle:
         job = handle.job
-        agent = _make_room(session, handle, request, release=handle.took, launched=True, tended=fleet)
+        agent = _register_agent(session, handle, request, release=handle.took, launched=True, tended=fleet)
         if before_launch:
             before_launch(handle)
         called = prompts.invocation(session, job, program, headless=True, fleet=fleet)
@@ -127,7 +127,7 @@ def foreground(
         handle = preparing.enter_context(up.opened(session, replace(request, attended=True)))
         job = handle.job
         stays_with_person = session.actor.human and os.isatty(0)
-        agent = _make_room(
+        agent = _register_agent(
             session, handle, request, release=handle.took and not stays_with_person, launched=True
         )
         next_tick = 0.0
@@ -165,7 +165,7 @@ def foreground(
         workspace = session.state.all().get(job.workspace.id)
         if workspace and workspace.agent and workspace.agent.run == agent.run:
             leases.stop_agent(session, workspace, ending=Exit.of_code(code))
-    return _as_a_shell_would(code)
+    return _shell_exit_code(code)
 
 
 def execute(
@@ -180,7 +180,7 @@ def execute(
     cwd = session.here.path if job.workspace.contains(session.here.path) else job.workspace.path
     code, left = launch.attached(job, argv, job.variables(), cwd=cwd, to_stderr=output_to_stderr)
     job.keep_track_of([process for pid in left if (process := Process.of(pid))])
-    return _as_a_shell_would(code)
+    return _shell_exit_code(code)
 
 
 def require_no_agent(workspace: Workspace) -> None:
@@ -193,7 +193,7 @@ def require_no_agent(workspace: Workspace) -> None:
         )
 
 
-def _make_room(
+def _register_agent(
     session: Session, handle: Handle, request: Request, *, release: bool, launched: bool, tended: bool = False
 ) -> Agent:
     """Record that this command is about to start an agent, so that a crash from here on is cleared up."""
@@ -228,5 +228,5 @@ def _environment(job: Job, agent: Agent) -> dict[str, str]:
     return environ
 
 
-def _as_a_shell_would(code: int) -> int:
+def _shell_exit_code(code: int) -> int:
     return 128 - code if code < 0 else code

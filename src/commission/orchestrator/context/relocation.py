@@ -15,14 +15,14 @@ def follow(session: Session) -> None:
     A copy of a repository does not count as a move.
     """
     try:
-        project = _left_behind(session)
+        project = _moved_project(session)
     except Refusal:
         return  # The store cannot be used. A command that needs it says so itself, and `doctor` reports it.
     if project:
         _move(session, project)
 
 
-def _left_behind(session: Session) -> Project | None:
+def _moved_project(session: Session) -> Project | None:
     location = session.here.location if os.path.exists(session.home.db) else None
     if location is None or session.context.registered():
         return None

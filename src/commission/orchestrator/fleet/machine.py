@@ -87,7 +87,7 @@ class FleetMachine:
     def finished(self) -> bool:
         if self.draining:
             return not (self.runs or self._syncing)
-        waits_for_more = self.options.wait and not self._has_enough()
+        waits_for_more = self.options.wait and not self._reached_max_tasks()
         return self.idle and not waits_for_more
 
     @property
@@ -142,8 +142,8 @@ class FleetMachine:
                 actions += self._begin(run, Verb.START)
         if self._streak.proven and not self._awaits_proof():
             task, reason = self._streak.failures[-1]
-            told = f"{len(self._streak.failures)} runs in a row failed at once, on several tasks"
-            why = f"{told}. A usage limit, or a lost login, looks like that. {reason}"
+            symptom = f"{len(self._streak.failures)} runs in a row failed at once, on several tasks"
+            why = f"{symptom}. A usage limit, or a lost login, looks like that. {reason}"
             actions += self._pause(why, task_command("workspace logs", task))
         return actions
 
@@ -193,7 +193,7 @@ class FleetMachine:
             return [] if self.draining else [CloseParent(candidate)]
         if not self.has_room:
             return []
-        if self._has_enough() and candidate.task not in self._taken:
+        if self._reached_max_tasks() and candidate.task not in self._taken:
             return []
         if globs.overlap(candidate.touches, self._busy_globs):
             return []
@@ -419,5 +419,5 @@ class FleetMachine:
     def _seems_stalled(self, run: Run) -> bool:
         return bool(self.options.stall) and self.now.wall - max(run.since, run.active) > self.options.stall
 
-    def _has_enough(self) -> bool:
+    def _reached_max_tasks(self) -> bool:
         return self.options.max_tasks is not None and len(self._taken) >= self.options.max_tasks

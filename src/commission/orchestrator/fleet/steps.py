@@ -31,12 +31,12 @@ from commission.workspace.state import files
 from commission.workspace.state.exits import Cause, Exit
 from commission.workspace.state.records import Workspace
 
-_NOT_ITS_FAULT = (
+_OUTAGE_CODES = (
     Code.UNTRUSTED, Code.BAD_CONFIG, Code.BAD_ENV_FILE, Code.BAD_PROVIDER, Code.CANNOT_START,
     Code.MISSING_TOOL, Code.CHECKOUT_IN_THE_WAY, Code.DISK_FULL, Code.NO_REPOSITORY, Code.STORE_TOO_NEW,
     Code.STORE_UNUSABLE,
 )  # fmt: skip
-_OUT_OF_REACH = (
+_TASK_UNAVAILABLE_CODES = (
     Code.HELD, Code.SUPERSEDED, Code.WRONG_STATUS, Code.HUMAN_ONLY, Code.OWNER_ONLY, Code.BLOCKED,
     Code.ON_HOLD, Code.UNANSWERED, Code.OPEN_CHILDREN, Code.BASE_LACKS_BLOCKERS, Code.AGENT_RUNNING,
     Code.DAMAGED,
@@ -79,14 +79,14 @@ def perform(session: Session, request: StepRequest) -> StepResult | list[sync.Sy
 
 
 def _refused(refusal: Refusal, verb: Verb) -> StepResult:
-    told = "\n".join([refusal.message, *(f"- {item}" for item in refusal.missing)])
-    if refusal.code in _NOT_ITS_FAULT or (isinstance(refusal, HookFailed) and refusal.hook == "submit"):
-        return StepResult(Outcome.DROPPED, told, refusal.hint, outage=True)
-    if refusal.code in _OUT_OF_REACH:
-        return StepResult(Outcome.DROPPED, told, refusal.hint, avoid=True)
+    reason = "\n".join([refusal.message, *(f"- {item}" for item in refusal.missing)])
+    if refusal.code in _OUTAGE_CODES or (isinstance(refusal, HookFailed) and refusal.hook == "submit"):
+        return StepResult(Outcome.DROPPED, reason, refusal.hint, outage=True)
+    if refusal.code in _TASK_UNAVAILABLE_CODES:
+        return StepResult(Outcome.DROPPED, reason, refusal.hint, avoid=True)
     if refusal.code is Code.NEEDS_APPROVAL:
         return StepResult(Outcome.REVIEW, "it waits for a person's approval")
-    return StepResult(Outcome.FAILED, f"{told}\nHint: {refusal.hint}", idle=verb is Verb.START)
+    return StepResult(Outcome.FAILED, f"{reason}\nHint: {refusal.hint}", idle=verb is Verb.START)
 
 
 def _start(session: Session, options: FleetOptions, task: str) -> StepResult:
@@ -179,25 +179,25 @@ def _commit_leftovers(session: Session, task: Task, work: TaskBranch) -> str | N
 def _failure(
     session: Session, options: FleetOptions, task: str, ending: Exit, workspace: Workspace | None
 ) -> StepResult:
-    said = _last_words(session, task)
-    reason = f"The agent {ending}{', but changed nothing' if ending.succeeded else ''}{quoted_tail(said)}"
+    output = _agent_output(session, task)
+    reason = f"The agent {ending}{', but changed nothing' if ending.succeeded else ''}{quoted_tail(output)}"
     latest = session.tasks.fleet_claims([task]).get(task)
     idle = bool(workspace and latest and latest.workspace_digest == _digest(workspace))
-    if _reports_an_outage(options.agent, said, ending, idle=idle) or (idle and ending.could_not_run):
+    if _reports_an_outage(options.agent, output, ending, idle=idle) or (idle and ending.could_not_run):
         return StepResult(Outcome.DROPPED, reason, outage=True)
     crashed = ending.cause is Cause.EXITED and not ending.succeeded
     return StepResult(Outcome.FAILED, reason, idle=idle and crashed, exit=ending)
 
 
-def _reports_an_outage(agent: str | None, said: bytes, ending: Exit, *, idle: bool) -> bool:
+def _reports_an_outage(agent: str | None, output: bytes, ending: Exit, *, idle: bool) -> bool:
     """Whether the end of the agent's output matches its vendor's message for a usage limit or a lost login."""
     pattern = plugins.installed().runtime(agent).outage if agent else ""
     if not pattern or (ending.succeeded and not idle):
         return False
     # An agent that did some work may have hit its limit, but may also just be describing its task. So less of
     # its output is searched.
-    last_words = said[-2000:] if idle else said[-200:]
-    return re.search(pattern, last_words.decode(errors="replace"), re.I) is not None
+    tail = output[-2000:] if idle else output[-200:]
+    return re.search(pattern, tail.decode(errors="replace"), re.I) is not None
 
 
 def _ship(session: Session, options: FleetOptions, task_id: str) -> StepResult:
@@ -223,7 +223,7 @@ def _digest(workspace: Workspace, *, clean: bool = False) -> str:
     return hashlib.sha256(seen.encode()).hexdigest()[:16]
 
 
-def _last_words(session: Session, task: str) -> bytes:
+def _agent_output(session: Session, task: str) -> bytes:
     """The masked end of what the latest agent printed, without our own remarks."""
     text = logfile.tail(log_path(session.home, task)).rpartition(run.LAUNCHED.encode())[2]
     return re.sub(rb"(?m)^\[commission [^\n]*\n?", b"", text).strip()

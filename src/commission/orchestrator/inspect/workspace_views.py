@@ -80,7 +80,7 @@ def in_scope(session: Session, workspace: Workspace) -> bool:
 
 def listing(session: Session) -> list[Listed]:
     """The workspaces of the caller's project, or outside a repository all of them. Oldest first."""
-    workspaces, heads, found = _surveyed(session, lambda each: in_scope(session, each))
+    workspaces, heads, found = _with_git_state(session, lambda each: in_scope(session, each))
     clashes = _conflicts(session, workspaces, heads, found)
     current, distance = cache(bases.current), cache(lookups.ahead_behind)
     tree = processes.Tree()
@@ -105,13 +105,13 @@ def conflicts(session: Session, of: Workspace | None = None) -> list[Conflict]:
     """The conflicts among the workspaces that `listing` has, or those of one."""
     if of and not has_changes(session.home, of):
         return []
-    surveyed = _surveyed(
+    with_state = _with_git_state(
         session, lambda each: each.repository == of.repository if of else in_scope(session, each)
     )
-    return [each for each in _conflicts(session, *surveyed) if of is None or of.task in each.tasks]
+    return [each for each in _conflicts(session, *with_state) if of is None or of.task in each.tasks]
 
 
-def _surveyed(
+def _with_git_state(
     session: Session, wanted: Callable[[Workspace], bool]
 ) -> tuple[list[Workspace], list[str | None], list[status_cache.WorktreeStatus | None]]:
     """Return the wanted workspaces that are ready, oldest first, and the HEAD and git status of each."""

@@ -34,7 +34,7 @@ def before_command(session: Session) -> None:
 
 
 def refill(session: Session) -> None:
-    _step_back(session)
+    _run_as_background_job(session)
     pool.fill(session, session.tasks.own_project())
 
 
@@ -44,7 +44,7 @@ def tidy(session: Session) -> None:
     The daemon runs this in each repository, with the environment of the last caller there. It also runs it
     outside any repository, with its own environment, and then no hook is run.
     """
-    _step_back(session)
+    _run_as_background_job(session)
 
     def may_remove(workspace: Workspace) -> bool:
         if session.here.location:
@@ -56,7 +56,7 @@ def tidy(session: Session) -> None:
         pool.drop(session, spare.id)
     for workspace in filter(may_remove, finished(session)):
         try:
-            _sweep(session, workspace)
+            _take_down_if_safe(session, workspace)
         except Refusal:
             continue  # It stays, and `workspace list` shows it.
 
@@ -75,7 +75,7 @@ def finished(session: Session) -> list[Workspace]:
     ]
 
 
-def _sweep(session: Session, found: Workspace) -> None:
+def _take_down_if_safe(session: Session, found: Workspace) -> None:
     """Take a workspace down if it is clean, its commits are in the base, and no process is using it."""
     lock = session.state.lock(found.id)
     if not lock.acquire(wait=False):
@@ -104,7 +104,7 @@ def _is_in_use(workspace: Workspace) -> bool:
     return bool(attended or processes.working_in(workspace) or processes.of_workspace(workspace))
 
 
-def _step_back(session: Session) -> None:
+def _run_as_background_job(session: Session) -> None:
     os.nice(_LOW_PRIORITY)
     session.reporter = Reporter()
     session.act_as(SELF)

@@ -24,7 +24,7 @@ from commission.workspace.state.records import Phase, Workspace
 LIFETIME = 24 * 3600.0
 
 # git trusts an index entry only if the index was written in a later second than the file.
-_RACY = 1.0
+_RACY_GIT_SECONDS = 1.0
 # With an index smaller than this many bytes, letting git reread the files costs less than waiting a second.
 _WORTH_REFRESHING = 50_000
 
@@ -187,7 +187,7 @@ def _settle_index(session: Session, spare: Workspace) -> None:
     before = files.signature(index)
     if not before or before[1] < _WORTH_REFRESHING or session.job(spare).recall("index") == before:
         return
-    time.sleep(min(_RACY, max(0.0, before[2] // 10**9 + _RACY + 0.02 - time.time())))
+    time.sleep(min(_RACY_GIT_SECONDS, max(0.0, before[2] // 10**9 + _RACY_GIT_SECONDS + 0.02 - time.time())))
     with ExitStack() as stack:
         if job := _borrow(session, spare.id, Phase.REFRESHING, stack):
             job.git.attempt("update-index", "-q", "--refresh", "--force-write-index")

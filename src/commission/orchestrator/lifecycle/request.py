@@ -32,12 +32,12 @@ class Request:
 
     def __post_init__(self) -> None:
         if (self.task is not None) + self.next + (self.new is not None) > 1:
-            raise _wrong("give one of a task id, --next and --new")
+            raise _usage_error("give one of a task id, --next and --new")
         if self.base is not None and self.branch is not None:
-            raise _wrong("give --base to start a branch, or --branch to take one over, not both")
+            raise _usage_error("give --base to start a branch, or --branch to take one over, not both")
         for name, port in self.ports.items():
             if not re.fullmatch(name_patterns.NAME, name) or port not in range(1, 65536):
-                raise _wrong(f"{name}={port} is not a name and a port from 1 to 65535")
+                raise _usage_error(f"{name}={port} is not a name and a port from 1 to 65535")
 
     def terms(self, occupant: Occupant | None = None) -> ClaimTerms:
         """Return the terms on which the task is to be claimed, with a new nonce."""
@@ -63,5 +63,5 @@ class Overtaken(Exception):
     """Another caller changed the task or its workspace first, so look again."""
 
 
-def _wrong(message: str) -> Refusal:
+def _usage_error(message: str) -> Refusal:
     return Refusal(Code.USAGE, message, hint=command("workspace up", "--help"))

@@ -19,7 +19,7 @@ def choose(session: Session, request: Request, task: Task | None, draft: Workspa
     if request.branch is not None:
         return _on_branch(draft, branches.find(session.job(draft).main_git, draft.repository, request.branch))
     if request.restore:
-        return _as_it_was(session, draft, request.restore)
+        return _from_kept_work(session, draft, request.restore)
     if task is None:
         return draft
     left = branches.left_by(draft.repository, task_branch.slug(task.id, task.created_at))
@@ -37,7 +37,7 @@ def choose(session: Session, request: Request, task: Task | None, draft: Workspa
     return draft
 
 
-def _as_it_was(session: Session, draft: Workspace, kept: Kept) -> Workspace:
+def _from_kept_work(session: Session, draft: Workspace, kept: Kept) -> Workspace:
     old = kept.workspace
     # Reuse the old id, and the old path if possible, since submodules and virtualenvs refer to them.
     place = os.path.dirname(old.path if os.path.isdir(os.path.dirname(old.path)) else draft.path)

@@ -61,7 +61,7 @@ def land(session: Session, task_id: str | None, *, into: str | None = None) -> L
             _require_landable(session, landing, task.id, tip)
             git = replace(job.git, hooks=True, terminal=on_terminal)
             with integrate.base_lock(job, ref):
-                commit = _in_turn(session, job, git, landing, task.title)
+                commit = _verify_and_merge(session, job, git, landing, task.title)
         job.on_tick = None
         job.update(base=ref)
         status = session.tasks.show(task.id).status
@@ -69,7 +69,7 @@ def land(session: Session, task_id: str | None, *, into: str | None = None) -> L
         return Landed(task.id, status, bases.short(ref), commit, changed=True, removed=removed)
 
 
-def _in_turn(session: Session, job: Job, git: Git, landing: Landing, title: str) -> str:
+def _verify_and_merge(session: Session, job: Job, git: Git, landing: Landing, title: str) -> str:
     """Combine the branch with the base, verify the result, and fast-forward the base. Return the new commit.
 
     The caller holds the base's lock. If the base moves meanwhile, this starts over.
