@@ -5,7 +5,7 @@ import inspect
 import re
 from collections import defaultdict
 from pathlib import Path
-from typing import get_args, get_type_hints
+from typing import Unpack, get_args, get_origin, get_type_hints
 
 import pytest
 from pydantic import TypeAdapter
@@ -49,7 +49,7 @@ def test_operation_of_the_task_interface_takes_and_returns_plain_data(name):
     del hints["ctx"]
     for hint in hints.values():
         # A `**where` is declared as `Unpack[Where]`.
-        shape = get_args(hint)[0] if "Unpack" in str(hint) else hint
+        shape = get_args(hint)[0] if get_origin(hint) is Unpack else hint
         assert TypeAdapter(shape).json_schema()
 
 

@@ -23,7 +23,7 @@ _MOST_IDLE_DEATHS = 20
 
 def serve(home: Home, load: Callable[[], LoadedCli]) -> NoReturn:
     """Load the CLI, then keep workers waiting for calls until the supervisor dies."""
-    supervisor = daemon_control.hold(home)
+    supervisor = daemon_control.open_lifeline(home)
     if supervisor is None:
         os._exit(0)
     gc.disable()

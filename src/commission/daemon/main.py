@@ -18,7 +18,7 @@ def run(home: Home, load: Callable[[], "LoadedCli"], *, stay: bool) -> NoReturn:
 
     The process must have been started with its sockets and lifeline already open.
     """
-    system.let_go(daemon_control.LIFELINE_FD + 1)
+    system.detach_from_starter(daemon_control.LIFELINE_FD + 1)
     for file in (daemon_control.COMMANDS_FD, daemon_control.NOTICES_FD, daemon_control.LIFELINE_FD):
         os.set_inheritable(file, False)
     daemon_control.record_self(home)

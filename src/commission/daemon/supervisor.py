@@ -114,7 +114,7 @@ class Supervisor:
         session = self._session
         expired = pool.expired(session)
         for spare in expired:
-            # Nobody has wanted this pool for a day, so stop following its base too.
+            # No `up` has taken this spare for a day, so stop following its pool's base too.
             if (job := self._refills.get(spare.repository.git_dir)) and not job.channel:
                 del self._refills[spare.repository.git_dir]
         left = [each for each in session.state.all().values() if recovery.abandoned(session, each)]

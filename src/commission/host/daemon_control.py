@@ -32,7 +32,7 @@ def log_path(home: Home) -> str:
     return home.private("logs") + "/daemon.log"
 
 
-def hold(home: Home) -> int | None:
+def open_lifeline(home: Home) -> int | None:
     """Open the lifeline: a descriptor that turns readable when the daemon dies. None if no daemon runs."""
     try:
         lifeline = os.open(fifo(home), os.O_RDONLY | os.O_NONBLOCK)
@@ -47,7 +47,7 @@ def hold(home: Home) -> int | None:
 
 
 def running(home: Home) -> bool:
-    lifeline = hold(home)
+    lifeline = open_lifeline(home)
     if lifeline is not None:
         os.close(lifeline)
     return lifeline is not None
@@ -191,7 +191,7 @@ def _identity(home: Home) -> tuple[int | None, str]:
 
 
 def _stop(home: Home) -> bool:
-    lifeline = hold(home)
+    lifeline = open_lifeline(home)
     if lifeline is None:
         return False
     try:

@@ -36,7 +36,7 @@ def _stat(pid: int) -> list[bytes]:
         return []
 
 
-def out_of_sight(mark: str) -> bool:
+def in_other_namespace(mark: str) -> bool:
     """Whether the start_id `mark` is from this boot but another pid namespace, such as a sandbox's."""
     if not LINUX:
         return False
@@ -211,7 +211,7 @@ def describe_exit(code: int | None) -> str:
     return f"{KILLED_BY} {-code}" if code < 0 else f"{EXITED_WITH} {code}"
 
 
-def let_go(kept: int) -> None:
+def detach_from_starter(kept: int) -> None:
     """Change to `/` and close all descriptors from `kept` up, so that our starter waits on none of them."""
     os.chdir("/")
     for name in os.listdir("/dev/fd"):

@@ -142,7 +142,7 @@ class Keeper:
         if self._revives and self._lifeline is None:
             if time.monotonic() >= self._next_revival:
                 self.revive_daemon()
-                self._lifeline = daemon_control.hold(self.home)
+                self._lifeline = daemon_control.open_lifeline(self.home)
                 self._next_revival = time.monotonic() + _REVIVAL_GAP
             if self._lifeline is None:
                 seconds = min(seconds or _REVIVAL_GAP, self._next_revival - time.monotonic())
@@ -196,7 +196,7 @@ def _stop_all_below(environ: dict[str, str], grace: float | None) -> None:
 
 
 def main() -> None:
-    system.let_go(3)
+    system.detach_from_starter(3)
     with open(0, "rb", closefd=False) as channel:
         size = int.from_bytes(channel.read(4), "big")
         body = channel.read(size)

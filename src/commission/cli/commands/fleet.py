@@ -81,7 +81,7 @@ def fleet(
         wait=wait,
     )
     if dry_run:
-        show(control.rehearse(session(), options), as_json, fleet_text.plan)
+        show(control.plan(session(), options), as_json, fleet_text.plan)
     elif detach:
         show(control.detach(session(), options), as_json, fleet_text.detached)
     else:

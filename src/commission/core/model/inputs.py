@@ -66,7 +66,7 @@ class NewTask(Fields):
 
 
 class Work(Shape, total=False):
-    """Where a holder's work stands."""
+    """The details that a claim's holder records of its work, such as its branch and its next step."""
 
     session: str | None
     worktree: str | None

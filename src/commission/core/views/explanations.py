@@ -31,7 +31,7 @@ class Why:
 
 @needs_git(verdicts.about_task)
 def why(ctx: Context, git: GitFacts, task: str) -> Why:
-    """Why a task is ready or not, where it stands in line, who may take it, and what finishing it needs."""
+    """Why a task is ready or not, its place on the frontier, who may take it, and what finishing it needs."""
     with ctx.store.read():
         found = reads.show(ctx, task)
         project, exclusion = get_project(ctx, task), permissions.exclusion(ctx, found)

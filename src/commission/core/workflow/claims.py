@@ -102,7 +102,7 @@ def heartbeat(ctx: Context, task_id: str, lease: float | None = None) -> Task:
 
 
 def release(ctx: Context, task_id: str) -> Change:
-    """Give a task back to the frontier. One in review loses its claim and stays in review."""
+    """Give a task back to the frontier. A task in review loses its claim and stays in review."""
     with ctx.write():
         authorization.authorize(ctx, reads.show(ctx, task_id))
         lease_state = lease_states(ctx, [task_id]).get(task_id)

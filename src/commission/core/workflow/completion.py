@@ -18,7 +18,7 @@ _FORCEABLE = (Code.UNCHECKED_CRITERIA, Code.MISSING_EVIDENCE)
 
 @dataclass(frozen=True)
 class Unmet:
-    """Something that stands in the way, what exactly is missing, and a command that helps."""
+    """A condition that a task does not meet, what exactly is missing, and a command that helps."""
 
     code: str
     message: str

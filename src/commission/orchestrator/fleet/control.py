@@ -68,7 +68,7 @@ def detach(session: Session, options: FleetOptions) -> Detached:
     return Detached(pid, log)
 
 
-def rehearse(session: Session, options: FleetOptions) -> list[dry_run.Planned]:
+def plan(session: Session, options: FleetOptions) -> list[dry_run.Planned]:
     """Return what the fleet would do first, without changing anything."""
     _prepare(session, options)
     return dry_run.plan(session, options)

@@ -92,7 +92,7 @@ def _make(session: Session, request: Request, task: Task | None) -> Iterator[Han
     draft = start_point.choose(session, request, task, drafts.new(session, project, request.base))
     steps = chain.plan(replace(session.job(draft), pinned_ports=request.ports))
     if request.restore:
-        steps = restore.woven_into(steps, request.restore)
+        steps = restore.with_restore_steps(steps, request.restore)
     else:
         pool.await_refresh(session, draft)
     disk_reserve.set_aside(session.home)

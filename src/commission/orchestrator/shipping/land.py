@@ -116,7 +116,7 @@ def _found_merged(session: Session, job: Job, ref: str, tip: str) -> str | None:
     base = lookups.resolve(git_dir, ref)
     assert base
     own = session.tasks.was_submitted(workspace.task, tip)
-    commit = merge_detection.arrival(job.main_git, git_dir, base, workspace.branch, tip, own=own)
+    commit = merge_detection.merged_as(job.main_git, git_dir, base, workspace.branch, tip, own=own)
     if commit:
         session.tasks.record_merged(workspace.task, finish_landing.evidence(commit, ""), tip, commit)
     elif any(merge_detection.contains(git_dir, each, tip) for each in bases.tips(git_dir, ref)):

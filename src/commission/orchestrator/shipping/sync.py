@@ -74,7 +74,7 @@ def _sync(session: Session, task: Task, work: TaskBranch) -> Synced | None:
     for ref in refs:
         base = lookups.resolve(git_dir, ref)
         if base and (
-            commit := merge_detection.arrival(work.git, git_dir, base, work.branch, work.tip, own=own)
+            commit := merge_detection.merged_as(work.git, git_dir, base, work.branch, work.tip, own=own)
         ):
             try:
                 removed = _finish(session, task, work, ref, commit)

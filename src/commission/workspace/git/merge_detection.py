@@ -27,7 +27,7 @@ def contains(git_dir: str, base: str, commit: str) -> bool:
     return lookups.ahead_behind(git_dir, commit, base)[0] == 0
 
 
-def arrival(git: Git, git_dir: str, base: str, branch: str, tip: str, *, own: bool = False) -> str | None:
+def merged_as(git: Git, git_dir: str, base: str, branch: str, tip: str, *, own: bool = False) -> str | None:
     """Return the commit that brought the branch's work into the base.
 
     Return None if the work is not in the base, or the branch has no work of its own. `own` says that the tip

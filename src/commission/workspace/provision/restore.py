@@ -20,7 +20,7 @@ STEP = "restore"
 _NOT_WORK = ("gitdir", "commondir", "locked", "commission")
 
 
-def woven_into(steps: list[Provider], kept: Kept) -> list[Provider]:
+def with_restore_steps(steps: list[Provider], kept: Kept) -> list[Provider]:
     """Return `steps` with the restore steps added.
 
     Files are restored just before services start, or else last. Kept submodules replace the submodules step.

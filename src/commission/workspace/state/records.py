@@ -38,7 +38,7 @@ class Process:
     @property
     def alive(self) -> bool:
         """Whether the process still runs. One in another pid namespace cannot be checked, and counts as alive."""
-        return self.here or system.out_of_sight(self.start_id)
+        return self.here or system.in_other_namespace(self.start_id)
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ class Workspace:
     base: str
     # Where the worktree started.
     commit: str
-    # Seconds since 1970: when a spare was last asked for, or when the task's workspace came up.
+    # Seconds since 1970: when a spare was built, or when the task's workspace came up.
     since: float
     # Whether it lies in the store's own folder, not under a configured root.
     in_home: bool = True
