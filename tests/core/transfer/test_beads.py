@@ -1,5 +1,6 @@
 import json
 from datetime import UTC, datetime
+from itertools import permutations
 
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -298,3 +299,17 @@ def test_any_values_are_imported_and_exported_or_refused(fields):
         assert import_beads(Caller.fresh(), "".join(export_beads(ctx)).encode()).imported == len(
             graph_of(ctx)
         )
+
+
+@pytest.mark.parametrize("order", list(permutations("123")), ids="".join)
+def test_every_version_of_a_repeated_issue_is_kept_in_any_order(ctx, order):
+    versions = [
+        issue("bd-1", title=f"Version {day}", updated_at=f"2026-01-0{day}T00:00:00Z") for day in order
+    ]
+    c.import_beads(ctx, file(*versions))
+    task = c.show(ctx, "bd-1")
+    earlier = task.metadata["beads"]["earlier_versions"]
+    assert (task.title, sorted(each["title"] for each in earlier)) == (
+        "Version 3",
+        ["Version 1", "Version 2"],
+    )

@@ -92,7 +92,8 @@ def convert(lines: Lines, findings: Findings, now: int) -> dict[str, Issue]:
         issue = reader.issue(line, entry, suspect=line in lines.suspect)
         if issue and (other := issues.setdefault(issue.id, issue)) is not issue and other.raw != issue.raw:
             older, newer = sorted((other, issue), key=lambda each: each.updated_at)
-            newer.kept["earlier_versions"] = [*older.kept.get("earlier_versions", ()), older.raw]
+            earlier = [*newer.kept.get("earlier_versions", ()), *older.kept.get("earlier_versions", ())]
+            newer.kept["earlier_versions"] = [*earlier, older.raw]
             issues[issue.id] = newer
             findings.note("repeat", str(issue.line), other.line, issue.id)
     return issues
