@@ -35,7 +35,7 @@ def apply(ctx: Context, git: GitFacts, *, dry_run: bool = False, **plan: Unpack[
 
 
 def board(ctx: Context, *, limit: int, **where: Unpack[Where]) -> Board:
-    """Each unfinished task in its one column."""
+    """The board: the unfinished tasks by column, and the latest finished ones."""
     return boards.board(ctx, limit=limit, where=where)
 
 

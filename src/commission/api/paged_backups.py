@@ -65,7 +65,7 @@ def start_backup(session: Session) -> Staged:
 
 
 def backup_page(session: Session, backup: str, number: int) -> Line:
-    """One page. All of them, in order, are the file that `commission backup` writes."""
+    """Fetch one page of a backup. All the pages, in order, are the file that `commission backup` writes."""
     pages = _find(session, "backup", backup)
     if number not in range(len(pages)):
         raise Refusal(

@@ -79,7 +79,7 @@ def in_scope(session: Session, workspace: Workspace) -> bool:
 
 
 def listing(session: Session) -> list[Listed]:
-    """The workspaces of the caller's project, or outside a repository all of them. Oldest first."""
+    """List the workspaces of the caller's project, oldest first. Outside a repository, list those of all."""
     workspaces, heads, found = _with_git_state(session, lambda each: in_scope(session, each))
     clashes = _conflicts(session, workspaces, heads, found)
     current, distance = cache(bases.current), cache(lookups.ahead_behind)
@@ -102,7 +102,7 @@ def listing(session: Session) -> list[Listed]:
 
 
 def conflicts(session: Session, of: Workspace | None = None) -> list[Conflict]:
-    """The conflicts among the workspaces that `listing` has, or those of one."""
+    """List the conflicts among the caller's workspaces, or with `of` only those of that workspace."""
     if of and not has_changes(session.home, of):
         return []
     with_state = _with_git_state(
