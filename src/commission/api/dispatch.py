@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from commission.api.declarations import Effect
 from commission.api.tenancy import Credentials, RequestSession, Tenants
-from commission.core.model.git_facts import NO_FACTS, GitFacts, GitQuestions
+from commission.core.model.git_facts import NO_FACTS, NO_QUESTIONS, GitFacts, GitQuestions
 
 _Result = TypeVar("_Result")
 
@@ -53,7 +53,7 @@ class _GitAnswers:
     """Git's answers to the latest questions of one request."""
 
     def __init__(self) -> None:
-        self._questions, self._facts = GitQuestions(), NO_FACTS
+        self._questions, self._facts = NO_QUESTIONS, NO_FACTS
 
     def recall(self, questions: GitQuestions) -> GitFacts:
         if questions != self._questions:

@@ -6,7 +6,6 @@ answers those with `GitFacts`, and `run` takes the facts into the transaction.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Concatenate, Generic, ParamSpec, Protocol, TypeVar
@@ -70,7 +69,7 @@ class GitFacts:
         return check.unchanged
 
 
-NO_FACTS = GitFacts()
+NO_QUESTIONS, NO_FACTS = GitQuestions(), GitFacts()
 
 
 class FactsOutdated(Exception):
@@ -116,12 +115,12 @@ def with_answers(
     ctx: GitContext, ask: Callable[[], GitQuestions], run: Callable[[GitFacts], _Result]
 ) -> _Result:
     """Call `run` with git's answers to the questions from `ask`. Start again if the answers are outdated."""
-
-    def attempt() -> _Result:
+    repeats_left = _MOST_REPEATS
+    while True:
         questions = ask()
-        return run(ctx.read_git(questions) if questions else NO_FACTS)
-
-    for _ in range(_MOST_REPEATS):
-        with suppress(FactsOutdated):
-            return attempt()
-    return attempt()
+        try:
+            return run(ctx.read_git(questions) if questions else NO_FACTS)
+        except FactsOutdated:
+            if not repeats_left:
+                raise
+            repeats_left -= 1

@@ -89,17 +89,10 @@ class Delivery:
     live_at: datetime | None
 
 
-def column_for(status: str, claimed: bool, blocked: bool, ready: bool) -> str:
-    """The board column of a task. This is the only definition of the columns.
-
-    An open or in-progress task that nobody has claimed is `ready`, `blocked` or `waiting`. For any other
-    task, the column is its status.
-    """
-    if ready:
-        return "ready"
-    if claimed or status not in (Status.OPEN, Status.IN_PROGRESS):
-        return status
-    return "blocked" if blocked else "waiting"
+# The one definition of the board's columns. An unfinished task is in the column of the first fact here that is
+# true of it, and otherwise in `LAST_COLUMN`. `Task.column` reads the facts from a task, and the board from SQL.
+COLUMN_BY_FACT = {"in_review": "review", "claimed": "in_progress", "blocked": "blocked", "ready": "ready"}
+LAST_COLUMN = "waiting"
 
 
 @dataclass(frozen=True)
@@ -155,7 +148,15 @@ class Task:
     @property
     def column(self) -> str:
         """The task's column on the board. For a finished task, its status."""
-        return column_for(self.status, self.claim is not None, self.blocked, self.ready)
+        if self.status.finished:
+            return self.status
+        facts = {
+            "in_review": self.status is Status.REVIEW,
+            "claimed": self.claim is not None,
+            "blocked": self.blocked,
+            "ready": self.ready,
+        }
+        return next((column for fact, column in COLUMN_BY_FACT.items() if facts[fact]), LAST_COLUMN)
 
     @property
     def merged(self) -> bool:

@@ -38,12 +38,12 @@ def exclusion(ctx: Context, task: Task) -> Refusal | None:
     (code,) = ctx.store.row(
         sql, id=task.id, actor=validation.text("the actor's name", ctx.actor.name, validation.NAME)
     )
+    if code is None:
+        return None
     hint = command("ready", "--mine")
     if code == Code.HUMAN_ONLY:
         return refusals.not_human(ctx.actor, f"take {task.id}", hint)
-    if code == Code.OWNER_ONLY:
-        return Refusal(Code.OWNER_ONLY, f"only its owner, {task.owner}, can take {task.id}", hint=hint)
-    return None
+    return Refusal(Code.OWNER_ONLY, f"only its owner, {task.owner}, can take {task.id}", hint=hint)
 
 
 def _reservations(ctx: Context) -> dict[Code, str]:

@@ -8,7 +8,7 @@ from commission.core.model.context import Context
 from commission.core.model.enums import Status
 from commission.core.model.git_facts import GitFacts, needs_git
 from commission.core.model.inputs import When, Where
-from commission.core.model.records import Task, column_for, moment
+from commission.core.model.records import COLUMN_BY_FACT, LAST_COLUMN, Task, moment
 from commission.core.query import lists, readiness, reads
 from commission.core.query.filters import compile_where
 from commission.core.query.readiness import BLOCKED, OBSTACLES, READY, Obstacle
@@ -18,8 +18,15 @@ from commission.core.workflow import verdicts
 
 COLUMNS = ("ready", "in_progress", "review", "blocked", "waiting")
 
-# The arguments of `column_for`, as SQL. An open task has no claim, which saves that lookup for most tasks.
-_STATE = f"t.status, t.status <> 'open' AND {OBSTACLES[Obstacle.HELD]}, {BLOCKED}, {READY}"
+_FACTS = {
+    "in_review": "t.status = 'review'",
+    # An open task has no claim, which saves that lookup for most tasks.
+    "claimed": f"t.status <> 'open' AND {OBSTACLES[Obstacle.HELD]}",
+    "blocked": BLOCKED,
+    "ready": READY,
+}
+_CASES = " ".join(f"WHEN {_FACTS[fact]} THEN '{column}'" for fact, column in COLUMN_BY_FACT.items())
+_COLUMN = f"CASE {_CASES} ELSE '{LAST_COLUMN}' END"
 _RECENT = 20
 _UP_NEXT = 5
 
@@ -82,11 +89,11 @@ def standup(ctx: Context, git: GitFacts, since: When = "24h") -> Standup:
 def _columns(ctx: Context, where: Where) -> dict[str, list[str]]:
     condition, values = compile_where(ctx, where)
     columns: dict[str, list[str]] = {name: [] for name in COLUMNS}
-    for task, status, claimed, blocked, ready in ctx.store.each(
-        f"""SELECT t.id, {_STATE} FROM tasks t WHERE t.closed_at IS NULL AND {condition}
+    for task, column in ctx.store.each(
+        f"""SELECT t.id, {_COLUMN} FROM tasks t WHERE t.closed_at IS NULL AND {condition}
         ORDER BY {lists.sort_keys(lists.order(ctx))}""",
         **readiness.values(ctx),
         **values,
     ):
-        columns[column_for(status, claimed, blocked, ready)].append(task)
+        columns[column].append(task)
     return columns

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from commission.core.model import validation
 from commission.core.model.context import Context
-from commission.core.model.git_facts import BranchOwner, GitFacts, GitQuestions
+from commission.core.model.git_facts import NO_QUESTIONS, BranchOwner, GitFacts, GitQuestions
 from commission.core.model.records import Task, moment
 from commission.core.query import reads
 from commission.core.query.projects import get_project
@@ -61,14 +62,16 @@ def lack(last: Verdict | None) -> str | None:
 def about_tasks(ctx: Context, tasks: Sequence[str]) -> GitQuestions:
     """The questions that git must answer before the approvals of these tasks can be judged."""
     if not tasks:
-        return GitQuestions()
+        return NO_QUESTIONS
     chosen = f"t.id IN (SELECT value FROM json_each(:tasks)){reads.reached(ctx)}"
     return _about(ctx, chosen, tasks=json.dumps(tasks))
 
 
 def about_task(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitQuestions:
     """The questions of `about_tasks`, for an operation whose first argument is its one task."""
-    return about_tasks(ctx, [task])
+    if not validation.is_text(task):
+        return NO_QUESTIONS
+    return _about(ctx, f"t.id = :id{reads.reached(ctx)}", id=task)
 
 
 def about_project(ctx: Context, *_args: object, **_kwargs: object) -> GitQuestions:
@@ -89,6 +92,8 @@ def _about(ctx: Context, chosen: str, **values: Value) -> GitQuestions:
         WHERE {chosen} AND a.approved AND NOT {_REVISED}""",
         **values,
     )
+    if not rows:
+        return NO_QUESTIONS
     return GitQuestions(
         approvals=[(BranchOwner(task, moment(at), get_project(ctx, task)), patch) for task, at, patch in rows]
     )
