@@ -9,6 +9,7 @@ import commission
 from commission.cli import app
 from commission.workspace.config import recipes
 from commission.workspace.config.schema import Config
+from support import require
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
@@ -61,6 +62,8 @@ def script_of(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if script_of(page)], ids=lambda page: page.name)
 def test_every_command_in_the_docs_runs_and_exits_as_it_says(served, page):
+    if "curl " in script_of(page):
+        require("curl")
     served.write({"bin/my-agent": "#!/bin/sh\n", "bin/my-tests": "#!/bin/sh\n"}, cwd=served.out)
     served.sh('chmod +x "$OUT"/bin/*')
     served.sh(f'PATH="$OUT/bin:$PATH"; set -x\n{script_of(page)}')

@@ -110,5 +110,7 @@ def test_refusal_teaches_with_a_hint_that_runs(served, code):
     assert error["code"] == code, error
     hint = subprocess.run(["sh", "-c", error["hint"]], capture_output=True, **place)
     # The one shows that the program is not there, and the other stops at the conflict.
-    assert hint.returncode == 0 or code in (Code.CANNOT_START, Code.CONFLICT), (error, hint.stderr)
+    may_fail = code in (Code.CANNOT_START, Code.CONFLICT)
+    shows_no_lfs = code == Code.MISSING_TOOL and "'lfs' is not a git command" in hint.stderr
+    assert hint.returncode == 0 or may_fail or shows_no_lfs, (error, hint.stderr)
     assert "Traceback" not in hint.stderr and "not found" not in hint.stderr

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,12 +14,19 @@ from pathlib import Path
 
 import apsw
 import psutil
+import pytest
 
 BIN = Path(sys.executable).parent
 COMMISSION = str(BIN / "commission")
 DAEMON, KEEPER = "-m commission.commissiond", "-m commission.workspace.keeper"
 # Far beyond what anything takes on a loaded machine; it only keeps a broken test from hanging.
 PATIENCE = 60
+
+
+def require(program):
+    """The path of a program that a machine with only Python and git lacks. Without it, the test is skipped."""
+    __tracebackhide__ = True  # So that the summary names the test's line, not this one.
+    return shutil.which(program) or pytest.skip(f"needs {program}")
 
 
 def eventually(condition, seconds=PATIENCE):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BIN, COMMISSION, PATIENCE
+from support import BIN, COMMISSION, PATIENCE, require
 
 MODULES = BIN.parent / "node" / "node_modules"
 
@@ -37,7 +37,7 @@ def connected(repository, *words, **variables):
     """With a URL and a token, over HTTP; else to `commission mcp`."""
     if not (MODULES / "@modelcontextprotocol").exists():
         pytest.skip("the TypeScript SDK is not installed; .ci/run does that")
-    command = ["node", Path(__file__).with_name("mcp_client.cjs"), *(words or (COMMISSION, "mcp"))]
+    command = [require("node"), Path(__file__).with_name("mcp_client.cjs"), *(words or (COMMISSION, "mcp"))]
     env = repository.machine.env | {"NODE_PATH": str(MODULES), **variables}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, cwd=repository.root, env=env, text=True, **pipes) as process:

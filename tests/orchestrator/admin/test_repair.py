@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import Repository, alive, eventually, tree
+from support import Repository, alive, eventually, require, tree
 
 
 def problems(shop, *options, status="problem"):
@@ -143,6 +143,7 @@ def test_after_a_reboot_a_reused_pid_is_not_signalled_and_the_task_is_free(serve
 
 @pytest.fixture
 def small_disk(new_machine, request):
+    require("mount")
     machine = new_machine(daemon=request.param)
     machine.data.mkdir()
     if subprocess.run(

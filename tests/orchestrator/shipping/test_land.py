@@ -3,6 +3,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
+import psutil
 import pytest
 
 from support import at_once, eventually, kill, pid_in, tree
@@ -341,10 +342,11 @@ def test_daemon_finishes_a_landing_whose_command_was_killed(served):
     hook(
         served,
         "post-merge",
-        f"ps -o ppid= -p $PPID > {served.out}/pid; until [ -f {served.out}/go ]; do sleep 0.05; done",
+        f"echo $PPID > {served.out}/pid; until [ -f {served.out}/go ]; do sleep 0.05; done",
     )
     with served.start("workspace", "land", "shop-1"):
-        kill(pid_in(served.out / "pid"))
+        git = psutil.Process(pid_in(served.out / "pid"))
+        kill(git.ppid())
         Path(served.out, "go").touch()
     eventually(lambda: served.sql("SELECT stage FROM tasks") == [("merged",)])
     eventually(lambda: served.records() == [])

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from support import eventually
+from support import eventually, require
 
 
 def needs(program):
@@ -139,6 +139,8 @@ def test_each_workspace_has_its_own_compose_project(shop):
 @pytest.fixture
 def postgres():
     """A server on loopback that asks for a password. Yields the environment that reaches it, and its programs."""
+    require("psql")
+    # Debian keeps the server's programs off PATH.
     programs = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=shutil.which("initdb"))
     if not programs:
         pytest.skip("PostgreSQL is not installed")

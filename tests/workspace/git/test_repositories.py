@@ -164,6 +164,7 @@ def test_lfs_gives_content_or_pointers_by_choice_and_names_a_missing_program(sho
         "missing_tool", "workspace", "up", "--new", "A task", env={"PATH": f"{shop.out}/bin"}
     )
     assert "git-lfs is not installed" in refusal["message"]
+    shop.sh(refusal["hint"])
     shop.git("lfs", "uninstall", "--local")
     shop.sh(shop.refused("missing_tool", "workspace", "up", "--new", "A task")["hint"])
     shop.up()
