@@ -1,16 +1,16 @@
 import signal
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
 
-from support import Machine, Server
+from support import Machine, Server, preloaded_daemon
 from support.graph import Caller
 
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("quick")
 # A suite that was started in the background ignores Ctrl-C, and so would every command that it starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-START_DAEMON = "from commission import home; from commission.host import daemon_control; daemon_control.start(home.current())"
 
 
 @pytest.fixture
@@ -30,24 +30,24 @@ def new_machine(tmp_path):
         assert not log.exists() or "Traceback" not in log.read_text(), log.read_text()
 
 
-def _shop(machine):
-    repository = machine.repository()
-    if machine.daemon:
-        # `daemon start` would load the whole CLI first, for each of hundreds of tests.
-        repository.sh(f"python -c '{START_DAEMON}'")
-    return repository
+@pytest.fixture(scope="session")
+def daemon_parent(tmp_path_factory):
+    with closing(preloaded_daemon.Parent(tmp_path_factory.mktemp("daemons"))) as parent:
+        yield parent
 
 
 @pytest.fixture(params=[True, False], ids=["daemon", "direct"])
 def shop(request, new_machine):
     """A repository with one commit. The test runs twice: through the daemon, and without it."""
-    return _shop(new_machine(daemon=request.param))
+    return request.getfixturevalue("served") if request.param else new_machine(daemon=False).repository()
 
 
 @pytest.fixture
-def served(new_machine):
+def served(new_machine, daemon_parent):
     """The same, for what only the daemon does."""
-    return _shop(new_machine(daemon=True))
+    repository = new_machine(daemon=True).repository()
+    daemon_parent.start_daemon(repository.machine)
+    return repository
 
 
 @pytest.fixture

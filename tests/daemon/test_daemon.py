@@ -14,6 +14,14 @@ import commission
 from support import COMMISSION, DAEMON, alive, at_once, eventually, freeze, kill, pid_in
 
 
+@pytest.fixture
+def served(new_machine):
+    """Here the daemon is started as a user's is, and loads everything itself."""
+    repository = new_machine(daemon=True).repository()
+    repository.json("daemon", "start")
+    return repository
+
+
 def test_workspace_commands_start_one_daemon_and_task_commands_none(new_machine):
     shop = new_machine(daemon=True).repository()
     shop.add()
