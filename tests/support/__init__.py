@@ -131,6 +131,12 @@ class Machine:
                     found[process.pid] = process.ppid()
         return found
 
+    def go_without_daemon(self):
+        """For a test of commands that run by themselves. Through the daemon, its set-up takes a fifth of the time."""
+        self.shut_down()
+        self.daemon = False
+        self.env["COMMISSION_NO_DAEMON"] = "1"
+
     def lose_power(self):
         """End everything, with no chance for one process to react to another's death."""
         freeze(*self.running())

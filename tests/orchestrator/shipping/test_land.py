@@ -302,11 +302,12 @@ STOP = 'test -f "$OUT/pid" || { echo $$ > "$OUT/pid"; sleep 600; }'
 @pytest.mark.parametrize(
     "point", ["combining", "verify", "before the ref moves", "after it", "pre_down", "post_down"]
 )
-def test_crash_at_any_point_lands_once_and_finishes_the_task(new_machine, how, point):
-    shop = new_machine(daemon=False).repository()
+def test_crash_at_any_point_lands_once_and_finishes_the_task(served, how, point):
+    shop = served
     shop.configure(land=how, hooks={point: [STOP]} if "_" in point or point == "verify" else {})
     work(shop, {"one": "ours"}, "--needs-approval")
     shop.json("approve", "shop-1")
+    shop.machine.go_without_daemon()
     base = shop.commit({"theirs": ""})
     if point == "combining":
         hook(shop, "prepare-commit-msg", STOP)
