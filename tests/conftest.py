@@ -1,5 +1,6 @@
 import signal
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -11,6 +12,16 @@ settings.register_profile("quick", derandomize=True, database=None, deadline=Non
 settings.load_profile("quick")
 # A suite that was started in the background ignores Ctrl-C, and so would every command that it starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--list-skipped", metavar="FILE", help="name the skipped tests, for `pytest @FILE`")
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if path := config.getoption("--list-skipped"):
+        skipped = sorted(report.nodeid for report in terminalreporter.stats.get("skipped", []))
+        Path(path).write_text("".join(f"{test}\n" for test in skipped))
 
 
 @pytest.fixture
