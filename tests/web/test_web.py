@@ -9,16 +9,16 @@ from support import PATIENCE
 
 AGENT = {"env": {"COMMISSION_ACTOR": "agent"}}
 PAGES = ("/", "/inbox", "/tasks", "/graph", "/workspaces")
+CHROMIUM = shutil.which("chromium")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not installed")
 expect.set_options(timeout=PATIENCE * 1000)
 
 
 @pytest.fixture
 def page(server):
     """Signed in. The test fails on a script's error, a dialog, or a request to anywhere else."""
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(executable_path=CHROMIUM)
         opened, wrong = browser.new_page(base_url=server.url), []
         opened.set_default_timeout(PATIENCE * 1000)
         opened.on("pageerror", lambda error: wrong.append(error))
