@@ -29,13 +29,50 @@ def attributes(tree):
     return {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
 
 
+def imported(tree):
+    """The modules that a file imports itself, inside functions too."""
+    found = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            found |= {f"{node.module}.{alias.name}" for alias in node.names}
+    return found
+
+
 def test_orchestrator_never_reaches_past_the_task_interface():
-    outside = {
-        path: tree
-        for path, tree in modules("orchestrator", "daemon").items()
-        if "context" not in path.parts[-2]
-    }
-    assert [path.name for path, tree in outside.items() if attributes(tree) & {"context", "store"}] == []
+    # These three are the local store's side of the interface.
+    others = [
+        path for path in modules("orchestrator", "daemon") if path.stem not in ("local", "storage", "session")
+    ]
+    reaching = re.compile(
+        r"\.context(?!\.storage,|\.registered\(\)|\.[a-z_]+ import| import)\b|\.store\b|\._call\("
+    )
+    assert [path.name for path in others if reaching.search(path.read_text())] == []
+
+
+@pytest.mark.parametrize(
+    "name", ["machine", "outcomes", "messages", "progress", "circuit_breaker", "options"]
+)
+def test_fleet_decides_without_io_or_a_clock(name):
+    allowed = re.compile(
+        r"re$|(collections|dataclasses|enum|typing)\.|commission\.(core\.model|refusal|text|workspace\.state\.exits)\."
+        r"|commission\.orchestrator\.fleet\.(messages|progress|circuit_breaker|options)\."
+    )
+    tree = ast.parse((SOURCE / "orchestrator" / "fleet" / f"{name}.py").read_text())
+    assert [module for module in imported(tree) if not allowed.match(module)] == []
+
+
+def test_core_runs_no_other_program():
+    starts_programs = re.compile(
+        r"\b(subprocess|pygit2|psutil|commission\.host|os\.(system|popen|exec|spawn|posix_spawn))"
+    )
+    assert [path.name for path in modules("core", "db") if starts_programs.search(path.read_text())] == []
+
+
+def test_task_rows_change_only_through_versions_or_an_import():
+    changing = {path.name for path in modules("") if "UPDATE tasks" in path.read_text()}
+    assert changing == {"versions.py", "loading.py"}
 
 
 def test_core_opens_writes_only_through_its_context():

@@ -1,16 +1,20 @@
 """git may take any time, so nothing runs it while others wait: not in a transaction, nor on a server's loop."""
 
+import json
 import resource
+import select
 import shutil
 import socket
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 import apsw
 import pytest
 
-from support import Server, eventually
+from support import PATIENCE, Server, eventually
 
 # It asks who has SQLite's write lock, which is byte 120 of the shared-memory file.
 TELLS_ON_ITS_CALLER = """#!{python} -IS
@@ -136,18 +140,88 @@ def gated(new_machine):
 )
 def test_request_that_waits_for_git_holds_up_no_other(gated, method, path, body):
     slow, other = gated.client("person", "--kind", "human"), gated.client()
-    gate = gated.repository.out / "closed"
+    request = partial(slow.request, method, path, json=body, headers={"Idempotency-Key": "k"})
+    with waiting_for_git(gated.repository, request) as waiting:
+        assert other.get("/v1/tasks/shop-2").status_code == 200
+        assert other.post("/v1/tasks/shop-2/comments", json={"text": "Meanwhile"}).status_code == 200
+    assert waiting.result().status_code == 200
+
+
+@contextmanager
+def waiting_for_git(shop, slow_call):
+    """While the block runs, the call waits for git. Afterwards its result is in the future that this yields."""
+    gate = shop.out / "closed"
     gate.touch()
     with ThreadPoolExecutor() as pool:
         try:
-            waiting = pool.submit(slow.request, method, path, json=body, headers={"Idempotency-Key": "k"})
-            eventually(lambda: list(gate.parent.glob("waiting-*")))
-            assert other.get("/v1/tasks/shop-2").status_code == 200
-            assert other.post("/v1/tasks/shop-2/comments", json={"text": "Meanwhile"}).status_code == 200
+            waiting = pool.submit(slow_call)
+            eventually(lambda: list(shop.out.glob("waiting-*")))
+            yield waiting
             assert not waiting.done()
         finally:
             gate.unlink()
-    assert waiting.result().status_code == 200
+
+
+def test_first_write_in_a_bare_repository_holds_up_no_other(new_machine):
+    shop = new_machine(daemon=False).repository()
+    shop.add()
+    bare = shop.clone("bare.git", "--bare")
+    wrap_git(shop, WAITS_AT_A_GATE)
+    with closing(Server(bare)) as server:
+        slow, other = server.client(), server.client()
+        with waiting_for_git(shop, lambda: slow.post("/v1/tasks", json={"title": "First"})) as waiting:
+            assert other.post("/v1/tasks/shop-1/comments", json={"text": "Meanwhile"}).status_code == 200
+    assert waiting.result().status_code == 201
+
+
+@pytest.mark.parametrize(("tool", "arguments"), [("show", {"id": "shop-1"}), ("workspace_list", {})])
+def test_tool_on_stdio_that_waits_for_git_holds_up_no_other(new_machine, tool, arguments):
+    shop = new_machine(daemon=False).repository()
+    wrap_git(shop, WAITS_AT_A_GATE)
+    approved_and_amended(shop, shop.add())
+    with shop.start("mcp", stdin=subprocess.PIPE) as server:
+
+        def send(method, number=None, **params):
+            message = {"jsonrpc": "2.0", "method": method, "params": params} | (
+                {"id": number} if number else {}
+            )
+            print(json.dumps(message), file=server.stdin, flush=True)
+
+        def next_answer():
+            answer = json.loads(server.stdout.readline())
+            return answer["id"], answer["result"].get("isError", False)
+
+        send(
+            "initialize",
+            1,
+            protocolVersion="2025-11-25",
+            capabilities={},
+            clientInfo={"name": "t", "version": "1"},
+        )
+        assert next_answer() == (1, False)
+        send("notifications/initialized")
+        with ExitStack() as stack:
+            (shop.out / "closed").touch()
+            stack.callback((shop.out / "closed").unlink)
+            send("tools/call", 2, name=f"commission_{tool}", arguments=arguments)
+            eventually(lambda: list(shop.out.glob("waiting-*")))
+            send("tools/call", 3, name="commission_note", arguments={"id": "shop-1", "text": "Meanwhile"})
+            assert select.select([server.stdout], [], [], PATIENCE)[0] and next_answer() == (3, False)
+        assert next_answer() == (2, False)
+        server.communicate()
+
+
+def test_up_that_waits_for_git_holds_up_no_other_up(new_machine):
+    shop = new_machine(daemon=False).repository(files={"AGENTS.md": "Be brief.\n"})
+    first, second, plain_path = shop.add(), shop.add(), shop.machine.env["PATH"]
+    # Only the reading of the guidance files waits, which is part of taking the claim.
+    wrap_git(
+        shop,
+        WAITS_AT_A_GATE.replace("if [", 'case "$*" in *:AGENTS.md) ;; *) exec "{git}" "$@";; esac; if [', 1),
+    )
+    with waiting_for_git(shop, lambda: shop.up(first)) as waiting:
+        assert shop.up(second, env={"PATH": plain_path})["task"] == second
+    assert waiting.result()["task"] == first
 
 
 @pytest.fixture

@@ -42,14 +42,14 @@ class Caller:
     def write(self):
         return self.store.write()
 
-    def read_git(self, questions):
+    def read_git(self, needs):
         assert not self.store.connection.in_transaction
         return GitFacts(
-            {project.key: dict(self.guidance) for project in questions.guidance},
-            {owner.task: self.patches.get(owner.task) for owner in questions.patches},
+            {project.key: dict(self.guidance) for project in needs.guidance},
+            {owner.task: self.patches.get(owner.task) for owner in needs.patches},
             {
                 owner.task: ApprovalCheck(patch, self.patches.get(owner.task) == patch)
-                for owner, patch in questions.approvals
+                for owner, patch in needs.approvals
             },
         )
 

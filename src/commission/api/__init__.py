@@ -1,1 +1,1 @@
-"""What the HTTP API, the MCP server and the web view share."""
+"""What the surfaces share: the table of operations, tokens, a server's stores, and backups as files and pages."""

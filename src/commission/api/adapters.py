@@ -28,7 +28,7 @@ class ProjectView:
     name: str
 
 
-@needs_git(lambda ctx, dry_run=False, **plan: plans.apply.ask(ctx, plan))
+@needs_git(lambda ctx, dry_run=False, **plan: plans.apply.needs(ctx, plan))
 def apply(ctx: Context, git: GitFacts, *, dry_run: bool = False, **plan: Unpack[Plan]) -> Applied:
     """File new tasks, which name each other by `ref`, then make edits: all of it, or nothing."""
     return plans.apply.run(ctx, git, plan, dry_run=dry_run)

@@ -58,6 +58,8 @@ class Tool:
     # well mean to make the same call twice.
     shows_key: bool = False
     on_stdio: bool = True
+    # An argument without which the tool only reads.
+    writes_only_with: str | None = None
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,13 @@ class Operation:
         return self.call(session if self._takes_session else session.context, *args, **kwargs)
 
     def once(self, session: Session, retry: Retry, /, *args: Any, **kwargs: Any) -> Any:
-        """Perform the operation, unless a receipt shows that it was done. Only core's writes support this."""
-        return idempotency.once(session.context, retry, self.call, *args, **kwargs)
+        """Perform the operation, unless it has been performed under the same idempotency key."""
+        write = self.call
+        if self._takes_session:
+            write = update_wrapper(
+                lambda _ctx, /, *args, **kwargs: self.call(session, *args, **kwargs), self.call
+            )
+        return idempotency.once(session.context, retry, write, *args, **kwargs)
 
 
 class Table:

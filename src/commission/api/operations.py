@@ -56,6 +56,7 @@ _declare(
         "The best ready task; claim=true takes it.",
         only=["claim", "lease", *_FILTERS],
         shows_key=True,
+        writes_only_with="claim",
     ),
 )
 claim = _declare(

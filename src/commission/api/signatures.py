@@ -80,11 +80,8 @@ class UntypedCall:
             arguments = self._reader.validate_python(given)
         except ValidationError as error:
             first, *more = json_input.problems(error)
-            known = (
-                [f"the arguments are: {', '.join(self.arguments) or 'none'}"]
-                if "unknown key" in first
-                else []
-            )
+            unknown_key = error.errors()[0]["type"] == "extra_forbidden"
+            known = [f"the arguments are: {', '.join(self.arguments) or 'none'}"] if unknown_key else []
             raise Refusal(Code.INVALID, first, missing=more + known, hint=command("--help")) from None
         if "id" in arguments:
             arguments[self._task] = arguments.pop("id")

@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from commission.api.tokens import MAIN, Kind, Token
 from commission.core.model import validation
-from commission.core.model.git_facts import GitFacts, GitQuestions
 from commission.core.model.records import NO_PROJECT, Actor, Project
 from commission.core.query import projects
 from commission.core.settings import registration
@@ -24,7 +23,6 @@ from commission.workspace.git.lookups import Location
 from commission.workspace.state.records import Repository
 
 _Result = TypeVar("_Result")
-GitReader = Callable[[GitQuestions], GitFacts]
 _MOST_IDLE = 4
 
 
@@ -57,12 +55,10 @@ class Tenants:
         self,
         credentials: Credentials,
         work: Callable[["RequestSession"], _Result],
-        read_git: GitReader | None = None,
     ) -> _Result:
         """Run `work` in a session on the token's store, with a connection that no other request is using.
 
-        Any thread may call this. If `read_git` is given, it answers the work's questions about git in place
-        of git itself.
+        Any thread may call this.
         """
         name = credentials.token.store
         home, idle = self._home_of(name), self._idle[name]
@@ -72,7 +68,7 @@ class Tenants:
             store = open_store(home.db)
         try:
             storage = Storage(home, store, has_repositories=name == MAIN)
-            return work(RequestSession(RequestContext(storage, credentials, self._repository, read_git)))
+            return work(RequestSession(RequestContext(storage, credentials, self._repository)))
         finally:
             if len(idle) < _MOST_IDLE:
                 idle.append(store)
@@ -96,7 +92,6 @@ class RequestContext(LocalContext):
         storage: Storage,
         credentials: Credentials,
         repository: Repository | None,
-        read_git: GitReader | None,
     ) -> None:
         super().__init__(storage, _ProjectFolder(storage, self))
         self.token = token = credentials.token
@@ -105,7 +100,6 @@ class RequestContext(LocalContext):
         self.actor = Actor(
             token.actor, token.kind is Kind.HUMAN, session, credentials.claim, credentials.model
         )
-        self._read_git = read_git
         self._prefix = credentials.project or next(iter(token.projects), None)
         # The repository that the server runs in, if the request names no project of its own.
         self._repository = repository if token.store == MAIN and self._prefix is None else None
@@ -154,13 +148,8 @@ class RequestContext(LocalContext):
         self.reach = None if self.reach is None else [*self.reach, project.key]
         return project
 
-    def read_git(self, questions: GitQuestions) -> GitFacts:
-        return self._read_git(questions) if self._read_git else super().read_git(questions)
-
     def _look_up_ahead(self) -> None:
-        # Only a bare repository's config is read through git, so no other has to be loaded before the write.
-        if self._repository and self._repository.bare and not self._find():
-            self.configs.of(self._repository)
+        """A request's actor and repository are known from the start."""
 
     def _find(self) -> Project | None:
         if self._repository:

@@ -4,7 +4,7 @@ from typing import Any, Unpack
 
 from commission.api import adapters
 from commission.core.model.context import Context
-from commission.core.model.git_facts import NO_QUESTIONS, GitFacts, needs_git
+from commission.core.model.git_facts import NO_NEEDS, GitFacts, needs_git
 from commission.core.model.inputs import Where
 from commission.core.model.records import Task
 from commission.core.query import lists
@@ -42,7 +42,7 @@ def prime(ctx: Context) -> str:
     return agent_context.prime(ctx, PRIMER)
 
 
-@needs_git(lambda ctx, claim=False, **_: claims.claim_next.ask(ctx) if claim else NO_QUESTIONS)
+@needs_git(lambda ctx, claim=False, **_: claims.claim_next.needs(ctx) if claim else NO_NEEDS)
 def _next(
     ctx: Context, git: GitFacts, *, claim: bool = False, lease: float | None = None, **where: Unpack[Where]
 ) -> Task:

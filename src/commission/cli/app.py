@@ -155,7 +155,7 @@ def _single_command_tree(name: str) -> Any:
         root = _root(completion=False)
         root.add_typer(_commands_in("workspace"), name=name)
         return usage.built(root)
-    for module in () if name in _SKIP_RECOVERY else _TASK_MODULES:
+    for module in _TASK_MODULES:
         for info in _commands_in(module).registered_commands:
             if name == (info.name or getattr(info.callback, "__name__", "")):
                 root = _root(completion=False)

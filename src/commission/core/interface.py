@@ -2,7 +2,7 @@
 
 Each method is one named operation of core, and makes at most one write transaction. Its arguments and its
 result are plain data, and facts about git are read before it begins (see `model.git_facts`). So a store on
-another machine needs only another implementation of `call`.
+another machine needs only another implementation of `_call`.
 """
 
 from abc import ABC, abstractmethod
@@ -12,7 +12,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from commission.core.history import attempts
 from commission.core.model.git_facts import GitContext
-from commission.core.orchestration import fleet_claims, fleet_selection, lookups, merges, workspace_claims
+from commission.core.orchestration import fleet_claims, fleet_selection, merges, queries, workspace_claims
 from commission.core.orchestration.workspace_claims import Claimed, ClaimTerms, Occupant
 from commission.core.query import lists, projects, reads
 from commission.core.settings import registration
@@ -37,10 +37,10 @@ _Result = TypeVar("_Result")
 def _method(
     operation: Callable[Concatenate[GitContext, _Arguments], _Result],
 ) -> Callable[Concatenate["Tasks", _Arguments], _Result]:
-    """Wrap an operation of core as a method of `Tasks` that runs it through `call`."""
+    """Wrap an operation of core as a method of `Tasks` that runs it through `_call`."""
 
     def method(tasks: "Tasks", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        return tasks.call(operation, *args, **kwargs)
+        return tasks._call(operation, *args, **kwargs)
 
     update_wrapper(method, operation, updated=())
     return method
@@ -48,7 +48,7 @@ def _method(
 
 class Tasks(ABC):
     @abstractmethod
-    def call(
+    def _call(
         self,
         operation: Callable[Concatenate[GitContext, _Arguments], _Result],
         /,
@@ -58,13 +58,13 @@ class Tasks(ABC):
         """Run one of the operations below for the caller."""
 
     # The store and its projects
-    write_counter = _method(lookups.write_counter)
-    store_damage = _method(lookups.store_damage)
+    write_counter = _method(queries.write_counter)
+    store_damage = _method(queries.store_damage)
     all_projects = _method(projects.all_projects)
     find_project = _method(projects.find_project)
     project_of = _method(projects.get_project)
-    registered_project = _method(lookups.registered_project)
-    own_project = _method(lookups.own_project)
+    registered_project = _method(queries.registered_project)
+    own_project = _method(queries.own_project)
     set_prefix = _method(registration.set_prefix)
     move_project = _method(registration.move_project)
 
@@ -73,15 +73,15 @@ class Tasks(ABC):
     show_all = _method(reads.show_all)
     list_tasks = _method(lists.list_tasks)
     next_task = _method(lists.next_task)
-    finished_blockers = _method(lookups.finished_blockers)
+    finished_blockers = _method(queries.finished_blockers)
     detail = _method(details.detail)
     why = _method(explanations.why)
     bundle = _method(agent_context.bundle)
     prime = _method(agent_context.prime)
 
     # Claims and leases
-    authorize = _method(lookups.authorize)
-    is_holder = _method(lookups.is_holder)
+    authorize = _method(queries.authorize)
+    is_holder = _method(queries.is_holder)
     lease_states = _method(claims.lease_states)
     renew_leases = _method(claims.renew_leases)
     end_claim = _method(claims.end_claim)
@@ -105,6 +105,7 @@ class Tasks(ABC):
     busy_globs = _method(fleet_selection.busy_globs)
     within = _method(fleet_selection.within)
     take = _method(fleet_selection.take)
+    why_parent_stays_open = _method(fleet_selection.why_parent_stays_open)
     close_parent = _method(fleet_selection.close_parent)
     unfinished_claims = _method(fleet_selection.unfinished_claims)
     shippable = _method(fleet_selection.shippable)
@@ -128,7 +129,7 @@ class LocalTasks(Tasks):
     def __init__(self, ctx: GitContext) -> None:
         self._ctx = ctx
 
-    def call(
+    def _call(
         self,
         operation: Callable[Concatenate[GitContext, _Arguments], _Result],
         /,

@@ -178,7 +178,9 @@ class Supervisor:
             if os.path.exists(self._home.db):
                 with _logging_errors():
                     leases.renew_leases(session)
-                    lengths = [agent.lease for _, agent in leases.attended(session).values() if agent.lease]
+                    lengths = [
+                        agent.lease for _, agent in leases.with_agents(session).values() if agent.lease
+                    ]
                     pause = max(0.02, min([pause, *(lease / 12 for lease in lengths)]))
             self._heartbeat.wait(pause)
             self._heartbeat.clear()

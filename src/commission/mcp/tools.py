@@ -15,9 +15,9 @@ class ServedTool:
         self.call = UntypedCall(operation, only=tool.only, omit=tool.omit, page=PAGE)
 
     def effect_of(self, arguments: Mapping[str, Any]) -> Effect:
-        """Return the effect of one call. A tool with a `claim` argument only reads, unless that argument is set."""
-        only_looks = "claim" in self.call.arguments and not arguments.get("claim")
-        return Effect.READ if only_looks else self.effect
+        """The effect of one call of the tool."""
+        switch = self.declared.writes_only_with
+        return Effect.READ if switch and not arguments.get(switch) else self.effect
 
 
 TOOLS = [ServedTool(tool, operation) for tool, operation in TABLE.tools]

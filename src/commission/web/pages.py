@@ -150,8 +150,9 @@ def routes(dispatcher: Dispatcher) -> list[BaseRoute]:
             given = {key: value.replace("\r\n", "\n") for key, value in fields if value or key != "reason"}
             to_inbox = given.pop("from", "") == "inbox"
             credentials = await credentials_of(request, Scope.WRITE)
-            task = await dispatcher.run(credentials, Effect.WRITE, lambda session: call.run(session, given))
-            return RedirectResponse("/inbox" if to_inbox else f"/tasks/{quote(task['id'], safe='')}", 303)
+            result = await dispatcher.run(credentials, Effect.WRITE, lambda session: call.run(session, given))
+            task = result["id"] if isinstance(result, dict) else result.id
+            return RedirectResponse("/inbox" if to_inbox else f"/tasks/{quote(task, safe='')}", 303)
 
         return Route(f"/{name}", send, methods=["POST"])
 

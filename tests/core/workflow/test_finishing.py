@@ -311,8 +311,8 @@ def test_approval_that_comes_while_git_is_read_is_judged_like_any_other(ctx):
     ctx.patches["shop-1"] = "second"
     person, read_git = ctx.person, ctx.read_git
 
-    def approved_meanwhile(questions):
-        facts = read_git(questions)
+    def approved_meanwhile(needs):
+        facts = read_git(needs)
         c.approve(person, "shop-1")
         return facts
 

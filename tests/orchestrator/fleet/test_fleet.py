@@ -141,6 +141,29 @@ def test_parent_that_cannot_be_done_goes_to_a_person(crew):
     assert fleet(crew, COMMIT, "--land")["review"] == ["shop-1"]
 
 
+def planned(shop, *options):
+    return {each["id"]: each["action"] for each in fleet(shop, "false", "--dry-run", *options)}
+
+
+def test_dry_run_tells_a_parent_that_is_closed_from_one_that_goes_to_a_person(crew):
+    for parent in (crew.add("Plain"), crew.add("Strict", "--needs-approval")):
+        crew.json("done", crew.add("Part", "--parent", parent))
+    assert planned(crew) == {"shop-1": "close", "shop-2": "review"}
+
+
+@pytest.mark.parametrize(("rejections", "action"), [(1, "wait"), (3, "ask")])
+def test_dry_run_treats_a_dead_fleets_task_as_the_next_fleet_does(crew, rejections, action):
+    crew.add()
+    for _ in range(rejections):
+        crew.json("reject", "shop-1", "-m", "Not so")
+    crew.json("claim", "shop-1", "--lease", "0.001", env={"COMMISSION_SESSION": "fleet:dead"})
+    crew.add()
+    assert planned(crew, "--agents", 1) == {"shop-1": action, "shop-2": "start"}
+    summary = fleet(crew, f'echo "$COMMISSION_TASK" >> "$OUT/order"; {COMMIT}', "--agents", 1)
+    assert summary["asked"] == ["shop-1"] * (action == "ask")
+    assert (crew.out / "order").read_text().split()[0] == "shop-2"
+
+
 @pytest.mark.parametrize(
     ("mishap", "told", "options"),
     [

@@ -9,7 +9,7 @@ from commission.core.history import events
 from commission.core.model import refusals, validation
 from commission.core.model.context import Context
 from commission.core.model.enums import EventType, LinkType
-from commission.core.model.git_facts import NO_FACTS, GitFacts, GitQuestions, needs_git
+from commission.core.model.git_facts import NO_FACTS, GitFacts, GitNeeds, needs_git
 from commission.core.model.inputs import Edit, NewEvidence, NewLink, OtherEdit, Work
 from commission.core.model.records import Change, Task
 from commission.core.query import permissions, reads
@@ -23,17 +23,17 @@ _NOTE_KEYS = {"id", "comment", "work", "helper"}
 _SEARCHED = columns.CONTENT | {"labels", "remove_labels"}
 
 
-def about_edits(ctx: Context, edits: Sequence[OtherEdit]) -> GitQuestions:
-    """The questions for git that these edits raise. Only a move to `done` raises any."""
-    questions = [
+def about_edits(ctx: Context, edits: Sequence[OtherEdit]) -> GitNeeds:
+    """What these edits need from git. Only a move to `done` needs anything."""
+    needs = [
         transitions.about_moves(ctx, {each["id"]: each["move"]["to"]}) for each in edits if "move" in each
     ]
-    return GitQuestions(approvals=[approval for each in questions for approval in each.approvals])
+    return GitNeeds(approvals=[approval for each in needs for approval in each.approvals])
 
 
 def _about_edit(
     ctx: Context, task: str, *, others: Sequence[OtherEdit] = (), **changes: Unpack[Edit]
-) -> GitQuestions:
+) -> GitNeeds:
     return about_edits(ctx, _combined(task, changes, others))
 
 

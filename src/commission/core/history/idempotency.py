@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from commission.core.model import validation
 from commission.core.model.context import Context
 from commission.core.model.enums import EventType
-from commission.core.model.git_facts import GitContext, GitOperation, with_answers
+from commission.core.model.git_facts import GitContext, GitOperation, with_facts
 from commission.core.model.records import NO_PROJECT, SECOND
 from commission.core.query.readiness import LIVE_CLAIM
 from commission.refusal import Code, Refusal, command
@@ -58,10 +58,10 @@ def once(
     call = [write.__name__, args, kwargs]
     if not isinstance(write, GitOperation):
         return _with_receipt(ctx, retry, call, _adapter(unwrap(write)), lambda: write(ctx, *args, **kwargs))
-    ask, run = write.ask, write.run
-    answer: _Answer = with_answers(
+    needs, run = write.needs, write.run
+    answer: _Answer = with_facts(
         ctx,
-        lambda: ask(ctx, *args, **kwargs),
+        lambda: needs(ctx, *args, **kwargs),
         lambda git: _with_receipt(ctx, retry, call, _adapter(run), lambda: run(ctx, git, *args, **kwargs)),
     )
     return answer

@@ -1,8 +1,8 @@
 """How facts about git reach an operation: as an argument, read before its transaction begins.
 
-Core never runs git, which can take seconds while the write lock makes every other writer wait. An operation
-that depends on a repository has two parts. `ask` reads the store and returns `GitQuestions`. The caller's side
-answers those with `GitFacts`, and `run` takes the facts into the transaction.
+Core never runs git, which can take seconds while the write lock makes every other writer wait. So an operation
+that depends on a repository has two parts. `needs` reads the store and returns `GitNeeds`. The caller's side
+reads those from git, and `run` takes the resulting `GitFacts` into the transaction.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +16,7 @@ from commission.core.model.records import Project
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 # How often to retry after `FactsOutdated`. Few retries suffice: each needs a person to approve the task again
-# in the moment between `ask` and `run`.
+# in the moment between `needs` and `run`.
 _MOST_REPEATS = 3
 
 
@@ -30,7 +30,7 @@ class BranchOwner:
 
 
 @dataclass(frozen=True)
-class GitQuestions:
+class GitNeeds:
     # The projects whose guidance files are wanted.
     guidance: Sequence[Project] = ()
     # The branches whose patch is wanted.
@@ -69,7 +69,7 @@ class GitFacts:
         return check.unchanged
 
 
-NO_QUESTIONS, NO_FACTS = GitQuestions(), GitFacts()
+NO_NEEDS, NO_FACTS = GitNeeds(), GitFacts()
 
 
 class FactsOutdated(Exception):
@@ -77,49 +77,47 @@ class FactsOutdated(Exception):
 
 
 class GitContext(Context, Protocol):
-    """A caller who can answer questions about git. Code inside a transaction has only a `Context`."""
+    """A caller who can read facts from git. Code inside a transaction has only a `Context`."""
 
-    def read_git(self, questions: GitQuestions) -> GitFacts: ...
+    def read_git(self, needed: GitNeeds) -> GitFacts: ...
 
 
 class GitOperation(Generic[_Arguments, _Result]):
-    """An operation that needs facts about git. Calling it runs `ask`, reads git, and then runs `run`.
+    """An operation that needs facts about git. Calling it runs `needs`, reads git, and then runs `run`.
 
     Code inside core, which already has its facts, calls `run` directly.
     """
 
     def __init__(
         self,
-        ask: Callable[..., GitQuestions],
+        needs: Callable[..., GitNeeds],
         run: Callable[Concatenate[Context, GitFacts, _Arguments], _Result],
     ) -> None:
-        self.ask, self.run = ask, run
+        self.needs, self.run = needs, run
         self.__name__, self.__doc__ = run.__name__, run.__doc__
 
     def __call__(self, ctx: GitContext, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        return with_answers(
-            ctx, lambda: self.ask(ctx, *args, **kwargs), lambda git: self.run(ctx, git, *args, **kwargs)
+        return with_facts(
+            ctx, lambda: self.needs(ctx, *args, **kwargs), lambda git: self.run(ctx, git, *args, **kwargs)
         )
 
 
 def needs_git(
-    ask: Callable[..., GitQuestions],
+    needs: Callable[..., GitNeeds],
 ) -> Callable[
     [Callable[Concatenate[Context, GitFacts, _Arguments], _Result]], GitOperation[_Arguments, _Result]
 ]:
-    """Declare an operation whose second argument is `GitFacts`. `ask` is called with all its other arguments."""
-    return lambda run: GitOperation(ask, run)
+    """Declare an operation whose second argument is `GitFacts`. `needs` is called with all its other arguments."""
+    return lambda run: GitOperation(needs, run)
 
 
-def with_answers(
-    ctx: GitContext, ask: Callable[[], GitQuestions], run: Callable[[GitFacts], _Result]
-) -> _Result:
-    """Call `run` with git's answers to the questions from `ask`. Start again if the answers are outdated."""
+def with_facts(ctx: GitContext, needs: Callable[[], GitNeeds], run: Callable[[GitFacts], _Result]) -> _Result:
+    """Call `run` with the facts that `needs` names. Start again if the facts are outdated."""
     repeats_left = _MOST_REPEATS
     while True:
-        questions = ask()
+        needed = needs()
         try:
-            return run(ctx.read_git(questions) if questions else NO_FACTS)
+            return run(ctx.read_git(needed) if needed else NO_FACTS)
         except FactsOutdated:
             if not repeats_left:
                 raise

@@ -14,7 +14,7 @@ from commission.core.model import globs
 from commission.core.model.context import Context
 from commission.core.model.enums import Status
 from commission.core.model.fleets import Bounds, FleetClaim, Outcome
-from commission.core.model.git_facts import GitFacts, GitQuestions, needs_git
+from commission.core.model.git_facts import GitFacts, GitNeeds, needs_git
 from commission.core.model.inputs import Where
 from commission.core.model.records import Task
 from commission.core.orchestration.fleet_claims import fleet_claims, own_claims
@@ -86,6 +86,16 @@ def take(ctx: Context, git: GitFacts, task: str, lease: float, with_workspace: l
 
 
 @needs_git(verdicts.about_task)
+def why_parent_stays_open(ctx: Context, git: GitFacts, task: str) -> str | None:
+    """Why a person has to decide on a task whose children are finished. None if it can simply be done."""
+    with ctx.store.read():
+        reasons = [each.message for each in completion.unmet(ctx, git, reads.show(ctx, task))]
+        if not lists.list_tasks(ctx, parent=task, status=[Status.DONE], limit=1):
+            reasons.append("all its children were cancelled")
+    return "; ".join(reasons) or None
+
+
+@needs_git(verdicts.about_task)
 def close_parent(ctx: Context, git: GitFacts, task: str, with_workspace: list[str]) -> ClosedParent | None:
     """Finish a task whose children are finished, or move it to review if a person has to look at it.
 
@@ -95,10 +105,8 @@ def close_parent(ctx: Context, git: GitFacts, task: str, with_workspace: list[st
         found = reads.show(ctx, task)
         if not _can_start(ctx, found, with_workspace):
             return None
-        needs = [each.message for each in completion.unmet(ctx, git, found)]
-        if not lists.list_tasks(ctx, parent=task, status=[Status.DONE], limit=1):
-            needs.append("all its children were cancelled")
-        closed = ClosedParent(Status.REVIEW, "; ".join(needs)) if needs else ClosedParent(Status.DONE, None)
+        reason = why_parent_stays_open.run(ctx, git, task)
+        closed = ClosedParent(Status.REVIEW if reason else Status.DONE, reason)
         transitions.transition.run(
             ctx, git, task, closed.status, reason=closed.reason or "Its children are done"
         )
@@ -122,7 +130,7 @@ def within(ctx: Context, bounds: Bounds, task: str) -> bool:
     return any(each.id == task for each in lists.list_tasks(ctx, **bounds.where | Where(finished=True)))
 
 
-def _about_work_in_review(ctx: Context, _bounds: Bounds, skip: list[str]) -> GitQuestions:
+def _about_work_in_review(ctx: Context, _bounds: Bounds, skip: list[str]) -> GitNeeds:
     return verdicts.about_tasks(ctx, [task.id for task, _ in _left_in_review(ctx, skip)])
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from commission.core.editing import create
 from commission.core.model.context import Context
 from commission.core.model.enums import Status
-from commission.core.model.git_facts import GitFacts, GitQuestions, needs_git
+from commission.core.model.git_facts import GitFacts, GitNeeds, needs_git
 from commission.core.model.records import Task
 from commission.core.query import reads
 from commission.core.workflow import authorization, claims, completion, transitions, verdicts
@@ -64,7 +64,7 @@ def claim_for_workspace(ctx: Context, git: GitFacts, task: str, terms: ClaimTerm
         return claimed
 
 
-@needs_git(lambda ctx, *_args, **_kwargs: GitQuestions(guidance=[ctx.project()]))
+@needs_git(lambda ctx, *_args, **_kwargs: GitNeeds(guidance=[ctx.project()]))
 def file_for_workspace(
     ctx: Context, git: GitFacts, title: str, terms: ClaimTerms, *, scratch: bool
 ) -> Claimed:
@@ -83,7 +83,7 @@ def find_claim(ctx: Context, nonce: str) -> tuple[str, str] | None:
     )
 
 
-def _about_scratch_task(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitQuestions:
+def _about_scratch_task(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitNeeds:
     return verdicts.about_tasks(ctx, [found.id for found in reads.show_all(ctx, [task]) if found.scratch])
 
 

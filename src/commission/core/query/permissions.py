@@ -28,12 +28,12 @@ NEEDS_APPROVAL = (
 
 def may_take(ctx: Context) -> str:
     """SQL that is true if the caller may take the task. It needs the caller's name as `:actor`."""
-    return " AND ".join(f"NOT {condition}" for condition in _reservations(ctx).values())
+    return " AND ".join(f"NOT {condition}" for condition in _restrictions(ctx).values())
 
 
 def exclusion(ctx: Context, task: Task) -> Refusal | None:
     """The refusal that says why the caller may not take this task, or None if the caller may."""
-    cases = " ".join(f"WHEN {condition} THEN '{code}'" for code, condition in _reservations(ctx).items())
+    cases = " ".join(f"WHEN {condition} THEN '{code}'" for code, condition in _restrictions(ctx).items())
     sql = f"SELECT CASE {cases} END FROM tasks t WHERE t.id = :id"
     (code,) = ctx.store.row(
         sql, id=task.id, actor=validation.text("the actor's name", ctx.actor.name, validation.NAME)
@@ -46,7 +46,7 @@ def exclusion(ctx: Context, task: Task) -> Refusal | None:
     return Refusal(Code.OWNER_ONLY, f"only its owner, {task.owner}, can take {task.id}", hint=hint)
 
 
-def _reservations(ctx: Context) -> dict[Code, str]:
+def _restrictions(ctx: Context) -> dict[Code, str]:
     """Map each refusal code to SQL that is true if the task is reserved for someone other than the caller.
 
     This is the only definition of who may take a task.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from commission.core.history import attempts
 from commission.core.model.context import Context
 from commission.core.model.fleets import MOST_ATTEMPTS, Failure
-from commission.core.model.git_facts import GitFacts, GitQuestions, needs_git
+from commission.core.model.git_facts import GitFacts, GitNeeds, needs_git
 from commission.core.model.records import Task
 from commission.core.query import lists, reads
 from commission.core.query.projects import get_project
@@ -89,7 +89,7 @@ def prime(ctx: Context, primer: str = PRIMER) -> str:
     return primer + ("\n## Claimed under your name\n" + "".join(lines) if held else "")
 
 
-def _about_approval_and_guidance(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitQuestions:
+def _about_approval_and_guidance(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitNeeds:
     return replace(verdicts.about_task(ctx, task), guidance=[get_project(ctx, task)])
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from commission.core.model.context import Context
 from commission.core.model.enums import Order
-from commission.core.model.git_facts import GitFacts, GitQuestions, needs_git
+from commission.core.model.git_facts import GitFacts, GitNeeds, needs_git
 from commission.core.query import lists, readiness, reads
 from commission.core.query.projects import all_projects
 from commission.core.query.readiness import BLOCKED, LIVE_CLAIM, OBSTACLES, Obstacle
@@ -61,7 +61,7 @@ _QUERIES = {
 }
 
 
-def _about_approvals_and_guidance(ctx: Context) -> GitQuestions:
+def _about_approvals_and_guidance(ctx: Context) -> GitNeeds:
     claimed = {project for _, _, project, _ in _claims_with_guidance(ctx)}
     projects = [project for project in all_projects(ctx) if project.key in claimed]
     return replace(verdicts.about_project(ctx), guidance=projects)

@@ -11,7 +11,7 @@ from commission.core.history import events
 from commission.core.model import refusals, validation
 from commission.core.model.context import Context
 from commission.core.model.enums import EventType, Status
-from commission.core.model.git_facts import BranchOwner, GitFacts, GitQuestions, needs_git
+from commission.core.model.git_facts import BranchOwner, GitFacts, GitNeeds, needs_git
 from commission.core.model.records import Change, Task
 from commission.core.query import reads
 from commission.core.query.projects import get_project
@@ -19,13 +19,13 @@ from commission.core.workflow import transitions, verdicts
 from commission.refusal import Code, Refusal, command, task_command
 
 
-def _about_branch(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitQuestions:
-    """Ask git for the patch on the task's branch, because a verdict records the patch that it was given for."""
+def _about_branch(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitNeeds:
+    """The patch on the task's branch is needed, because a verdict records the patch that it was given for."""
     owner = BranchOwner(task, reads.show(ctx, task).created_at, get_project(ctx, task))
-    return GitQuestions(patches=[owner] if ctx.actor.human else [])
+    return GitNeeds(patches=[owner] if ctx.actor.human else [])
 
 
-def _about_branch_and_approval(ctx: Context, task: str, **_kwargs: object) -> GitQuestions:
+def _about_branch_and_approval(ctx: Context, task: str, **_kwargs: object) -> GitNeeds:
     return replace(_about_branch(ctx, task), approvals=verdicts.about_task(ctx, task).approvals)
 
 

@@ -9,7 +9,7 @@ from commission.core.history import events
 from commission.core.model import refusals, validation
 from commission.core.model.context import Context
 from commission.core.model.enums import EventType, Status
-from commission.core.model.git_facts import GitFacts, GitQuestions, needs_git
+from commission.core.model.git_facts import GitFacts, GitNeeds, needs_git
 from commission.core.model.inputs import Where
 from commission.core.model.records import NO_PROJECT, SECOND, Change, Claim, LeaseState, Task, moment
 from commission.core.query import lists, permissions, reads
@@ -37,13 +37,13 @@ _TAKE = f"""
 _TIMES = "SELECT updated_at, (SELECT ts FROM events ORDER BY cursor DESC LIMIT 1) FROM tasks WHERE key = :key"
 
 
-def about_guidance(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitQuestions:
-    """Ask for the project's guidance files. A claim records them, so that a later change can be reported."""
-    return GitQuestions(guidance=[get_project(ctx, task)])
+def about_guidance(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitNeeds:
+    """The project's guidance files are needed. A claim records them, so that a later change can be reported."""
+    return GitNeeds(guidance=[get_project(ctx, task)])
 
 
-def _about_own_guidance(ctx: Context, *_args: object, **_kwargs: object) -> GitQuestions:
-    return GitQuestions(guidance=[] if ctx.scope == NO_PROJECT else [ctx.project()])
+def _about_own_guidance(ctx: Context, *_args: object, **_kwargs: object) -> GitNeeds:
+    return GitNeeds(guidance=[] if ctx.scope == NO_PROJECT else [ctx.project()])
 
 
 @needs_git(about_guidance)
@@ -79,7 +79,7 @@ def claim_next(
 ) -> Task:
     """Take the best ready task that the caller may take, in one step."""
     if not git.guidance:
-        # The repository has had no write, so it has no project to ask about.
+        # The repository has had no write, so it has no project, and no guidance was read.
         raise lists.nothing_ready()
     (guidance,) = git.guidance.values()
     return _take(
@@ -150,7 +150,7 @@ def renew(ctx: Context, task_id: str, claim_id: str, lease: float | None = None)
 def end_claim(ctx: Context, task_id: str, claim_id: str, reason: str | None = None) -> bool:
     """Release exactly this claim, on its holder's behalf. False if it has ended or been superseded."""
     with ctx.write():
-        if not transitions.end_claim(ctx, task_id, claim_id):
+        if not transitions.mark_claim_ended(ctx, task_id, claim_id):
             return False
         events.record(ctx, task_id, EventType.RELEASED, reason=reason)
         task = reads.show(ctx, task_id)

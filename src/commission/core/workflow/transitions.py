@@ -8,7 +8,7 @@ from commission.core.history import events
 from commission.core.model import refusals, validation
 from commission.core.model.context import Context
 from commission.core.model.enums import EventType, Resolution, Status
-from commission.core.model.git_facts import NO_FACTS, GitFacts, GitQuestions, needs_git
+from commission.core.model.git_facts import NO_FACTS, GitFacts, GitNeeds, needs_git
 from commission.core.model.inputs import Closing
 from commission.core.model.records import Change, Task
 from commission.core.query import permissions, reads
@@ -26,8 +26,8 @@ _CLOSE_DETAILS = (
 )
 
 
-def about_moves(ctx: Context, moves: Mapping[str, object]) -> GitQuestions:
-    """The questions for git that these moves raise. `moves` maps each task to its new status.
+def about_moves(ctx: Context, moves: Mapping[str, object]) -> GitNeeds:
+    """What these moves need from git. `moves` maps each task to its new status.
 
     Only a move to `done` depends on a branch.
     """
@@ -94,7 +94,7 @@ def move(
     elif to is Status.CANCELLED:
         row = _cancelling(ctx, task, closing, reason)
     elif to is Status.OPEN:
-        end_claim(ctx, task.id)
+        mark_claim_ended(ctx, task.id)
     if to.finished:
         # The schema itself ends the claim and the holds of a task that closes.
         row |= {"closed_at": ctx.now(), "closed_by": events.actor(ctx), "closed_model": events.model(ctx)}
@@ -119,7 +119,7 @@ def move(
         links.redirect(ctx, task.id, replacement)
 
 
-def end_claim(ctx: Context, task: str, claim: str | None = None) -> bool:
+def mark_claim_ended(ctx: Context, task: str, claim: str | None = None) -> bool:
     """End the task's claim, but only if its id is `claim` when that is given. Returns whether one was ended."""
     sql = """UPDATE claims SET ended = 1, helper = NULL, work = NULL
         WHERE task = (SELECT key FROM tasks WHERE id = :task) AND id = coalesce(:claim, id) AND NOT ended"""

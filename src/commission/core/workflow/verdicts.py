@@ -7,7 +7,7 @@ from datetime import datetime
 
 from commission.core.model import validation
 from commission.core.model.context import Context
-from commission.core.model.git_facts import NO_QUESTIONS, BranchOwner, GitFacts, GitQuestions
+from commission.core.model.git_facts import NO_NEEDS, BranchOwner, GitFacts, GitNeeds
 from commission.core.model.records import Task, moment
 from commission.core.query import reads
 from commission.core.query.projects import get_project
@@ -59,30 +59,30 @@ def lack(last: Verdict | None) -> str | None:
     return last.stale and f"the approval by {last.actor} is stale, since {last.stale} changed after it"
 
 
-def about_tasks(ctx: Context, tasks: Sequence[str]) -> GitQuestions:
-    """The questions that git must answer before the approvals of these tasks can be judged."""
+def about_tasks(ctx: Context, tasks: Sequence[str]) -> GitNeeds:
+    """What is needed from git before the approvals of these tasks can be judged."""
     if not tasks:
-        return NO_QUESTIONS
+        return NO_NEEDS
     chosen = f"t.id IN (SELECT value FROM json_each(:tasks)){reads.reached(ctx)}"
     return _about(ctx, chosen, tasks=json.dumps(tasks))
 
 
-def about_task(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitQuestions:
-    """The questions of `about_tasks`, for an operation whose first argument is its one task."""
+def about_task(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitNeeds:
+    """What `about_tasks` needs, for an operation whose first argument is its one task."""
     if not validation.is_text(task):
-        return NO_QUESTIONS
+        return NO_NEEDS
     return _about(ctx, f"t.id = :id{reads.reached(ctx)}", id=task)
 
 
-def about_project(ctx: Context, *_args: object, **_kwargs: object) -> GitQuestions:
-    """The questions of `about_tasks`, for an operation on all unfinished tasks in the caller's scope."""
+def about_project(ctx: Context, *_args: object, **_kwargs: object) -> GitNeeds:
+    """What `about_tasks` needs, for an operation on all unfinished tasks in the caller's scope."""
     # The + makes SQLite start from the few approvals, and not from all the project's tasks.
     chosen = f"t.key IN (SELECT task FROM approvals WHERE approved) AND +t.closed_at IS NULL AND +{reads.in_scope(ctx)}"
     return _about(ctx, chosen)
 
 
-def _about(ctx: Context, chosen: str, **values: Value) -> GitQuestions:
-    """Ask git about each chosen task whose latest verdict is an approval and whose content is unchanged since.
+def _about(ctx: Context, chosen: str, **values: Value) -> GitNeeds:
+    """Git is needed for each chosen task whose latest verdict is an approval and whose content is unchanged since.
 
     For any other task, the store alone shows that there is no valid approval.
     """
@@ -93,7 +93,7 @@ def _about(ctx: Context, chosen: str, **values: Value) -> GitQuestions:
         **values,
     )
     if not rows:
-        return NO_QUESTIONS
-    return GitQuestions(
+        return NO_NEEDS
+    return GitNeeds(
         approvals=[(BranchOwner(task, moment(at), get_project(ctx, task)), patch) for task, at, patch in rows]
     )

@@ -128,7 +128,7 @@ def _repositories(session: Session) -> _Check:
 def _workspaces(session: Session) -> _Check:
     records = list(session.state.all().values())
     for each in records:
-        name = each.task or "a spare"
+        name = each.label
         if recovery.abandoned(session, each):
             yield _Problem(f"{name} was left half done", repair=partial(recovery.clear_up, session, each.id))
         elif each.phase is Phase.SPARE and not each.intact:
@@ -202,7 +202,7 @@ def _watches(session: Session) -> _Check:
 def _daemon(session: Session) -> _Check:
     if daemon_control.running(session.home):
         yield f"running as pid {daemon.status(session).pid}"
-    elif daemon_socket.allowed() and any(agent.alive for _, agent in leases.attended(session).values()):
+    elif daemon_socket.allowed() and any(agent.alive for _, agent in leases.with_agents(session).values()):
         yield _Problem("agents run, and no daemon renews their leases", repair=partial(daemon.start, session))
     else:
         yield "not running"

@@ -44,7 +44,7 @@ def watch(
     if not daemon.ensure(session):
         session.reporter.note("with no daemon to watch the pid, the claim gets an ordinary lease")
         return up.up(session, request)
-    with up.opened(session, replace(request, attended=True)) as handle:
+    with up.opened(session, replace(request, tied_to_process=True)) as handle:
         present = handle.job.workspace.agent
         # The lease is renewed already if this process is being watched, or if we launched the agent.
         if not (
@@ -104,7 +104,7 @@ def _under_keeper(
     session: Session, request: Request, program: Program, before_launch: Callable[[Handle], None] | None
 ) -> workspace_views.View:
     fleet = before_launch is not None
-    with up.opened(session, replace(request, attended=True)) as handle:
+    with up.opened(session, replace(request, tied_to_process=True)) as handle:
         job = handle.job
         agent = _register_agent(session, handle, request, release=handle.took, launched=True, tended=fleet)
         if before_launch:
@@ -124,7 +124,7 @@ def foreground(
     client_process.require_own_process()
     program.require()
     with ExitStack() as preparing:
-        handle = preparing.enter_context(up.opened(session, replace(request, attended=True)))
+        handle = preparing.enter_context(up.opened(session, replace(request, tied_to_process=True)))
         job = handle.job
         stays_with_person = session.actor.human and os.isatty(0)
         agent = _register_agent(

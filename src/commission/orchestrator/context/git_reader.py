@@ -1,6 +1,6 @@
-"""Answering core's questions about git, from the repositories on this machine."""
+"""Reading the facts that core needs about git from the repositories on this machine."""
 
-from commission.core.model.git_facts import ApprovalCheck, GitFacts, GitQuestions
+from commission.core.model.git_facts import ApprovalCheck, GitFacts, GitNeeds
 from commission.core.model.records import Project
 from commission.orchestrator.context.configs import Configs
 from commission.orchestrator.context.storage import Storage, repository_of
@@ -8,19 +8,19 @@ from commission.refusal import Refusal
 from commission.workspace.git import guidance
 
 
-def answer(storage: Storage, configs: Configs, questions: GitQuestions) -> GitFacts:
-    digests = {project.key: _guidance(storage, configs, project) for project in questions.guidance}
-    if not questions.patches and not questions.approvals:
+def read(storage: Storage, configs: Configs, needs: GitNeeds) -> GitFacts:
+    digests = {project.key: _guidance(storage, configs, project) for project in needs.guidance}
+    if not needs.patches and not needs.approvals:
         return GitFacts(digests)
-    # A claim asks only about guidance, and should not pay for loading the code that compares branches.
+    # A claim needs only guidance, and should not pay for loading the code that compares branches.
     from commission.orchestrator.context import task_branch
 
     patches = {}
-    for owner in questions.patches:
+    for owner in needs.patches:
         branch = task_branch.find(storage, owner)
         patches[owner.task] = branch.patch() if branch else None
     approvals = {}
-    for owner, patch in questions.approvals:
+    for owner, patch in needs.approvals:
         branch = task_branch.find(storage, owner)
         # A branch is deleted only after the base has its changes, so a missing branch counts as unchanged.
         approvals[owner.task] = ApprovalCheck(patch, unchanged=branch is None or branch.makes(patch))

@@ -2,10 +2,12 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
+from typing import Any, TypeVar
 
-from commission.core.model.git_facts import GitFacts, GitQuestions
+from commission.core.model.git_facts import GitFacts, GitNeeds
 from commission.core.model.records import NO_PROJECT, Actor, Project
 from commission.core.query import projects
 from commission.db import Store
@@ -16,11 +18,16 @@ from commission.orchestrator.context.working_folder import WorkingFolder
 from commission.refusal import Refusal
 from commission.workspace.state.records import Repository
 
+_Found = TypeVar("_Found")
+
 
 class LocalContext:
     """The local implementation of `GitContext`, which documents the members. Each is computed on first use."""
 
     reach: list[int] | None = None
+    # A server sets this where git must not be waited for. It is given each lookup that may run git, and what
+    # that is about.
+    defer: Callable[[object, Callable[["LocalContext"], Any]], Any] | None = None
 
     def __init__(self, storage: Storage, here: WorkingFolder) -> None:
         self.storage, self.here = storage, here
@@ -65,8 +72,8 @@ class LocalContext:
                 self._look_up_ahead()
         return self.storage.store.write()
 
-    def read_git(self, questions: GitQuestions) -> GitFacts:
-        return git_reader.answer(self.storage, self.configs, questions)
+    def read_git(self, needs: GitNeeds) -> GitFacts:
+        return self._slowly(needs, lambda ctx: git_reader.read(ctx.storage, ctx.configs, needs))
 
     def repository(self) -> Repository:
         """The repository that the caller is in, whether or not it is registered."""
@@ -82,6 +89,11 @@ class LocalContext:
 
         return identity.identify(named, declared_kind)
 
+    def _slowly(self, subject: object, look_up: Callable[["LocalContext"], _Found]) -> _Found:
+        """Make a lookup that may run git."""
+        found: _Found = self.defer(subject, look_up) if self.defer else look_up(self)
+        return found
+
     def _look_up_ahead(self) -> None:
         """Compute now whatever may run git, so that git never runs while other writers wait for the lock."""
         _ = self.actor
@@ -92,7 +104,7 @@ class LocalContext:
         from commission.core.settings import registration
         from commission.workspace.git import repositories
 
-        config = self.configs.of(repository)
+        config = self._slowly(repository, lambda ctx: ctx.configs.of(repository))
         name = config.project or repositories.name_of(repository)
         repositories.mark_place(repository.git_dir)
         return registration.register_project(self, repository.git_dir, repository.root, name, config.prefix)

@@ -30,7 +30,7 @@ def find(session: Session, task_id: str | None) -> Workspace:
     return replace(workspace, claim=task.claim.id, actor=task.claim.actor) if task.claim else workspace
 
 
-def ready(session: Session, task_id: str | None) -> Workspace:
+def prepared(session: Session, task_id: str | None) -> Workspace:
     """Return the task's workspace. Refuse if it has none, or if the workspace is not in the phase `READY`."""
     workspace = find(session, task_id)
     if workspace.phase is not Phase.READY:

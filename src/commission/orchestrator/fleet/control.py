@@ -71,7 +71,7 @@ def detach(session: Session, options: FleetOptions) -> Detached:
 def plan(session: Session, options: FleetOptions) -> list[dry_run.Planned]:
     """Return what the fleet would do first, without changing anything."""
     _prepare(session, options)
-    return dry_run.plan(session, options)
+    return dry_run.DryRun(session, options).plan()
 
 
 def interrupt(session: Session) -> list[int]:

@@ -1,44 +1,71 @@
-"""`fleet --dry-run`: the fleet's own state machine takes its first look for work, and nothing is carried out."""
+"""`fleet --dry-run`: the fleet's own state machine and its own look for work, with nothing carried out."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from commission.core.model.fleets import FleetClaim
 from commission.orchestrator.context.session import Session
-from commission.orchestrator.fleet import selection
-from commission.orchestrator.fleet.engine import current_time
-from commission.orchestrator.fleet.machine import FleetMachine
-from commission.orchestrator.fleet.messages import Candidate, CloseParent, Take
+from commission.orchestrator.fleet import messages, selection
+from commission.orchestrator.fleet.driver import Driver
+from commission.orchestrator.fleet.messages import Action, Candidate, Verb
 from commission.orchestrator.fleet.options import FleetOptions
-from commission.orchestrator.fleet.progress import RunPhase
 
 
 @dataclass(frozen=True)
 class Planned:
     id: str
     title: str
-    # start, close (a parent), wait (for an agent, or for work that it overlaps), or why it is passed over.
+    # start; close or review (a parent); ask (its attempts are spent); resume (a dead fleet's run); wait (for an
+    # agent, or for work that it overlaps); or why it is passed over.
     action: str
 
 
-def plan(session: Session, options: FleetOptions) -> list[Planned]:
-    """What a fleet would do with each task that is ready now."""
-    tasks, fleet = session.tasks, FleetMachine(options, current_time())
-    # This fleet would adopt the tasks of a fleet that has died, which leaves less room for new agents.
-    for orphan in selection.orphans(session, options.bounds):
-        task, failures = tasks.show(orphan.task), len(tasks.failures(orphan.task))
-        fleet.adopted(task.id, task.title, task.status, orphan.outcome, failures)
-    fleet.globs_in_use(tasks.busy_globs(selection.with_workspace(session)))
-    candidates = selection.candidates(session, options.bounds, skip=())
-    return [Planned(each.task, each.title, _action(session, fleet, each)) for each in candidates]
+class DryRun(Driver):
+    """Every claim succeeds on paper, and no step ever ends."""
 
+    def __init__(self, session: Session, options: FleetOptions) -> None:
+        super().__init__(session, options)
+        self._ready = list(selection.candidates(session, options.bounds, skip=()))
+        self._actions: dict[str, str] = {}
 
-def _action(session: Session, fleet: FleetMachine, candidate: Candidate) -> str:
-    if candidate.task in fleet.runs:
-        return "wait" if fleet.draining else "start"
-    match fleet.offered(candidate):
-        case [CloseParent()]:
-            return "close"
-        case [Take()]:
-            fleet.taken(candidate, len(session.tasks.failures(candidate.task)))
-            spent = fleet.runs[candidate.task].phase is RunPhase.SPENT
-            return "its attempts are spent, so a person is asked" if spent else "start"
-    return fleet.summary.left.get(candidate.task, "wait")
+    def plan(self) -> list[Planned]:
+        """What a fleet would do first with each task that is ready now."""
+        fleet = self._fleet
+        if fleet.wants_to_look(store_changed=True):
+            self._look()
+        self._do(fleet.round_over())
+        self._do(fleet.tick())
+        actions = self._actions | fleet.summary.left
+        return [Planned(each.task, each.title, actions.get(each.task, "wait")) for each in self._ready]
+
+    def _carry_out(self, action: Action) -> list[Action]:
+        fleet, tasks = self._fleet, self._tasks
+        match action:
+            case messages.Take(candidate):
+                return fleet.taken(candidate, len(tasks.failures(candidate.task)))
+            case messages.Retake(task, delay):
+                self._actions[task] = "wait"
+                fleet.retaken(task, len(tasks.failures(task)), delay)
+            case messages.BeginStep(task, Verb.START):
+                self._actions[task] = "start"
+            case messages.HandToPerson(task):
+                self._actions[task] = "ask"
+            case messages.CloseParent(candidate):
+                self._actions[candidate.task] = (
+                    "review" if tasks.why_parent_stays_open(candidate.task) else "close"
+                )
+        return []
+
+    def _adopt(self, orphan: FleetClaim) -> bool:
+        self._actions[orphan.task] = "resume"
+        return True
+
+    def _take_for_shipping(self, task: str) -> bool:
+        return True
+
+    def _candidates(self) -> Iterator[Candidate]:
+        skip = self._fleet.passes_over()
+        return (candidate for candidate in self._ready if candidate.task not in skip)
+
+    def _reads_on(self) -> bool:
+        return True

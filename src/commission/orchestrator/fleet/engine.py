@@ -1,16 +1,17 @@
-"""The loop that drives a fleet's state machine: it gathers facts, and carries out the actions. It decides nothing."""
+"""The loop that drives a fleet's state machine: it gathers facts, and carries out the actions."""
 
 import os
 import time
 from typing import Protocol, assert_never
 
 from commission.core.model.enums import Status
-from commission.core.model.fleets import Outcome
+from commission.core.model.fleets import FleetClaim, Outcome
 from commission.orchestrator.context.self_call import SelfCall
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.fleet import activity, messages, selection, steps
+from commission.orchestrator.fleet.driver import Driver, current_time
 from commission.orchestrator.fleet.machine import FleetMachine
-from commission.orchestrator.fleet.messages import Action, Announce, Now
+from commission.orchestrator.fleet.messages import Action, Announce
 from commission.orchestrator.fleet.options import FleetOptions
 from commission.orchestrator.fleet.progress import RunPhase, Summary
 from commission.orchestrator.supervision.leases import LEASE
@@ -27,16 +28,12 @@ class Observer(Protocol):
     def refresh(self, session: Session, fleet: FleetMachine) -> None: ...
 
 
-def current_time() -> Now:
-    return Now(time.time(), time.monotonic())
-
-
-class Engine:
+class Engine(Driver):
     def __init__(self, session: Session, options: FleetOptions, observer: Observer) -> None:
+        super().__init__(session, options)
+        self._observer = observer
         # Signal handlers add to this: one for Ctrl-C, and two for any other signal.
         self.interrupts = 0
-        self._session, self._tasks, self._options, self._observer = session, session.tasks, options, observer
-        self._fleet = FleetMachine(options, current_time())
         self._steps: dict[str, SelfCall] = {}
         self._sync: SelfCall | None = None
         self._writes_seen = -1
@@ -100,32 +97,15 @@ class Engine:
             merged = {each["task"]: each["commit"] for each in synced if each["status"] == Status.DONE}
             self._do(self._fleet.sync_ended(merged))
 
-    def _look(self) -> None:
-        fleet, session, tasks, bounds = self._fleet, self._session, self._tasks, self._options.bounds
-        fleet.looking()
-        for orphan in selection.orphans(session, bounds):
-            if tasks.adopt(orphan):
-                self._next_renewal = 0.0
-                task, failures = tasks.show(orphan.task), len(tasks.failures(orphan.task))
-                self._do(fleet.adopted(task.id, task.title, task.status, orphan.outcome, failures))
-        if fleet.may_ship:
-            for task in tasks.shippable(bounds, list(fleet.passes_over())):
-                if tasks.take_for_shipping(task.id, LEASE):
-                    self._do(fleet.taken_for_shipping(task.id, task.title))
-        if fleet.has_room:
-            fleet.globs_in_use(tasks.busy_globs(selection.with_workspace(session)))
-            for candidate in selection.candidates(session, bounds, fleet.passes_over()):
-                self._do(fleet.offered(candidate))
-                if not fleet.has_room:
-                    break
+    def _adopt(self, orphan: FleetClaim) -> bool:
+        # Its lease may be about to lapse.
+        self._next_renewal = 0.0
+        return self._tasks.adopt(orphan)
 
-    def _do(self, actions: list[Action]) -> None:
-        for action in actions:
-            self._do(self._carry_out(action))
-            self._fleet.now = current_time()
+    def _take_for_shipping(self, task: str) -> bool:
+        return self._tasks.take_for_shipping(task, LEASE)
 
     def _carry_out(self, action: Action) -> list[Action]:
-        """Carry out one action, give its result to the state machine, and return the actions that follow."""
         fleet, session, tasks = self._fleet, self._session, self._tasks
         match action:
             case messages.BeginStep(task):

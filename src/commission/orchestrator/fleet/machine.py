@@ -1,4 +1,4 @@
-"""Every decision of a fleet, as a state machine that does no I/O and reads no clock.
+"""What a fleet does next, as a state machine that does no I/O and reads no clock.
 
 Each public method takes one fact, and returns the actions that follow from it. The driver carries those out in
 order, and passes each answer back at once. The driver is `engine`, or `dry_run` for a simulation.
@@ -190,7 +190,7 @@ class FleetMachine:
             self._avoid(candidate.task)
             return []
         if candidate.is_parent:
-            return [] if self.draining else [CloseParent(candidate)]
+            return [CloseParent(candidate)]
         if not self.has_room:
             return []
         if self._reached_max_tasks() and candidate.task not in self._taken:

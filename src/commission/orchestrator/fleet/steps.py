@@ -14,13 +14,14 @@ from commission.orchestrator.agents.prompts import Program
 from commission.orchestrator.context import lookup
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.context.task_branch import TaskBranch
+from commission.orchestrator.fleet import outcomes
 from commission.orchestrator.fleet.messages import BeginStep, StepResult, Verb
 from commission.orchestrator.fleet.options import FleetOptions
 from commission.orchestrator.lifecycle import cleanup
 from commission.orchestrator.lifecycle.request import Handle, Request
 from commission.orchestrator.shipping import land, submit, sync
 from commission.orchestrator.supervision import leases
-from commission.refusal import Code, Refusal
+from commission.refusal import Refusal
 from commission.text import json_output
 from commission.workspace import plugins
 from commission.workspace.git import bases, lookups, merge_detection, patches, status_cache
@@ -28,20 +29,8 @@ from commission.workspace.job import HookFailed, Job, log_path, quoted_tail
 from commission.workspace.merge import autocommit, integrate
 from commission.workspace.output import logfile
 from commission.workspace.state import files
-from commission.workspace.state.exits import Cause, Exit
+from commission.workspace.state.exits import Exit
 from commission.workspace.state.records import Workspace
-
-_OUTAGE_CODES = (
-    Code.UNTRUSTED, Code.BAD_CONFIG, Code.BAD_ENV_FILE, Code.BAD_PROVIDER, Code.CANNOT_START,
-    Code.MISSING_TOOL, Code.CHECKOUT_IN_THE_WAY, Code.DISK_FULL, Code.NO_REPOSITORY, Code.STORE_TOO_NEW,
-    Code.STORE_UNUSABLE,
-)  # fmt: skip
-_TASK_UNAVAILABLE_CODES = (
-    Code.HELD, Code.SUPERSEDED, Code.WRONG_STATUS, Code.HUMAN_ONLY, Code.OWNER_ONLY, Code.BLOCKED,
-    Code.ON_HOLD, Code.UNANSWERED, Code.OPEN_CHILDREN, Code.BASE_LACKS_BLOCKERS, Code.AGENT_RUNNING,
-    Code.DAMAGED,
-)  # fmt: skip
-
 
 RESULTS = TypeAdapter(StepResult)
 
@@ -75,18 +64,9 @@ def perform(session: Session, request: StepRequest) -> StepResult | list[sync.Sy
             case Verb.SHIP:
                 return _ship(session, options, step.task)
     except Refusal as refusal:
-        return _refused(refusal, step.verb)
-
-
-def _refused(refusal: Refusal, verb: Verb) -> StepResult:
-    reason = "\n".join([refusal.message, *(f"- {item}" for item in refusal.missing)])
-    if refusal.code in _OUTAGE_CODES or (isinstance(refusal, HookFailed) and refusal.hook == "submit"):
-        return StepResult(Outcome.DROPPED, reason, refusal.hint, outage=True)
-    if refusal.code in _TASK_UNAVAILABLE_CODES:
-        return StepResult(Outcome.DROPPED, reason, refusal.hint, avoid=True)
-    if refusal.code is Code.NEEDS_APPROVAL:
-        return StepResult(Outcome.REVIEW, "it waits for a person's approval")
-    return StepResult(Outcome.FAILED, f"{reason}\nHint: {refusal.hint}", idle=verb is Verb.START)
+        return outcomes.of_refusal(
+            refusal, step.verb, refusal.hook if isinstance(refusal, HookFailed) else None
+        )
 
 
 def _start(session: Session, options: FleetOptions, task: str) -> StepResult:
@@ -168,7 +148,7 @@ def _end_agent(session: Session, step: BeginStep) -> tuple[Exit, Workspace | Non
 
 
 def _commit_leftovers(session: Session, task: Task, work: TaskBranch) -> str | None:
-    with session.state.lock(lookup.ready(session, task.id).id):
+    with session.state.lock(lookup.prepared(session, task.id).id):
         job = session.job(lookup.usable(session, task.id))
         if lookups.target(job.workspace.admin, "HEAD") not in (None, f"refs/heads/{work.branch}"):
             return f"the workspace was left on another branch than {work.branch}"
@@ -180,24 +160,10 @@ def _failure(
     session: Session, options: FleetOptions, task: str, ending: Exit, workspace: Workspace | None
 ) -> StepResult:
     output = _agent_output(session, task)
-    reason = f"The agent {ending}{', but changed nothing' if ending.succeeded else ''}{quoted_tail(output)}"
     latest = session.tasks.fleet_claims([task]).get(task)
     idle = bool(workspace and latest and latest.workspace_digest == _digest(workspace))
-    if _reports_an_outage(options.agent, output, ending, idle=idle) or (idle and ending.could_not_run):
-        return StepResult(Outcome.DROPPED, reason, outage=True)
-    crashed = ending.cause is Cause.EXITED and not ending.succeeded
-    return StepResult(Outcome.FAILED, reason, idle=idle and crashed, exit=ending)
-
-
-def _reports_an_outage(agent: str | None, output: bytes, ending: Exit, *, idle: bool) -> bool:
-    """Whether the end of the agent's output matches its vendor's message for a usage limit or a lost login."""
-    pattern = plugins.installed().runtime(agent).outage if agent else ""
-    if not pattern or (ending.succeeded and not idle):
-        return False
-    # An agent that did some work may have hit its limit, but may also just be describing its task. So less of
-    # its output is searched.
-    tail = output[-2000:] if idle else output[-200:]
-    return re.search(pattern, tail.decode(errors="replace"), re.I) is not None
+    pattern = plugins.installed().runtime(options.agent).outage if options.agent else ""
+    return outcomes.of_fruitless_run(ending, output, quoted_tail(output), pattern, idle=idle)
 
 
 def _ship(session: Session, options: FleetOptions, task_id: str) -> StepResult:

@@ -21,7 +21,7 @@ class Request:
     ports: Mapping[str, int] = field(default_factory=dict)
     lease: float | None = None
     # Whether a process will be tied to the claim, which then gets a short lease.
-    attended: bool = False
+    tied_to_process: bool = False
     # Whether an agent will do the work, even if it is a person who asks.
     for_agent: bool = False
     # With `new`: whether to file a scratch task, which exists only for its workspace and ends with it.
@@ -44,7 +44,7 @@ class Request:
         return ClaimTerms(
             new_nonce(),
             self.lease,
-            renew=self.lease is not None and not self.attended,
+            renew=self.lease is not None and not self.tied_to_process,
             only_if_ready=self.next,
             even_unclaimed=self.even_unclaimed,
             occupant=occupant,

@@ -6,7 +6,8 @@ recovery finds the claim. Once the claim is taken, the workspace's real record r
 """
 
 import os
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 
 from commission.core.interface import Claimed, ClaimTerms
@@ -16,7 +17,7 @@ from commission.orchestrator.context.session import Session
 from commission.orchestrator.lifecycle import pool
 from commission.orchestrator.lifecycle.request import Overtaken, Request
 from commission.orchestrator.supervision import teardown
-from commission.refusal import Refusal
+from commission.refusal import Code, Refusal, command
 from commission.workspace.state.records import Agent, Phase, Process, Workspace
 
 
@@ -28,9 +29,7 @@ def reserve(
     The workspace stays locked until `stack` is closed.
     """
     terms = request.terms()
-    # Only one call may reserve at a time, or two calls by the same holder could each give the task a
-    # workspace.
-    with session.state.lock("reserving"):
+    with _one_at_a_time(session, task) if task else nullcontext():
         lock = session.state.lock(draft.id)
         if (task and session.state.for_task(task.id)) or not lock.acquire(wait=False):
             raise Overtaken
@@ -42,7 +41,7 @@ def reserve(
             claimed = _claim(session, request, task, draft, terms)
             return claimed, _record(session, request, claimed, draft, stack)
         except (Refusal, Overtaken):
-            # Nothing was stored.
+            # No claim was taken, or another workspace has it.
             session.state.remove(intent.id)
             raise
         except BaseException:
@@ -50,6 +49,18 @@ def reserve(
             if intent.id in session.state.all():
                 teardown.finish(session, session.job(intent), never_used=True)
             raise
+
+
+@contextmanager
+def _one_at_a_time(session: Session, task: Task) -> Iterator[None]:
+    """Without this, two calls by the same holder could each give the task a workspace."""
+    name = f"reserving-{task_branch.slug(task.id, task.created_at)}"
+    with session.state.lock(name):
+        try:
+            yield
+        finally:
+            if session.state.for_task(task.id):
+                session.state.remove_lock(name)
 
 
 def _claim(
@@ -68,11 +79,16 @@ def _record(
     session: Session, request: Request, claimed: Claimed, draft: Workspace, stack: ExitStack
 ) -> Workspace:
     task, stand_in = claimed.task, None
-    if request.attended:
+    if request.tied_to_process:
         # Until the real agent has started, this command's process is recorded in its place.
         run, lease = os.urandom(4).hex(), request.lease or 0.0
         stand_in = Agent(run, claimed.claim, lease, claimed.is_new, True, Process.of(os.getpid()))
     with session.state.edit() as records:
+        if any(each.task == task.id for each in records.values()):
+            # The same holder brought up the task that this call has only just filed.
+            raise Refusal(
+                Code.WORKSPACE_EXISTS, f"{task.id} has a workspace already", hint=command("workspace list")
+            )
         del records[draft.id]
         spare = None if request.restore else pool.adopt(session, records, draft, stack)
         workspace = replace(

@@ -10,10 +10,10 @@ def control(
     session: Session, task_id: str | None, name: str, *, stop: bool, start: bool
 ) -> tuple[workspace_views.View, bool]:
     """Stop a service, start it, or both. Says whether that changed anything."""
-    found = lookup.ready(session, task_id)
+    found = lookup.prepared(session, task_id)
     session.tasks.authorize(found.task)
     with session.state.lock(found.id):
-        job = session.job(lookup.ready(session, found.task))
+        job = session.job(lookup.prepared(session, found.task))
         if name not in job.workspace.services or start:
             services.declared(job, name)
         if start:

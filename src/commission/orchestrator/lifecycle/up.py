@@ -35,7 +35,7 @@ def up(session: Session, request: Request) -> workspace_views.View:
 @contextmanager
 def opened(session: Session, request: Request) -> Iterator[Handle]:
     """Claim a task and yield its workspace, ready and locked. If the body raises, undo what this call did."""
-    if request.attended and request.lease is None:
+    if request.tied_to_process and request.lease is None:
         request = replace(request, lease=leases.LEASE)
     passed_over: list[str] = []
     while True:
@@ -68,7 +68,7 @@ def _choose(session: Session, request: Request, passed_over: list[str]) -> Task 
         session.repository()
         return session.tasks.next_task(
             skip=passed_over,
-            **Where(human_only=False) if request.attended or request.for_agent else {},
+            **Where(human_only=False) if request.tied_to_process or request.for_agent else {},
         )
     if request.new is not None:
         return None

@@ -28,13 +28,13 @@ def opened(session: Session, task: Task) -> Iterator[Job]:
     found = session.state.for_task(task.id)
     if found is None and lookup.branch(session, task):
         up.up(session, Request(task.id, even_unclaimed=True))
-    found = lookup.ready(session, task.id)
+    found = lookup.prepared(session, task.id)
     if processes.workspace_in(os.environ) == found.id and found.unsettled:
         raise Refusal(Code.USAGE, "a hook cannot ship its own workspace", hint=command("workspace list"))
     session.configs.trusted(found.repository)
     with session.state.lock(found.id):
         # Anything may have happened while we waited for the lock.
-        job = session.job(lookup.ready(session, task.id))
+        job = session.job(lookup.prepared(session, task.id))
         lookup.require_intact(job.workspace)
         claim = session.tasks.authorize(task.id).claim
         _require_no_agent(job)

@@ -1,1 +1,1 @@
-"""Leases that are tied to processes, teardown, and recovery after a crash."""
+"""Watching over what runs on this machine: agents' leases, the daemon, fleets, and what a crash left behind."""

@@ -19,7 +19,7 @@ from commission.workspace.state.records import Agent, Phase, Workspace
 LEASE = 90.0
 
 
-def attended(session: Session) -> dict[str, tuple[Workspace, Agent]]:
+def with_agents(session: Session) -> dict[str, tuple[Workspace, Agent]]:
     """Map each task whose ready workspace has an agent on record to that workspace and agent."""
     records = session.state.all().values()
     return {each.task: (each, each.agent) for each in records if each.agent and each.phase is Phase.READY}
@@ -27,7 +27,7 @@ def attended(session: Session) -> dict[str, tuple[Workspace, Agent]]:
 
 def renew_leases(session: Session, *, only_lapsed: bool = False) -> None:
     """Renew, in one transaction, every lease that is due and whose agent lives."""
-    agents = {task: agent for task, (_, agent) in attended(session).items()}
+    agents = {task: agent for task, (_, agent) in with_agents(session).items()}
     due = session.tasks.lease_states(list(agents), only_due=True)
     wanted = [task for task, state in due.items() if state.lapsed or not only_lapsed]
     session.tasks.renew_leases({task: agents[task].claim for task in wanted if agents[task].alive})
@@ -35,7 +35,7 @@ def renew_leases(session: Session, *, only_lapsed: bool = False) -> None:
 
 def to_reap(session: Session) -> list[Workspace]:
     """Workspaces whose agent has ended, or has lost its task."""
-    agents = attended(session)
+    agents = with_agents(session)
     states = session.tasks.lease_states(list(agents))
     return [
         each
@@ -97,10 +97,10 @@ def stop(session: Session, task_id: str | None) -> tuple[workspace_views.View, b
 
     Return the workspace's view, and whether an agent was running.
     """
-    found = lookup.ready(session, task_id)
+    found = lookup.prepared(session, task_id)
     session.tasks.authorize(found.task)
     with session.state.lock(found.id):
-        lookup.ready(session, found.task)
+        lookup.prepared(session, found.task)
         workspace = session.state.all()[found.id]
         running = bool(workspace.agent and workspace.agent.alive)
         return workspace_views.view(

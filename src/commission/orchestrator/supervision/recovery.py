@@ -40,7 +40,7 @@ def clear_up(session: Session, workspace_id: str) -> None:
         workspace = session.state.all().get(workspace_id)
         if workspace is None or not workspace.unsettled:
             return
-        with session.reporter.step("recover", f"{workspace.task or 'a spare'} was left half done"):
+        with session.reporter.step("recover", f"{workspace.label} was left half done"):
             if workspace.phase.settled:
                 # A command died while it ran hooks, and before it had removed anything. The workspace stays.
                 processes.stop(lambda: processes.family(processes.marked(f"{workspace.id}/{workspace.busy}")))

@@ -42,13 +42,12 @@ class Exit:
     @staticmethod
     def parse(phrase: str) -> "Exit":
         """Parse a phrase that `str` made of an `Exit`. A phrase that is empty or cut short gives `Cause.GONE`."""
-        causes = {str(cause): cause for cause in Cause}
-        if phrase in causes:
-            return Exit(causes[phrase])
-        start, _, detail = phrase.rpartition(" ")
-        if start not in causes:
-            return Exit(Cause.GONE)
-        return Exit(causes[start], int(detail) if detail.isdecimal() else detail)
+        # The longest first, since one cause's words may begin another's.
+        for cause in sorted(Cause, key=len, reverse=True):
+            if f"{phrase} ".startswith(f"{cause} "):
+                detail = phrase.removeprefix(cause).strip()
+                return Exit(cause, int(detail) if detail.isdecimal() else detail or None)
+        return Exit(Cause.GONE)
 
     def __str__(self) -> str:
         return str(self.cause) if self.detail is None else f"{self.cause} {self.detail}"

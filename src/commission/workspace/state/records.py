@@ -186,6 +186,11 @@ class Workspace:
         return bool(self.busy) or not self.phase.settled
 
     @property
+    def label(self) -> str:
+        """What to call the record in a message. One with a claim and no task is the intent of an `up`."""
+        return self.task or ("an `up`" if self.claim else "a spare")
+
+    @property
     def intact(self) -> bool:
         return os.path.lexists(f"{self.path}/.git") and os.path.isdir(self.admin)
 
@@ -224,6 +229,10 @@ def any_unsettled(home: Home) -> bool:
     """
     try:
         records = json.loads(Path(state_path(home)).read_bytes())["workspaces"]
-        return any(each.get("busy") or each["phase"] in (Phase.PREPARING, Phase.REMOVING) for each in records)
+        return any(
+            each.get("busy") or not Phase(each["phase"]).settled
+            for each in records
+            if each.get("claim") or each.get("task")
+        )
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return False  # The next workspace command rebuilds a file that is missing or damaged.

@@ -83,13 +83,9 @@ class State:
             records.pop(workspace_id, None)
         self.remove_lock(workspace_id)
 
-    def remove_lock(self, workspace_id: str) -> None:
-        """Delete the lock file of an id that has no record.
-
-        Other processes may be waiting for the lock. They read the state again, and find that the record is
-        gone.
-        """
-        Path(self.lock(workspace_id).path).unlink(missing_ok=True)
+    def remove_lock(self, name: str) -> None:
+        """Delete a lock's file, once the state tells anyone who still waits on it that there is nothing to do."""
+        Path(self.lock(name).path).unlink(missing_ok=True)
 
     def lock(self, name: str) -> Lock:
         """Return the lock of this name. Whoever builds, changes or removes a workspace locks its id."""
