@@ -4,6 +4,7 @@ import ast
 import inspect
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 from typing import Unpack, get_args, get_origin, get_type_hints
 
@@ -87,6 +88,7 @@ def test_operation_of_the_task_interface_takes_and_returns_plain_data(name):
     for hint in hints.values():
         # A `**where` is declared as `Unpack[Where]`.
         shape = get_args(hint)[0] if get_origin(hint) is Unpack else hint
+        shape = list[str] if shape == Collection[str] else shape
         assert TypeAdapter(shape).json_schema()
 
 

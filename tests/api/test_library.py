@@ -1,4 +1,5 @@
 import inspect
+import pickle
 import subprocess
 import sys
 
@@ -59,3 +60,12 @@ def test_library_follows_a_repository_that_has_moved(new_machine):
     moved = shop.root.rename(shop.out / "elsewhere")
     with commission.connect(moved, db=shop.machine.env["COMMISSION_DB"], actor="script") as session:
         assert [task.id for task in commission.ready(session)] == ["shop-1"]
+
+
+def test_functions_can_be_sent_to_another_process():
+    functions = [each for name in dir(commission) if inspect.isfunction(each := getattr(commission, name))]
+    assert pickle.loads(pickle.dumps(functions)) == functions
+
+
+def test_session_may_be_given_by_name(ctx):
+    assert commission.add(session=ctx, title="A task").id == "shop-1"

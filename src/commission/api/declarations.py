@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import update_wrapper
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from commission.core.history import idempotency
 from commission.core.history.idempotency import Retry
@@ -113,16 +113,20 @@ class Table:
         self.tools += [(place, operation) for place in places if isinstance(place, Tool)]
         self.forms += [(place, operation) for place in places if isinstance(place, Form)]
 
-        def function(session: Session, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        def function(session: Session, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
             result: _Result = operation.perform(session, *args, **kwargs)
             return result
 
         update_wrapper(function, operation.function)
+        # That is where pickle finds it by its name.
+        function.__module__ = "commission"
+        given = {name: each.annotation for name, each in operation.parameters.items()}
+        function.__annotations__ = {"session": Session, **given, "return": function.__annotations__["return"]}
         # Replace the signature, so that `help` shows the session first and leaves out the facts about git.
-        session = inspect.Parameter("session", inspect.Parameter.POSITIONAL_ONLY, annotation=Session)
+        session = inspect.Parameter("session", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=Session)
         signature = inspect.signature(operation.function).replace(
             parameters=[session, *operation.parameters.values()]
         )
         vars(function)["__signature__"] = signature
         self.operations[function] = operation
-        return function
+        return cast("Callable[Concatenate[Session, _Arguments], _Result]", function)

@@ -145,6 +145,22 @@ def planned(shop, *options):
     return {each["id"]: each["action"] for each in fleet(shop, "false", "--dry-run", *options)}
 
 
+@pytest.mark.parametrize(("agent_lives", "action"), [(True, "wait"), (False, "start")])
+def test_dry_run_counts_a_dead_fleets_agent_only_while_it_lives(crew, agent_lives, action):
+    crew.add()
+    crew.add()
+    with begin(crew, WAIT, "--agents", 1) as dead:
+        agent = pid_in(crew.out / "shop-1.pid")
+        kill(dead.pid)
+    if not agent_lives:
+        kill(agent)
+    eventually(lambda: planned(crew, "--agents", 1) == {"shop-2": action})
+
+
+def test_dry_run_does_not_stop_a_fleet(crew):
+    crew.refused("usage", "fleet", "--stop", "--dry-run")
+
+
 def test_dry_run_tells_a_parent_that_is_closed_from_one_that_goes_to_a_person(crew):
     for parent in (crew.add("Plain"), crew.add("Strict", "--needs-approval")):
         crew.json("done", crew.add("Part", "--parent", parent))

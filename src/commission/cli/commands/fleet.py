@@ -58,6 +58,8 @@ def fleet(
     as_json: JsonFlag = False,
 ) -> None:
     """Work through the backlog with several agents, until nothing runs and nothing can start."""
+    if stop and dry_run:
+        raise typer.BadParameter("give --stop or --dry-run, not both")
     if stop:
         show(
             {"pids": (pids := control.interrupt(session()))},

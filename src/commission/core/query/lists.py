@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
@@ -73,7 +73,7 @@ def page(ctx: Context, *, limit: int, cursor: str | None = None, **where: Unpack
     )
 
 
-def next_task(ctx: Context, *, skip: Sequence[str] = (), **where: Unpack[Where]) -> Task:
+def next_task(ctx: Context, *, skip: Collection[str] = (), **where: Unpack[Where]) -> Task:
     """The best ready task that the caller may take."""
     for task, _ in list(_read(ctx, where | {"ready": True, "mine": True}, 1, skip=skip)):
         return task
@@ -103,7 +103,7 @@ def sort_keys(selection: Order) -> str:
 
 
 def _read(
-    ctx: Context, where: Where, limit: int, cursor: str | None = None, skip: Sequence[str] = ()
+    ctx: Context, where: Where, limit: int, cursor: str | None = None, skip: Collection[str] = ()
 ) -> Iterator[tuple[Task, tuple[int, ...]]]:
     """Yield each matching task with its position, for a cursor: the number of its part, then its sort keys."""
     if limit < 0:

@@ -40,6 +40,11 @@ class Driver(ABC):
             self._do(self._carry_out(action))
             self._fleet.now = current_time()
 
+    def _watch_agent(self, task: str) -> None:
+        workspace = self._session.state.for_task(task)
+        alive = bool(workspace and workspace.agent and workspace.agent.alive)
+        self._do(self._fleet.agent_seen(task, alive=alive))
+
     def _look(self) -> None:
         """Tell the machine of the work that there is: first what has been begun, and then what is ready."""
         fleet, session, tasks, bounds = self._fleet, self._session, self._tasks, self._options.bounds

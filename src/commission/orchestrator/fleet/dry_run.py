@@ -9,6 +9,7 @@ from commission.orchestrator.fleet import messages, selection
 from commission.orchestrator.fleet.driver import Driver
 from commission.orchestrator.fleet.messages import Action, Candidate, Verb
 from commission.orchestrator.fleet.options import FleetOptions
+from commission.orchestrator.fleet.progress import RunPhase
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,15 @@ class DryRun(Driver):
         self._actions: dict[str, str] = {}
 
     def plan(self) -> list[Planned]:
-        """What a fleet would do first with each task that is ready now."""
+        """What a fleet would do at once with each task that is ready now."""
         fleet = self._fleet
-        if fleet.wants_to_look(store_changed=True):
+        # The engine's rounds, until one changes nothing. The agent of an adopted task may have ended, for one.
+        while fleet.has_acted and not fleet.draining:
             self._look()
-        self._do(fleet.round_over())
-        self._do(fleet.tick())
+            self._do(fleet.round_over())
+            for run in [run for run in fleet.runs.values() if run.phase is RunPhase.WORKING]:
+                self._watch_agent(run.task)
+            self._do(fleet.tick())
         actions = self._actions | fleet.summary.left
         return [Planned(each.task, each.title, actions.get(each.task, "wait")) for each in self._ready]
 
@@ -57,14 +61,15 @@ class DryRun(Driver):
         return []
 
     def _adopt(self, orphan: FleetClaim) -> bool:
-        self._actions[orphan.task] = "resume"
-        return True
+        is_new = orphan.task not in self._actions
+        self._actions.setdefault(orphan.task, "resume")
+        return is_new
 
     def _take_for_shipping(self, task: str) -> bool:
         return True
 
     def _candidates(self) -> Iterator[Candidate]:
-        skip = self._fleet.passes_over()
+        skip = self._fleet.passes_over() | self._actions.keys()
         return (candidate for candidate in self._ready if candidate.task not in skip)
 
     def _reads_on(self) -> bool:

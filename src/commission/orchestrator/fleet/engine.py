@@ -76,9 +76,7 @@ class Engine(Driver):
                 if self._steps[task].ended:
                     self._step_ended(task)
             elif run.phase is RunPhase.WORKING:
-                workspace = self._session.state.for_task(task)
-                alive = bool(workspace and workspace.agent and workspace.agent.alive)
-                self._do(self._fleet.agent_seen(task, alive=alive))
+                self._watch_agent(task)
 
     def _step_ended(self, task: str) -> None:
         answer = self._steps.pop(task).answer()

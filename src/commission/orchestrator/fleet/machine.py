@@ -62,7 +62,7 @@ class FleetMachine:
         self._busy_globs: list[str] = []
         # Whether the fleet has done something since it last looked for work, and when the next look is due
         # anyway.
-        self._look_again, self._next_look = True, 0.0
+        self.has_acted, self._next_look = True, 0.0
         # Whether a merge may have happened since the last sync began, and when the next one is due.
         self._syncing, self._sync_owed, self._next_sync = False, True, 0.0
 
@@ -81,7 +81,7 @@ class FleetMachine:
     @property
     def idle(self) -> bool:
         """Whether nothing runs, and the latest look for work found none."""
-        return not (self.runs or self._syncing or self._look_again)
+        return not (self.runs or self._syncing or self.has_acted)
 
     @property
     def finished(self) -> bool:
@@ -112,7 +112,7 @@ class FleetMachine:
         return {*self.runs, *(task for task, until in self._avoided.items() if until > self.now.monotonic)}
 
     def wants_to_look(self, *, store_changed: bool) -> bool:
-        due = store_changed or self._look_again or self.now.monotonic >= self._next_look
+        due = store_changed or self.has_acted or self.now.monotonic >= self._next_look
         return not self.draining and (due or not self.runs)
 
     # Time and signals
@@ -155,7 +155,7 @@ class FleetMachine:
 
     def looking(self) -> None:
         """Note that the driver is beginning to look for work."""
-        self._look_again, self._next_look = False, self.now.monotonic + _LOOK_EVERY
+        self.has_acted, self._next_look = False, self.now.monotonic + _LOOK_EVERY
         self._avoided = {task: until for task, until in self._avoided.items() if until > self.now.monotonic}
 
     def adopted(
@@ -179,7 +179,7 @@ class FleetMachine:
 
     def globs_in_use(self, busy: list[str]) -> None:
         """Record the `touches` of all work under way, whoever does it. Call this before offering tasks."""
-        self._busy_globs = list(busy)
+        self._busy_globs = [*busy, *(glob for run in self.runs.values() for glob in run.touches)]
 
     def offered(self, candidate: Candidate) -> list[Action]:
         """Decide what to do with a ready task. The driver offers tasks best first."""
@@ -203,11 +203,12 @@ class FleetMachine:
         self._taken.add(candidate.task)
         self._busy_globs += candidate.touches
         run = self._add_run(candidate.task, candidate.title)
+        run.touches = candidate.touches
         self.retaken(run.task, failures, 0.0)
         return self._begin(run, Verb.START) if run.phase is RunPhase.RESTING else []
 
     def parent_closed(self, candidate: Candidate, why_in_review: str | None) -> list[Action]:
-        self._look_again = True
+        self.has_acted = True
         news = News.REVIEW if why_in_review else News.FINISHED
         return self._report(candidate.task, news, why_in_review or candidate.title)
 
@@ -249,7 +250,7 @@ class FleetMachine:
     def step_ended(self, task: str, result: StepResult, failures: int) -> list[Action]:
         """Act on a step's result. `failures` is how many of the task's attempts were spent before this one."""
         run = self.runs[task]
-        run.step, run.deaths, self._look_again = None, 0, True
+        run.step, run.deaths, self.has_acted = None, 0, True
         if result.outcome is Outcome.STARTED:
             self._enter(run, RunPhase.WORKING)
             run.proved_healthy = run.adopted = False
@@ -265,7 +266,7 @@ class FleetMachine:
     def step_died(self, task: str, fault: str | None) -> list[Action]:
         """Handle a step whose process gave no result. `fault` is the error that it printed, if any."""
         run = self.runs[task]
-        step, run.step, self._look_again = run.step, None, True
+        step, run.step, self.has_acted = run.step, None, True
         if self.stopping and run.phase is RunPhase.STARTING:
             # Its agent may have started all the same.
             return self._begin(run, Verb.COLLECT, _HALTED)
@@ -281,7 +282,7 @@ class FleetMachine:
 
     def sync_ended(self, merged: Mapping[str, str]) -> list[Action]:
         """Report the tasks that a sync has finished. `merged` maps each to its merge commit."""
-        self._syncing, self._look_again = False, True
+        self._syncing, self.has_acted = False, True
         actions: list[Action] = []
         for task, commit in merged.items():
             if task not in self.summary.finished:
@@ -363,7 +364,7 @@ class FleetMachine:
             if not (may_be_an_outage and run.task in self._streak.tasks):
                 del self.runs[run.task]
                 self._streak.forget(run.task)
-                self._look_again = True
+                self.has_acted = True
                 actions += [HandToPerson(run.task), *self._report(run.task, News.ASKED, "it is in the inbox")]
         return actions
 
@@ -384,13 +385,13 @@ class FleetMachine:
         run.phase, run.since = phase, self.now.wall
 
     def _begin(self, run: Run, verb: Verb, stop: Exit | None = None) -> list[Action]:
-        run.step, self._look_again = BeginStep(run.task, verb, stop), True
+        run.step, self.has_acted = BeginStep(run.task, verb, stop), True
         self._enter(run, _PHASES[verb])
         return [run.step]
 
     def _let_go(self, run: Run, reason: str | None = None) -> list[Action]:
         del self.runs[run.task]
-        self._look_again = True
+        self.has_acted = True
         if reason:
             self.summary.left[run.task] = reason
         return [LetGo(run.task, reason)]

@@ -23,6 +23,7 @@ class Run:
 
     task: str
     title: str
+    touches: tuple[str, ...] = ()
     phase: RunPhase = RunPhase.RESTING
     attempt: int = 1
     # Seconds since 1970: when the phase began, when resting ends, and the agent's last known sign of life.
