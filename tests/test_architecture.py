@@ -47,7 +47,7 @@ def test_orchestrator_never_reaches_past_the_task_interface():
         path for path in modules("orchestrator", "daemon") if path.stem not in ("local", "storage", "session")
     ]
     reaching = re.compile(
-        r"\.context(?!\.storage,|\.registered\(\)|\.[a-z_]+ import| import)\b|\.store\b|\._call\("
+        r"\.context(?!\.storage(,|\.git_dirs)|\.registered\(\)|\.[a-z_]+ import| import)\b|\.store\b|\._call\("
     )
     assert [path.name for path in others if reaching.search(path.read_text())] == []
 

@@ -3,8 +3,7 @@
 import os
 import sys
 
-from commission import home
-from commission.host import daemon_socket
+from commission import daemon_socket, home
 
 
 def main() -> None:

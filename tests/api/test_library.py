@@ -38,7 +38,7 @@ def test_launcher_loads_none_of_the_library():
     ).stdout
     assert set(loaded.split()) <= {
         "commission",
-        *(f"commission.{name}" for name in ("home", "launcher", "host", "host.daemon_socket")),
+        *(f"commission.{name}" for name in ("home", "launcher", "daemon_socket")),
     }
 
 

@@ -37,7 +37,7 @@ def test_served_call_imports_next_to_nothing(served):
     served.add()
     timed = served.run("ready", env={"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.split("|")[-1].strip() for line in timed.stderr.splitlines()}
-    assert "commission.host.daemon_socket" in loaded
+    assert "commission.daemon_socket" in loaded
     assert not loaded & {"typer", "apsw", "json", "socket", "signal"}
     assert "shop-1" in timed.stdout
 

@@ -24,6 +24,7 @@ from commission.orchestrator.context.working_folder import WorkingFolder
 from commission.workspace import plugins
 from commission.workspace.config.schema import Config
 from commission.workspace.git import lookups
+from commission.workspace.state.records import any_unsettled
 
 # The entry points, and what only `serve`, `mcp` and the library use. Those run in the caller's own process.
 _NEVER_IN_A_WORKER = ("__main__", "commissiond", "server", "http", "mcp", "web", "library", "api")
@@ -106,6 +107,7 @@ def rehearse() -> Iterator[None]:
         yield
         _perform(argv)
     lookups.locate("/")
+    any_unsettled(home.current())
 
 
 @cache

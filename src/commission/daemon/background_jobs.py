@@ -5,8 +5,8 @@ import socket
 import time
 from dataclasses import dataclass
 
+from commission import daemon_socket
 from commission.home import Home
-from commission.host import daemon_socket
 
 _FIRST_BACKOFF = 5.0
 _LONGEST_BACKOFF = 900.0

@@ -14,17 +14,25 @@ class CodeVersion:
         extra = os.environ.get("PYTHONPATH", "")
         self._plugins = _plugins_on(extra)
         ours = {"commission", *(module.partition(".")[0] for module in plugin_modules)}
+        # Installing or removing any package touches its folder on the path.
+        self._site_folders = [path for path in sys.path if path.endswith("-packages")]
+        # That covers an installed commission, whose hundreds of files then need no look at each call.
+        if os.path.dirname(sys.modules["commission"].__path__[0]) in self._site_folders:
+            ours.remove("commission")
         sources = [
             path
             for name, module in sys.modules.items()
             if name.partition(".")[0] in ours and (path := getattr(module, "__file__", None))
         ]
         folders = {os.path.dirname(path) for path in sources}
-        # Installing or removing any package touches its folder on the path.
-        self._folders = [*(path for path in sys.path if path.endswith("-packages")), *folders]
-        # Each call stats every file, which is three times as fast relative to an open folder.
+        # Each call stats every file and folder, which is three times as fast relative to an open folder.
         opened = {folder: os.open(folder, os.O_RDONLY) for folder in folders}
-        self._files = [(os.path.basename(path), opened[os.path.dirname(path)]) for path in sources]
+
+        def relative(path: str) -> tuple[str, int | None]:
+            parent, name = os.path.split(path)
+            return (name, opened[parent]) if parent in opened else (path, None)
+
+        self._files, self._folders = list(map(relative, sources)), list(map(relative, folders))
         self._state = self._snapshot()
 
     def same_code(self) -> bool:
@@ -35,13 +43,12 @@ class CodeVersion:
 
     def _snapshot(self) -> list[int]:
         try:
-            # A new `__pycache__` changes a source folder's mtime but not the code, so compare its inode
-            # instead.
-            folders = [
-                os.stat(path).st_mtime_ns if path.endswith("-packages") else os.stat(path).st_ino
-                for path in self._folders
+            return [
+                *[os.stat(path).st_mtime_ns for path in self._site_folders],
+                # A new `__pycache__` changes a source folder's mtime but not the code, so compare its inode.
+                *[os.stat(name, dir_fd=parent).st_ino for name, parent in self._folders],
+                *[os.stat(name, dir_fd=parent).st_mtime_ns for name, parent in self._files],
             ]
-            return folders + [os.stat(name, dir_fd=folder).st_mtime_ns for name, folder in self._files]
         except OSError:
             return []
 

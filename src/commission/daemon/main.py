@@ -6,8 +6,9 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
+from commission import daemon_socket
 from commission.home import Home
-from commission.host import daemon_control, daemon_socket, system
+from commission.host import daemon_control, system
 
 if TYPE_CHECKING:
     from commission.daemon.worker import LoadedCli

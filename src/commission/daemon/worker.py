@@ -13,9 +13,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from commission import daemon_socket
 from commission.daemon.code_version import CodeVersion
 from commission.home import Home
-from commission.host import client_process, daemon_control, daemon_socket, polling, system
+from commission.host import client_process, daemon_control, polling, system
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,3 @@
-"""The operating system, and the client's side of the daemon."""
+"""The operating system, and starting and stopping the daemon."""
 
-# The launcher or a keeper loads this file, so it imports nothing.
+# Keepers load this file, so it imports nothing.

@@ -8,8 +8,9 @@ import _signal  # type: ignore[import-not-found]
 import os
 import sys
 
+from commission import daemon_socket
 from commission.home import Home
-from commission.host import daemon_socket, polling, system
+from commission.host import polling, system
 from commission.host.locks import Lock
 
 MODULE = "commission.commissiond"

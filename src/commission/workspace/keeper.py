@@ -11,8 +11,9 @@ import marshal
 import os
 import time
 
+from commission import daemon_socket
 from commission.home import Home, current
-from commission.host import daemon_control, daemon_socket, polling, system
+from commission.host import daemon_control, polling, system
 from commission.workspace.output.logfile import Log
 from commission.workspace.output.masking import MaskedStream, Masker
 from commission.workspace.output.pipe import OutputPipe

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from commission.host import daemon_control, daemon_socket, system
+from commission import daemon_socket
+from commission.host import daemon_control, system
 from commission.orchestrator.context import drafts
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.lifecycle import down, pool

@@ -10,7 +10,7 @@ from commission.core.model import refusals
 from commission.orchestrator.context.session import Session
 from commission.refusal import Code, Refusal, command
 from commission.workspace.config import detect, trust
-from commission.workspace.git import repositories
+from commission.workspace.git import places
 from commission.workspace.state.records import CONFIG_FILE
 
 
@@ -58,7 +58,7 @@ def _adopt(session: Session, prefix: str) -> None:
     for project in () if session.tasks.registered_project() else session.tasks.all_projects():
         if project.prefix == prefix and not os.path.isdir(project.git_dir):
             session.tasks.move_project(project, repository.git_dir, repository.root)
-            repositories.mark_place(repository.git_dir)
+            places.mark_place(repository.git_dir)
             session.reporter.note(
                 f"the tasks of {project.root}, which is not here, now belong to this repository"
             )

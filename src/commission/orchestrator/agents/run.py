@@ -7,7 +7,8 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 
-from commission.host import client_process, daemon_control, daemon_socket
+from commission import daemon_socket
+from commission.host import client_process, daemon_control
 from commission.orchestrator.agents import prompts
 from commission.orchestrator.agents.prompts import Program
 from commission.orchestrator.context import lookup

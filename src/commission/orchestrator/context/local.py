@@ -11,11 +11,12 @@ from commission.core.model.git_facts import GitFacts, GitNeeds
 from commission.core.model.records import NO_PROJECT, Actor, Project
 from commission.core.query import projects
 from commission.db import Store
-from commission.orchestrator.context import git_reader, identity
+from commission.orchestrator.context import identity
 from commission.orchestrator.context.configs import Configs
 from commission.orchestrator.context.storage import Storage, repository_of
 from commission.orchestrator.context.working_folder import WorkingFolder
 from commission.refusal import Refusal
+from commission.workspace.git import places
 from commission.workspace.state.records import Repository
 
 _Found = TypeVar("_Found")
@@ -73,6 +74,8 @@ class LocalContext:
         return self.storage.store.write()
 
     def read_git(self, needs: GitNeeds) -> GitFacts:
+        from commission.orchestrator.context import git_reader
+
         return self._slowly(needs, lambda ctx: git_reader.read(ctx.storage, ctx.configs, needs))
 
     def repository(self) -> Repository:
@@ -106,5 +109,5 @@ class LocalContext:
 
         config = self._slowly(repository, lambda ctx: ctx.configs.of(repository))
         name = config.project or repositories.name_of(repository)
-        repositories.mark_place(repository.git_dir)
+        places.mark_place(repository.git_dir)
         return registration.register_project(self, repository.git_dir, repository.root, name, config.prefix)

@@ -4,9 +4,11 @@ import os
 from dataclasses import replace
 
 from commission.core.model.records import Project
+from commission.host import client_process
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.context.storage import repository_of
 from commission.refusal import Refusal
+from commission.workspace.git import places
 
 
 def follow(session: Session) -> None:
@@ -23,12 +25,17 @@ def follow(session: Session) -> None:
 
 
 def _moved_project(session: Session) -> Project | None:
-    location = session.here.location if os.path.exists(session.home.db) else None
+    if not os.path.exists(session.home.db):
+        return None
+    # Outside the daemon, finding the caller's repository takes a call to git, which a command such as `show`
+    # does not otherwise need.
+    if not client_process.served() and all(map(places.is_in_place, session.context.storage.git_dirs())):
+        return None
+    location = session.here.location
     if location is None or session.context.registered():
         return None
-    from commission.workspace.git import repositories
 
-    for place in repositories.former_places(location.git_dir):
+    for place in places.former_places(location.git_dir):
         if project := session.tasks.find_project(place):
             return project
     return None
@@ -38,7 +45,6 @@ def _move(session: Session, project: Project) -> None:
     # These are imported here because every command loads this module, and hardly any needs them.
     from commission.workspace import excludes
     from commission.workspace.config import trust
-    from commission.workspace.git import repositories
     from commission.workspace.git.command import Git
 
     old, new = repository_of(project), session.here.repository
@@ -55,6 +61,6 @@ def _move(session: Session, project: Project) -> None:
         Git().of(new).attempt("worktree", "repair", each.path)
         excludes.repair(each)
     trust.move(session.home, old, new)
-    repositories.mark_place(new.git_dir)
+    places.mark_place(new.git_dir)
     session.reporter.note(f"the repository has moved from {old.root}; its tasks and workspaces follow it")
     session.tasks.move_project(project, new.git_dir, new.root)

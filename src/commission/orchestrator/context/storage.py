@@ -40,10 +40,15 @@ class Storage:
         # This is imported here because it loads pydantic, which task commands do not need.
         from commission.workspace.state.state_file import State
 
-        return State(self.home, self._git_dirs)
+        return State(self.home, self.git_dirs)
 
     def has_repository(self, project: Project) -> bool:
         return self._has_repositories and os.path.isdir(project.git_dir)
+
+    def git_dirs(self) -> list[str]:
+        """Where the store has its projects' repositories, whether or not they are still there."""
+        known = projects.in_store(self.store) if self._has_repositories else []
+        return [project.git_dir for project in known if project.git_dir]
 
     def close(self) -> None:
         if self._store is not None:
@@ -57,9 +62,6 @@ class Storage:
             if refusal.code is not Code.DISK_FULL or not disk_reserve.release(self.home):
                 raise
             return open_store(self.home.db)
-
-    def _git_dirs(self) -> list[str]:
-        return [project.git_dir for project in projects.in_store(self.store) if self.has_repository(project)]
 
 
 def repository_of(project: Project) -> Repository:

@@ -5,8 +5,9 @@ import signal
 import time
 from dataclasses import dataclass
 
+from commission import daemon_socket
 from commission.core.model.inputs import Where
-from commission.host import client_process, daemon_control, daemon_socket, system
+from commission.host import client_process, daemon_control, system
 from commission.orchestrator.agents.prompts import Program
 from commission.orchestrator.context import self_call
 from commission.orchestrator.context.session import Session

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
+from commission import daemon_socket
 from commission.core.model.enums import Status
 from commission.core.model.records import Claim
-from commission.host import daemon_socket
 from commission.orchestrator.context import lookup
 from commission.orchestrator.context.session import Session
 from commission.workspace import plugins, processes

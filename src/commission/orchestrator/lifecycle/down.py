@@ -4,7 +4,7 @@ import os
 import shlex
 from dataclasses import dataclass
 
-from commission.host import daemon_socket
+from commission import daemon_socket
 from commission.orchestrator.context import lookup
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.supervision import teardown

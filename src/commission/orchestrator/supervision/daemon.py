@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from commission.host import client_process, daemon_control, daemon_socket
+from commission import daemon_socket
+from commission.host import client_process, daemon_control
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.supervision import leases
 from commission.refusal import Code, Refusal, command

@@ -1,7 +1,6 @@
 """Telling a repository's main checkout from its git folder."""
 
 import os
-from contextlib import suppress
 
 from commission.workspace.git.command import Git
 from commission.workspace.git.lookups import Location
@@ -28,29 +27,3 @@ def name_of(repository: Repository) -> str:
     parent, name = os.path.split(repository.root)
     hidden = repository.bare and name.startswith(".")
     return (os.path.basename(parent) if hidden else name.removesuffix(".git")) or "project"
-
-
-def mark_place(git_dir: str) -> None:
-    """Record the git folder's current path inside it, so that the repository is recognised after a move."""
-    # A sandbox may forbid the write. Then a move makes a new project, and nothing worse.
-    with suppress(OSError):
-        if git_dir not in _places(git_dir):
-            os.makedirs(f"{git_dir}/commission", exist_ok=True)
-            with open(f"{git_dir}/commission/places", "ab") as file:
-                file.write(os.fsencode(git_dir) + b"\0")
-
-
-def former_places(git_dir: str) -> list[str]:
-    """Return the paths that this git folder was moved from, latest first.
-
-    If the repository is a copy, the path at which its original still exists is left out.
-    """
-    return [place for place in reversed(_places(git_dir)) if place not in _places(place)]
-
-
-def _places(git_dir: str) -> list[str]:
-    try:
-        with open(f"{git_dir}/commission/places", "rb") as file:
-            return os.fsdecode(file.read()).split("\0")[:-1]
-    except OSError:
-        return []

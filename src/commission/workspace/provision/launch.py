@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
+from commission import daemon_socket
 from commission.home import Home
-from commission.host import daemon_control, daemon_socket, subreaper, system
+from commission.host import daemon_control, subreaper, system
 from commission.workspace import processes, runner
 from commission.workspace.job import Job, log_path
 from commission.workspace.keeper import LEFTOVER_GRACE
