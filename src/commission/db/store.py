@@ -6,7 +6,7 @@ import shlex
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, cast
 
 import apsw
@@ -67,11 +67,9 @@ class Store:
             message = f"{subject} is not as this write read it"
             raise Refusal(otherwise, message, hint=task_command("show", subject)) from None
 
-    @contextmanager
-    def read(self) -> Iterator[None]:
+    def read(self) -> "AbstractContextManager[object, None]":
         """Open a read transaction, so that the queries in the block all see the same snapshot."""
-        with self.connection:
-            yield
+        return cast("AbstractContextManager[object, None]", self.connection)
 
     @contextmanager
     def write(self) -> Iterator[None]:

@@ -120,7 +120,7 @@ def not_found(task: str) -> Refusal:
 
 def as_task(row: Any) -> Task:
     """Build a `Task` from a row that starts with `COLUMNS`."""
-    # Bypass `__init__`: for a frozen dataclass this wide, it takes longer than all the rest of a read.
+    # Bypass `__init__`: for a frozen dataclass this wide, it would add a third to the time of every list.
     task = object.__new__(Task)
     values = task.__dict__
     values.update(zip(_FIELDS, row, strict=False))

@@ -29,25 +29,43 @@ class Detail(Task):
     comments: list[Comment]
 
 
+# Most tasks have few of these parts. To find out which in one query is quicker than a query for each.
+_KEY_AND_PARTS = """SELECT key,
+        EXISTS (SELECT 1 FROM tasks WHERE parent = t.key),
+        EXISTS (SELECT 1 FROM links WHERE target = t.key),
+        EXISTS (SELECT 1 FROM external_links WHERE task = t.key),
+        EXISTS (SELECT 1 FROM evidence WHERE task = t.key),
+        EXISTS (SELECT 1 FROM approvals WHERE task = t.key),
+        EXISTS (SELECT 1 FROM questions WHERE task = t.key),
+        EXISTS (SELECT 1 FROM comments WHERE task = t.key)
+    FROM tasks t WHERE id = :id"""
+
+
 @needs_git(verdicts.about_task)
 def detail(ctx: Context, git: GitFacts, task: str) -> Detail:
     """A task with its children, the links to it, its evidence, approval, questions and comments."""
     with ctx.store.read():
-        found, key = reads.show(ctx, task), reads.key_of(ctx, task)
-        children = ctx.store.rows(
-            f"SELECT id FROM tasks WHERE parent = :key LIMIT {validation.ITEMS}", key=key
-        )
-        linked = ctx.store.rows(
-            f"SELECT links.type, id FROM links JOIN tasks ON key = task WHERE target = :key LIMIT {validation.ITEMS}",
-            key=key,
+        found = reads.show(ctx, task)
+        key, children, links, urls, evidence, verdict, asked, comments = ctx.store.row(
+            _KEY_AND_PARTS, id=task
         )
         return Detail(
             **vars(found),
-            children=[child for (child,) in children],
-            linked_from=[Link(LinkType(kind), other) for kind, other in linked],
-            urls=attachments.urls_of(ctx, key),
-            evidence=attachments.evidence_of(ctx, key),
-            verdict=verdicts.latest(ctx, git, found),
-            questions=questions.questions_of(ctx, key),
-            comments=attachments.comments_of(ctx, key),
+            children=_children(ctx, key) if children else [],
+            linked_from=_links_to(ctx, key) if links else [],
+            urls=attachments.urls_of(ctx, key) if urls else [],
+            evidence=attachments.evidence_of(ctx, key) if evidence else [],
+            verdict=verdicts.latest(ctx, git, found) if verdict else None,
+            questions=questions.questions_of(ctx, key) if asked else [],
+            comments=attachments.comments_of(ctx, key) if comments else [],
         )
+
+
+def _children(ctx: Context, key: int) -> list[str]:
+    sql = f"SELECT id FROM tasks WHERE parent = :key LIMIT {validation.ITEMS}"
+    return [child for (child,) in ctx.store.rows(sql, key=key)]
+
+
+def _links_to(ctx: Context, key: int) -> list[Link]:
+    sql = f"SELECT links.type, id FROM links JOIN tasks ON key = task WHERE target = :key LIMIT {validation.ITEMS}"
+    return [Link(LinkType(kind), other) for kind, other in ctx.store.rows(sql, key=key)]

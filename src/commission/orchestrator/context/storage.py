@@ -26,14 +26,18 @@ class Storage:
         repositories on this machine, whatever paths they name.
         """
         self.home = home
-        self._store = store
+        if store is not None:
+            self.store = store
         self._has_repositories = has_repositories
 
-    @property
+    @cached_property
     def store(self) -> Store:
-        if self._store is None:
-            self._store = self._open()
-        return self._store
+        try:
+            return open_store(self.home.db)
+        except Refusal as refusal:
+            if refusal.code is not Code.DISK_FULL or not disk_reserve.release(self.home):
+                raise
+            return open_store(self.home.db)
 
     @cached_property
     def state(self) -> "State":
@@ -51,17 +55,9 @@ class Storage:
         return [project.git_dir for project in known if project.git_dir]
 
     def close(self) -> None:
-        if self._store is not None:
-            self._store.close()
-            self._store = None
-
-    def _open(self) -> Store:
-        try:
-            return open_store(self.home.db)
-        except Refusal as refusal:
-            if refusal.code is not Code.DISK_FULL or not disk_reserve.release(self.home):
-                raise
-            return open_store(self.home.db)
+        if "store" in vars(self):
+            self.store.close()
+            del self.store
 
 
 def repository_of(project: Project) -> Repository:
