@@ -93,7 +93,7 @@ CASES = {
 PLUGINS = {Code.BAD_PROVIDER: "import not_installed", Code.STEP_FAILED: PLUGIN}
 
 
-# No command gives these. tests/test_http.py provokes them.
+# No command gives these. tests/http/test_http.py provokes them.
 OF_THE_SERVER = (Code.UNAUTHORIZED, Code.FORBIDDEN, Code.TOO_LARGE)
 
 
