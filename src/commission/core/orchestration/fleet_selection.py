@@ -63,9 +63,7 @@ def frontier(
 def busy_globs(ctx: Context, with_workspace: list[str]) -> list[str]:
     """The `touches` of all work that is under way, or done early."""
     with ctx.store.read():
-        return [glob for task in _done_early(ctx, with_workspace) for glob in task.touches] + batches.in_use(
-            ctx
-        )
+        return _busy_globs(ctx, _done_early(ctx, with_workspace))
 
 
 @needs_git(claims.about_guidance)
@@ -76,10 +74,10 @@ def take(ctx: Context, git: GitFacts, task: str, lease: float, with_workspace: l
     of the task's attempts have failed, or None if it was not taken.
     """
     with ctx.write():
-        found = reads.show(ctx, task)
-        if not _can_start(ctx, found, with_workspace):
+        found, early = reads.show(ctx, task), _done_early(ctx, with_workspace)
+        if not _can_start(ctx, found, early):
             return None
-        if found.touches and globs.overlap(found.touches, busy_globs(ctx, with_workspace)):
+        if found.touches and globs.overlap(found.touches, _busy_globs(ctx, early)):
             return None
         claims.claim.run(ctx, git, task, lease)
         return len(attempts.failures(ctx, task))
@@ -103,7 +101,7 @@ def close_parent(ctx: Context, git: GitFacts, task: str, with_workspace: list[st
     """
     with ctx.write():
         found = reads.show(ctx, task)
-        if not _can_start(ctx, found, with_workspace):
+        if not _can_start(ctx, found, _done_early(ctx, with_workspace)):
             return None
         reason = why_parent_stays_open.run(ctx, git, task)
         closed = ClosedParent(Status.REVIEW if reason else Status.DONE, reason)
@@ -173,8 +171,12 @@ def _left_in_review(ctx: Context, skip: list[str]) -> list[tuple[Task, Outcome]]
     ]
 
 
-def _can_start(ctx: Context, task: Task, with_workspace: list[str]) -> bool:
-    return task.ready and not _builds_on(ctx, task, _done_early(ctx, with_workspace))
+def _can_start(ctx: Context, task: Task, done_early: list[Task]) -> bool:
+    return task.ready and not _builds_on(ctx, task, done_early)
+
+
+def _busy_globs(ctx: Context, done_early: list[Task]) -> list[str]:
+    return [glob for task in done_early for glob in task.touches] + batches.in_use(ctx)
 
 
 def _done_early(ctx: Context, with_workspace: list[str]) -> list[Task]:

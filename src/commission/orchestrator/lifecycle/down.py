@@ -35,9 +35,8 @@ class Removed:
 
 def down(session: Session, task_id: str | None, *, force: bool = False) -> Removed:
     """Take a task's workspace down. Unsaved work is refused, or with `force` is set aside as kept work."""
-    task = session.tasks.show(session.here.task_id(task_id))
+    task = session.tasks.authorize(session.here.task_id(task_id))
     found = session.state.for_task(task.id)
-    session.tasks.authorize(task.id)
     if found:
         if processes.workspace_in(os.environ) == found.id and found.unsettled:
             raise Refusal(
@@ -45,8 +44,7 @@ def down(session: Session, task_id: str | None, *, force: bool = False) -> Remov
             )
         with session.state.lock(found.id):
             # Anything may have happened while we waited for the lock.
-            task, workspace = session.tasks.show(task.id), session.state.all().get(found.id)
-            session.tasks.authorize(task.id)
+            task, workspace = session.tasks.authorize(task.id), session.state.all().get(found.id)
             if workspace and workspace.phase is Phase.READY:
                 return take_down(session, session.job(workspace), force=force)
     # The daemon clears finished tasks' workspaces away, and may have been quicker.

@@ -60,8 +60,7 @@ def restore(session: Session, task_id: str | None, name: str | None = None) -> w
 
 def purge(session: Session, task_id: str | None) -> list[KeptView]:
     """Delete all that is kept of a task, and its logs unless it has a workspace. Its branch stays."""
-    task = session.tasks.show(session.here.task_id(task_id))
-    session.tasks.authorize(task.id)
+    task = session.tasks.authorize(session.here.task_id(task_id))
     repository = repository_of(session.tasks.project_of(task.id))
     purged = []
     for each in _of(session, task):
