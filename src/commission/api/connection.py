@@ -3,9 +3,9 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from functools import update_wrapper
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
+from commission.api.declarations import with_session
 from commission.api.operations import TABLE
 from commission.core.history import idempotency
 from commission.core.history.idempotency import Retry
@@ -51,10 +51,5 @@ def once(
     if operation := TABLE.operations.get(write):
         answer: _Answer = operation.once(session, retry, *args, **kwargs)
         return answer
-
     # Otherwise `write` is the caller's own function, whose writes all go into one transaction.
-    def own_write(_ctx: Any, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Answer:
-        return write(session, *args, **kwargs)
-
-    update_wrapper(own_write, write)
-    return idempotency.once(session.context, retry, own_write, *args, **kwargs)
+    return idempotency.once(session.context, retry, with_session(write, session), *args, **kwargs)

@@ -85,12 +85,13 @@ class Operation:
 
     def once(self, session: Session, retry: Retry, /, *args: Any, **kwargs: Any) -> Any:
         """Perform the operation, unless it has been performed under the same idempotency key."""
-        write = self.call
-        if self._takes_session:
-            write = update_wrapper(
-                lambda _ctx, /, *args, **kwargs: self.call(session, *args, **kwargs), self.call
-            )
+        write = with_session(self.call, session) if self._takes_session else self.call
         return idempotency.once(session.context, retry, write, *args, **kwargs)
+
+
+def with_session(write: Callable[..., _Result], session: Session) -> Callable[..., _Result]:
+    """Turn a function that takes a session into one that takes core's context. It keeps its name for receipts."""
+    return update_wrapper(lambda _ctx, /, *args, **kwargs: write(session, *args, **kwargs), write)
 
 
 class Table:

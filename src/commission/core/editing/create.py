@@ -72,7 +72,7 @@ def insert(ctx: Context, task: str, project: Project, new: NewTask, *, at: int, 
         "scratch": scratch,
         "created_at": at,
         "updated_at": at,
-        "filed_by": events.actor(ctx),
+        "filed_by": validation.actor(ctx),
         "filed_model": events.model(ctx),
     }
     ctx.store.change(f"INSERT INTO tasks ({', '.join(row)}) VALUES (:{', :'.join(row)})", **row)

@@ -91,7 +91,7 @@ def add_evidence(ctx: Context, task: str, items: Sequence[NewEvidence]) -> bool:
             key=reads.key_of(ctx, task),
             kind=kind,
             ref=ref,
-            actor=events.actor(ctx),
+            actor=validation.actor(ctx),
             now=ctx.now(),
         ):
             events.record(ctx, task, EventType.EVIDENCE, kind=kind, ref=ref)
@@ -104,7 +104,7 @@ def add_comment(ctx: Context, task: str, text: str) -> None:
     ctx.store.change(
         "INSERT INTO comments (task, author, created_at, text) VALUES (:key, :actor, :now, :text)",
         key=reads.key_of(ctx, task),
-        actor=events.actor(ctx),
+        actor=validation.actor(ctx),
         now=ctx.now(),
         text=text,
     )

@@ -21,15 +21,10 @@ def record(ctx: Context, subject: str | Project, kind: EventType, /, **payload: 
         _OF_TASK if isinstance(subject, str) else _OF_PROJECT,
         now=ctx.now(),
         subject=subject if isinstance(subject, str) else subject.key,
-        actor=actor(ctx),
+        actor=validation.actor(ctx),
         kind=kind,
         payload=json.dumps({name: value for name, value in payload.items() if value is not None}),
     )
-
-
-def actor(ctx: Context) -> str:
-    """The caller's name, validated for storing."""
-    return validation.text("the actor's name", ctx.actor.name, validation.NAME)
 
 
 def model(ctx: Context) -> str | None:

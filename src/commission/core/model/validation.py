@@ -113,6 +113,11 @@ def url(value: str) -> str:
     return text("a URL", str(parsed), LINE)
 
 
+def actor(ctx: Context) -> str:
+    """The caller's name, checked so that it can be stored or compared in SQL."""
+    return text("the actor's name", ctx.actor.name, NAME)
+
+
 def time(ctx: Context, field: str, when: When, *, ahead: bool) -> int:
     """Convert a time or a duration to microseconds since 1970.
 

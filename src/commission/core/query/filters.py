@@ -46,7 +46,7 @@ def compile_where(ctx: Context, where: Where) -> tuple[str, dict[str, Value]]:
     )
     if where.get("mine"):
         permission_terms.append(permissions.may_take(ctx))
-        values["actor"] = validation.text("the actor's name", ctx.actor.name, validation.NAME)
+        values["actor"] = validation.actor(ctx)
     # Test readiness first: it rules out most tasks without reading their rows.
     ready_term = f"{readiness.READY} = {where['ready']:d}" if "ready" in where else "1"
     terms.append(f"CASE WHEN {ready_term} THEN {' AND '.join(permission_terms) or 1} END")

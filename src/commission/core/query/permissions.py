@@ -35,9 +35,7 @@ def exclusion(ctx: Context, task: Task) -> Refusal | None:
     """The refusal that says why the caller may not take this task, or None if the caller may."""
     cases = " ".join(f"WHEN {condition} THEN '{code}'" for code, condition in _restrictions(ctx).items())
     sql = f"SELECT CASE {cases} END FROM tasks t WHERE t.id = :id"
-    (code,) = ctx.store.row(
-        sql, id=task.id, actor=validation.text("the actor's name", ctx.actor.name, validation.NAME)
-    )
+    (code,) = ctx.store.row(sql, id=task.id, actor=validation.actor(ctx))
     if code is None:
         return None
     hint = command("ready", "--mine")

@@ -92,7 +92,7 @@ def _record(ctx: Context, task: Task, approved: bool, patch: str | None, reason:
         VALUES (:key, :approved, :actor, :now, :version, :patch, :reason)""",
         key=reads.key_of(ctx, task.id),
         approved=approved,
-        actor=events.actor(ctx),
+        actor=validation.actor(ctx),
         now=ctx.now(),
         version=task.version,
         patch=patch,

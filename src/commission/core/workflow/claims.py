@@ -207,7 +207,7 @@ def _take(
     seconds, model = DEFAULT_LEASE if lease is None else lease, events.model(ctx)
     helper, length = validation.optional("the helper", helper, validation.NAME), _lease_microseconds(seconds)
     values: dict[str, Value] = {
-        "actor": events.actor(ctx),
+        "actor": validation.actor(ctx),
         "session": ctx.actor.session,
         "model": model,
         "helper": helper,

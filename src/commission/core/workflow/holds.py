@@ -38,7 +38,7 @@ def hold(ctx: Context, task: str, reason: str, *, until: When | None = None, onl
             key=key,
             only=only,
             end=end,
-            actor=events.actor(ctx),
+            actor=validation.actor(ctx),
             reason=reason,
         )
         versions.advance(ctx, found)

@@ -49,7 +49,7 @@ def ask(ctx: Context, task: str, text: str, *, choices: Sequence[str] = ()) -> C
             number=len(asked) + 1,
             text=text,
             choices=json.dumps(offered),
-            actor=events.actor(ctx),
+            actor=validation.actor(ctx),
             now=ctx.now(),
         )
         versions.advance(ctx, found)
@@ -71,7 +71,7 @@ def answer(ctx: Context, task: str, text: str, *, number: int | None = None, oth
             "UPDATE questions SET answer = :text, answered_by = :actor, answered_at = :now"
             " WHERE task = :key AND number = :number",
             text=text,
-            actor=events.actor(ctx),
+            actor=validation.actor(ctx),
             now=ctx.now(),
             key=key,
             number=question.number,

@@ -97,7 +97,7 @@ def move(
         mark_claim_ended(ctx, task.id)
     if to.finished:
         # The schema itself ends the claim and the holds of a task that closes.
-        row |= {"closed_at": ctx.now(), "closed_by": events.actor(ctx), "closed_model": events.model(ctx)}
+        row |= {"closed_at": ctx.now(), "closed_by": validation.actor(ctx), "closed_model": events.model(ctx)}
         row["close_reason"] = reason
     versions.advance(ctx, task, revised=False, status=to, **row)
     events.record(

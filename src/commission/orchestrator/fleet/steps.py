@@ -128,9 +128,7 @@ def _collect(session: Session, options: FleetOptions, step: BeginStep) -> StepRe
 def _has_commits(branch: TaskBranch | None) -> bool:
     if branch is None:
         return False
-    return not any(
-        merge_detection.contains(branch.repository.git_dir, base, branch.tip) for base in branch.bases
-    )
+    return not merge_detection.any_contains(branch.repository.git_dir, branch.bases, branch.tip)
 
 
 def _end_agent(session: Session, step: BeginStep) -> tuple[Exit, Workspace | None]:

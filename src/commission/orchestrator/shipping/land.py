@@ -119,7 +119,7 @@ def _found_merged(session: Session, job: Job, ref: str, tip: str) -> str | None:
     commit = merge_detection.merged_as(job.main_git, git_dir, base, workspace.branch, tip, own=own)
     if commit:
         session.tasks.record_merged(workspace.task, finish_landing.evidence(commit, ""), tip, commit)
-    elif any(merge_detection.contains(git_dir, each, tip) for each in bases.tips(git_dir, ref)):
+    elif merge_detection.any_contains(git_dir, bases.tips(git_dir, ref), tip):
         raise checks.no_commits(job)
     return commit
 

@@ -39,7 +39,7 @@ def submit(session: Session, task_id: str | None) -> Submitted:
     with checks.opened(session, task) as job:
         workspace = job.workspace
         git_dir, tip = workspace.repository.git_dir, checks.clean_tip(job)
-        if any(merge_detection.contains(git_dir, base, tip) for base in bases.tips(git_dir, workspace.base)):
+        if merge_detection.any_contains(git_dir, bases.tips(git_dir, workspace.base), tip):
             raise checks.no_commits(job)
         url = session.tasks.pull_request(task.id)
         job.update(busy=checks.run_id())

@@ -27,6 +27,10 @@ def contains(git_dir: str, base: str, commit: str) -> bool:
     return lookups.ahead_behind(git_dir, commit, base)[0] == 0
 
 
+def any_contains(git_dir: str, bases: Sequence[str], commit: str) -> bool:
+    return any(contains(git_dir, base, commit) for base in bases)
+
+
 def merged_as(git: Git, git_dir: str, base: str, branch: str, tip: str, *, own: bool = False) -> str | None:
     """Return the commit that brought the branch's work into the base.
 
