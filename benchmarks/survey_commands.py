@@ -18,7 +18,8 @@ for name, command in app.whole().commands.items():
 _UNTIMED = {"workspace cd", "daemon run"}
 _READS = """list, ready, blocked, next, inbox, board, standup, batches, divergences, log, epics, lint, stats, export,
     prime, search login, changes --limit 50, gate list, field list, policy show, delivery list, token list,
-    workspace list, workspace conflicts, workspace sync, fleet --dry-run -- true, daemon status, doctor, init,
+    workspace list, workspace conflicts, workspace queue, workspace sync,
+    fleet --dry-run -- true, daemon status, doctor, init,
     trust --yes, shell bash, uninstall --dry-run, --help, --version"""
 
 

@@ -11,7 +11,7 @@ from harness import Bench
 
 Record = Callable[[str, float], None]
 _READS = """/tasks /ready /next /search?text=login /log /changes /board /inbox /standup /batches /divergences /epics
-    /lint /stats /export /prime /policy /gates /fields /workspaces /conflicts /projects"""
+    /lint /stats /export /prime /policy /gates /fields /workspaces /queue /conflicts /projects"""
 _PAGES = ("/", "/tasks", "/tasks?q=login", "/inbox", "/tasks/{id}", "/graph", "/workspaces", "/pulse")
 
 

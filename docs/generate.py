@@ -84,7 +84,7 @@ def commands() -> str:
 
 def _keys(section: type[BaseModel], path: str) -> Iterator[tuple[str, ...]]:
     for name, field in section.model_fields.items():
-        if field.annotation in (schema.WorkspaceConfig, schema.Env):
+        if field.annotation in (schema.WorkspaceConfig, schema.Env, schema.Queue):
             yield from _keys(field.annotation, f"{path}{name}.")
         else:
             plain = isinstance(field.default, str | int | float | list) and field.default != []

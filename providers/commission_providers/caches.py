@@ -4,7 +4,8 @@ from commission.workspace.contract import hookimpl
 
 _PYTHON = "__pycache__ *.py[co] *.egg-info .venv .tox .nox .mypy_cache .pytest_cache .ruff_cache .hypothesis"
 _NODE = "node_modules .next .nuxt .svelte-kit .turbo .parcel-cache .vite .angular .eslintcache *.tsbuildinfo"
-_BUILDS = "build dist target _build .gradle .dart_tool .zig-cache *.o *.class htmlcov coverage .coverage"
+# A folder named `build`, `dist` or `target` is not among these: what lies in it may be written by hand.
+_BUILDS = ".gradle .dart_tool .zig-cache *.o *.class htmlcov .coverage"
 _OTHERS = ".cache .DS_Store */pyvenv.cfg */CACHEDIR.TAG"
 
 

@@ -70,6 +70,9 @@ def remove(job: Job) -> None:
 
 def switch(job: Job) -> Result:
     workspace = job.workspace
+    if workspace.verifier:
+        _post_checkout(job)
+        return Result(quiet=True)
     if branches.tip(workspace.repository, workspace.branch):
         job.git.run("switch", "--quiet", "--no-guess", workspace.branch)
     else:
@@ -89,7 +92,7 @@ def switch(job: Job) -> Result:
 
 def drop_link(job: Job) -> None:
     link = _link(job)
-    if link.is_symlink() and os.readlink(link) == job.workspace.id:
+    if job.workspace.task and link.is_symlink() and os.readlink(link) == job.workspace.id:
         link.unlink()
 
 
@@ -166,4 +169,4 @@ def _has_post_checkout(job: Job) -> bool:
 
 def _link(job: Job) -> Path:
     """Return the path of the symlink to the workspace that is named after its task."""
-    return job.workspace.folder.with_name(files.name_for(job.workspace.task))
+    return job.workspace.folder.with_name(files.name_for(job.workspace.name))

@@ -25,6 +25,8 @@ class Code(StrEnum):
     UNCHECKED_CRITERIA = "unchecked_criteria"  # A criterion is not checked.
     NEEDS_APPROVAL = "needs_approval"  # It lacks a person's approval, or that is stale.
     MISSING_EVIDENCE = "missing_evidence"  # Its gate lacks evidence.
+    REWRITTEN = "rewritten"  # The task's text has changed since its work began.
+    TOO_LATE = "too_late"  # The task has landed, or its base is moving at this moment.
     WRONG_STATUS = "wrong_status"  # Its status does not allow that.
     NOTHING_READY = "nothing_ready"  # No task is ready for you.
     HELD = "held"  # Another holds the task.
@@ -47,6 +49,12 @@ class Code(StrEnum):
     UNSAVED_WORK = "unsaved_work"  # Work is not committed; `missing` lists it.
     NO_COMMITS = "no_commits"  # The branch has no work of its own.
     CONFLICT = "conflict"  # The branch does not merge.
+    SECRET = "secret"  # A commit or a text holds a known secret; the message names its variable.
+    UNFIT_COMMIT = "unfit_commit"  # The branch has conflict markers, or a gitlink with no submodule.
+    UNSHOWN_COMMITS = (
+        "unshown_commits"  # Shipping the branch would take along commits that its diff leaves out.
+    )
+    DEQUEUED = "dequeued"  # The task was taken out of the merge queue.
     CHECKOUT_IN_THE_WAY = "checkout_in_the_way"  # git would not move the base.
     AGENT_RUNNING = "agent_running"  # An agent, service or fleet is in the way.
     PAUSED = "paused"  # A fleet could not go on; its JSON has the summary beside the `error`.

@@ -16,6 +16,8 @@ trusted() { config "$1"; c trust --yes; }
 there() { (cd "$(c ws path shop-1)" && eval "$1"); }
 c add First
 """
+WORK = "c ws up shop-1; there 'touch new; git add new; git commit -qm New'"
+AS_A_PERSON = "env -u COMMISSION_OWNER -u COMMISSION_ACTOR"
 # What leads up to the refusal, and the command that is refused.
 CASES = {
     Code.USAGE: ("", "c add"),
@@ -36,6 +38,21 @@ CASES = {
     Code.NEEDS_APPROVAL: ("c edit shop-1 --needs-approval", "agent done shop-1"),
     Code.MISSING_EVIDENCE: ("c gate set shipped test; c edit shop-1 --gate shipped", "c done shop-1"),
     Code.WRONG_STATUS: ("c done shop-1", "c claim shop-1"),
+    Code.REWRITTEN: ("agent claim shop-1; c edit shop-1 --title Other", "agent done shop-1"),
+    Code.TOO_LATE: (f"{WORK}; c ws land shop-1", "c reject shop-1 -m No"),
+    Code.SECRET: ("echo API_KEY=sk4f9a8b7c6d5e > .env", "c note shop-1 sk4f9a8b7c6d5e"),
+    Code.UNFIT_COMMIT: (
+        """c ws up shop-1; there 'echo ">>>>>>> main" >> app.py; git commit -qam A'""",
+        "c ws land shop-1",
+    ),
+    Code.UNSHOWN_COMMITS: (
+        f"git branch old; git commit -q --allow-empty -m New; {WORK}",
+        "c ws land shop-1 --into old",
+    ),
+    Code.DEQUEUED: (
+        f"""trusted '"hooks": {{"verify": "{AS_A_PERSON} commission reject -m No"}}'; {WORK}""",
+        "c ws land shop-1",
+    ),
     Code.NOTHING_READY: ("c done shop-1", "c next --claim"),
     Code.HELD: ("c claim shop-1", "agent done shop-1"),
     Code.NOT_CLAIMED: ("", "c heartbeat shop-1"),

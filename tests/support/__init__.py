@@ -237,9 +237,19 @@ class Repository:
 
     def worktrees(self):
         listing = self.git("worktree", "list", "--porcelain").splitlines()
-        return [line.removeprefix("worktree ") for line in listing if line.startswith("worktree ")][1:]
+        paths = [line.removeprefix("worktree ") for line in listing if line.startswith("worktree ")][1:]
+        return [path for path in paths if path not in self.verifiers()]
 
     def records(self):
+        """Those of tasks and spares. A verifier at rest is kept on purpose."""
+        return [each for each in self._all_records() if each["path"] not in self.verifiers()]
+
+    def verifiers(self):
+        return [
+            each["path"] for each in self._all_records() if each.get("verifier") and each["phase"] == "spare"
+        ]
+
+    def _all_records(self):
         path = self.machine.data / "workspaces.json"
         return json.loads(path.read_text())["workspaces"] if path.exists() else []
 
@@ -260,7 +270,7 @@ class Repository:
         assert self.worktrees() == []
         assert self.branches() == ["main"]
         assert self.sql("SELECT task FROM claims WHERE NOT ended") == []
-        assert list(self.machine.data.glob("worktrees/*/[!.]*")) == []
+        assert sorted(map(str, self.machine.data.glob("worktrees/*/[!.]*"))) == sorted(self.verifiers())
         eventually(lambda: not list(self.machine.data.glob("worktrees/*/.trash/*")))
         marked = []
         for process in self.machine.processes():

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import pytest
 
 import commission as c
-from commission.core.model.git_facts import ApprovalCheck, GitFacts
+from commission.core.model.git_facts import GitFacts
 from commission.core.model.records import Actor
 from commission.core.query import projects
 from commission.core.settings import registration
@@ -47,11 +47,18 @@ class Caller:
         return GitFacts(
             {project.key: dict(self.guidance) for project in needs.guidance},
             {owner.task: self.patches.get(owner.task) for owner in needs.patches},
-            {
-                owner.task: ApprovalCheck(patch, self.patches.get(owner.task) == patch)
-                for owner, patch in needs.approvals
+            comparisons={
+                task: {
+                    patch or "": self.patches.get(task) == (patch or None)
+                    for other, patch in needs.comparisons
+                    if other.task == task
+                }
+                for task in {owner.task for owner, _ in needs.comparisons}
             },
         )
+
+    def require_no_secret(self, *_arguments):
+        """It has no repository, and so no secrets."""
 
     @property
     def context(self):

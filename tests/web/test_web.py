@@ -72,8 +72,18 @@ def test_approval_applies_only_to_what_was_on_the_screen(served, page):
     expect(page.locator(".diff .plus")).to_have_text("+second")
     expect(page.get_by_text("41 passed")).to_be_visible()
     page.get_by_role("button", name="Approve").click()
-    expect(page.get_by_text("Nothing waits for you")).to_be_visible()
+    expect(page.get_by_text("approved it, and it has not landed")).to_be_visible()
     served.run("workspace", "land", "shop-1", **AGENT)
+    expect(page.get_by_text("0 waiting for a person")).to_be_visible()
+
+
+def test_review_sets_uncommitted_work_apart(served, page):
+    served.write({"app.py": "harmless\n"}, cwd=in_review(served))
+    page.goto("/inbox")
+    committed, uncommitted = page.locator(".diff").all()
+    assert "harmless" not in committed.inner_text()
+    expect(uncommitted).to_contain_text("+harmless")
+    expect(page.get_by_text("Not committed, so neither approved nor landed")).to_be_visible()
 
 
 def test_answering_and_rejecting(served, page):

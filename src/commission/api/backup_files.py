@@ -32,6 +32,7 @@ class BackedUp:
 def import_beads(session: Session, file: BinaryIO, *, check: bool, strict: bool) -> Imported:
     session.repository()
     raw, reporter = file.read(jsonl.MOST_BYTES + 1), session.reporter
+    session.context.require_no_secret(raw)
     ctx = _DryRunContext(session.context.storage, session.here) if check else session.context
     return importer.import_beads(ctx, raw, check=check, strict=strict, step=reporter.step, tick=reporter.tick)
 

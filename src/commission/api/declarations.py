@@ -81,12 +81,19 @@ class Operation:
         self.parameters = {each.name: each for each in (rest[1:] if isinstance(call, GitOperation) else rest)}
 
     def perform(self, session: Session, /, *args: Any, **kwargs: Any) -> Any:
+        self._require_no_secret(session, args, kwargs)
         return self.call(session if self._takes_session else session.context, *args, **kwargs)
 
     def once(self, session: Session, retry: Retry, /, *args: Any, **kwargs: Any) -> Any:
         """Perform the operation, unless it has been performed under the same idempotency key."""
+        self._require_no_secret(session, args, {**kwargs, "": retry.key})
         write = with_session(self.call, session) if self._takes_session else self.call
         return idempotency.once(session.context, retry, write, *args, **kwargs)
+
+    def _require_no_secret(self, session: Session, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if self.effect is Effect.WRITE:
+            first = args[0] if args else kwargs.get(next(iter(self.parameters), ""))
+            session.context.require_no_secret([args, list(kwargs.values())], first)
 
 
 def with_session(write: Callable[..., _Result], session: Session) -> Callable[..., _Result]:

@@ -27,7 +27,7 @@ from commission.core.views import (
 )
 from commission.core.workflow import approvals, claims, delivery, holds, questions, transitions
 from commission.orchestrator.agents import mcp_workspaces
-from commission.orchestrator.inspect import bundles, reviews, workspace_views
+from commission.orchestrator.inspect import bundles, queue_view, reviews, workspace_views
 
 TABLE = Table()
 _declare = TABLE.declare
@@ -226,6 +226,7 @@ _declare(
 )
 _declare(workspace_views.listing, _READ, Route("GET /workspaces"))
 _declare(tool_adapters.workspaces, _READ, Tool("workspace_list", "The worktrees."))
+_declare(queue_view.listing, _READ, Route("GET /queue"))
 _declare(workspace_views.conflicts, _READ, Route("GET /conflicts", omit=["of"]))
 _declare(tool_adapters.conflicts, _READ, Tool("workspace_conflicts", "Worktrees that will conflict."))
 

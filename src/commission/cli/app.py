@@ -16,6 +16,8 @@ from commission.cli import usage
 from commission.cli.options import common
 from commission.cli.output import terminal
 from commission.cli.output.progress import Progress
+from commission.core.model.shipping import QueueState
+from commission.core.query import queue_entries
 from commission.host import client_process
 from commission.orchestrator.context import relocation
 from commission.orchestrator.context.session import Session, open_session
@@ -201,7 +203,17 @@ def _commission(
     if ctx.invoked_subcommand not in _NEED_NO_PROJECT:
         relocation.follow(session)
     # Even a task command finishes what a dead command left half done, or it could see a claim that nobody holds.
-    if ctx.invoked_subcommand not in _SKIP_RECOVERY and any_unsettled(session.home):
+    if ctx.invoked_subcommand not in _SKIP_RECOVERY and _may_be_half_done(session):
         from commission.orchestrator.supervision import recovery
 
         recovery.recover(session)
+
+
+def _may_be_half_done(session: Session) -> bool:
+    if not os.path.exists(session.home.db):
+        return False
+    with suppress(Refusal):  # A command that needs the store says what is wrong with it.
+        return any_unsettled(session.home) or bool(
+            queue_entries.projects_in(session.context, QueueState.MERGING)
+        )
+    return False

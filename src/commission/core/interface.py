@@ -12,15 +12,24 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from commission.core.history import attempts
 from commission.core.model.git_facts import GitContext
-from commission.core.orchestration import fleet_claims, fleet_selection, merges, queries, workspace_claims
+from commission.core.orchestration import (
+    fleet_claims,
+    fleet_selection,
+    gate,
+    merge_queue,
+    merges,
+    queries,
+    repairs,
+    workspace_claims,
+)
 from commission.core.orchestration.workspace_claims import Claimed, ClaimTerms, Occupant
-from commission.core.query import lists, projects, reads
+from commission.core.query import lists, projects, queue_entries, reads
 from commission.core.settings import registration
 from commission.core.views import agent_context, details, explanations
 from commission.core.views.agent_context import PRIMER, Bundle, Place
 from commission.core.views.details import Detail
 from commission.core.views.explanations import Why
-from commission.core.workflow import claims
+from commission.core.workflow import claims, rewrites
 from commission.core.workflow.authorization import new_nonce
 from commission.core.workflow.claims import DEFAULT_LEASE
 
@@ -81,6 +90,7 @@ class Tasks(ABC):
 
     # Claims and leases
     authorize = _method(queries.authorize)
+    require_own_task = _method(queries.require_own_task)
     is_holder = _method(queries.is_holder)
     lease_states = _method(claims.lease_states)
     renew_leases = _method(claims.renew_leases)
@@ -91,14 +101,31 @@ class Tasks(ABC):
     file_for_workspace = _method(workspace_claims.file_for_workspace)
     find_claim = _method(workspace_claims.find_claim)
     give_back = _method(workspace_claims.give_back)
+    record_purge = _method(workspace_claims.record_purge)
 
     # Shipping
-    require_landable = _method(merges.require_landable)
+    require_shippable = _method(gate.require_shippable)
+    allow_secrets = _method(gate.allow_secrets)
     pull_request = _method(merges.pull_request)
     was_submitted = _method(merges.was_submitted)
     record_submitted = _method(merges.record_submitted)
     record_merged = _method(merges.record_merged)
-    record_landed = _method(merges.record_landed)
+
+    # The merge queue
+    queued = _method(queue_entries.pending)
+    entries_of = _method(queue_entries.latest)
+    projects_with_entries = _method(queue_entries.projects_in)
+    enqueue = _method(merge_queue.enqueue)
+    leave_unattended = _method(merge_queue.leave_unattended)
+    dequeue = _method(merge_queue.dequeue)
+    set_entries = _method(merge_queue.set_entries)
+    refuse_entry = _method(merge_queue.refuse_entry)
+    park_entry = _method(merge_queue.park_entry)
+    begin_merge = _method(merge_queue.begin_merge)
+    record_landed = _method(merge_queue.record_landed)
+    is_rewritten = _method(rewrites.is_unseen)
+    repair_task = _method(repairs.repair_task)
+    repaired_base = _method(repairs.repaired_base)
 
     # What a fleet can take
     frontier = _method(fleet_selection.frontier)
@@ -119,7 +146,8 @@ class Tasks(ABC):
     hand_to_person = _method(fleet_claims.hand_to_person)
     record_work = _method(fleet_claims.record_work)
     record_attempt = _method(attempts.record)
-    failures = _method(attempts.failures)
+    attempts_spent = _method(fleet_claims.attempts_spent)
+    ask_for_approval = _method(fleet_claims.ask_for_approval)
     fleet_claims = _method(fleet_claims.fleet_claims)
 
 

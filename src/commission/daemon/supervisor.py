@@ -1,4 +1,4 @@
-"""The supervisor renews leases, settles the claims of agents that have ended, and keeps pools full.
+"""The supervisor renews leases, settles the claims of agents that have ended, keeps pools full and queues moving.
 
 It saves nothing of its own: the claims and workspaces that it acts on are in the store and the state file.
 """
@@ -20,6 +20,7 @@ from commission.home import Home
 from commission.host import daemon_control, polling, system
 from commission.orchestrator.context.session import open_session
 from commission.orchestrator.lifecycle import cleanup, pool
+from commission.orchestrator.shipping import queue_driver
 from commission.orchestrator.supervision import daemon, leases, recovery
 from commission.refusal import Refusal
 from commission.workspace.git import bases, status_cache
@@ -33,6 +34,7 @@ _TICK, _IDLE_TICK = 0.4, 2.0
 # `up` right after a move is faster with no refill running beside it.
 _REFILL_DELAY = 1.0
 _LOOK_EVERY = 2.0
+_GATHERING = 2.0
 _LONGEST_TIDY_GAP = 600.0
 
 
@@ -49,6 +51,7 @@ class Supervisor:
         # The tidy job of each git folder. The job under "" serves repositories for which no caller has sent
         # its environment.
         self._tidies = {"": BackgroundJob(["workspace", "tidy"], "/", dict(os.environb))}
+        self._drives: dict[str, BackgroundJob] = {}
         self._untidy: set[str] = set()
         self._next_look = self._next_tidy = self._tidy_gap = 0.0
         # Stopping processes takes seconds, and no lease may wait for that.
@@ -94,6 +97,7 @@ class Supervisor:
         if time.monotonic() >= self._next_look:
             self._next_look = time.monotonic() + _LOOK_EVERY
             self._plan_tidying()
+            self._plan_driving()
         for job in self._jobs():
             job.start_if_due(self._home)
 
@@ -113,7 +117,7 @@ class Supervisor:
     def _plan_tidying(self) -> None:
         session = self._session
         expired = pool.expired(session)
-        for spare in expired:
+        for spare in (each for each in expired if not each.verifier):
             # No `up` has taken this spare for a day, so stop following its pool's base too.
             if (job := self._refills.get(spare.repository.git_dir)) and not job.channel:
                 del self._refills[spare.repository.git_dir]
@@ -128,6 +132,23 @@ class Supervisor:
             self._next_tidy = time.monotonic() + self._tidy_gap
             for git_dir in set(work.values()):
                 self._tidies.get(git_dir, self._tidies[""]).request()
+
+    def _plan_driving(self) -> None:
+        """Drive each merge queue that has been left alone: by `land --no-wait`, or by a command that died."""
+        session = self._session
+        keys = session.tasks.projects_with_entries()
+        for project in (each for each in session.tasks.all_projects() if each.key in keys) if keys else ():
+            entries = session.tasks.queued(project.key)
+            # Tasks are often queued in a row, and are best verified together.
+            if not entries or time.time() - entries[-1].queued_at.timestamp() < _GATHERING:
+                continue
+            session.configs.forget()
+            if os.path.isdir(project.git_dir) and queue_driver.needs_a_driver(session, project):
+                if job := self._drives.get(project.git_dir):
+                    job.request()
+                elif any(entry.merge for entry in entries):
+                    # No hook may run without a caller's environment, but a landing can be finished.
+                    self._tidies[""].request()
 
     def _wait(self, seconds: float) -> None:
         running = {job.channel.fileno(): job for job in self._jobs() if job.channel}
@@ -155,7 +176,11 @@ class Supervisor:
         self._busy_at = time.time()
         match notice:
             case (daemon.REFILL, str(git_dir), str(root), dict(environ), int(umask), bool(now)):
-                for jobs, verb in ((self._refills, "refill"), (self._tidies, "tidy")):
+                for jobs, verb in (
+                    (self._refills, "refill"),
+                    (self._tidies, "tidy"),
+                    (self._drives, "drive"),
+                ):
                     job = jobs.setdefault(git_dir, BackgroundJob(["workspace", verb], root, {}))
                     job.environ = environ | {b"COMMISSION_DB": os.fsencode(self._home.db)}
                     job.umask = umask
@@ -190,7 +215,7 @@ class Supervisor:
             leases.reap(session, workspace_id)
 
     def _jobs(self) -> list[BackgroundJob]:
-        return [*self._tidies.values(), *self._refills.values()]
+        return [*self._tidies.values(), *self._refills.values(), *self._drives.values()]
 
     def _identity(self) -> object:
         """Return a value that changes when the store or the daemon's own folder is deleted or replaced."""

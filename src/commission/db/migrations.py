@@ -291,4 +291,76 @@ MIGRATIONS: tuple[str, ...] = (
         _forbid(table, "DELETE", "are never deleted")
         for table in ("tasks", "events", "comments", "custom_fields")
     ),
+    """
+    -- The changes that evidence was given for: those that were committed, and those with the uncommitted
+    -- work. Empty for no changes. NULL if that was not recorded, and then the evidence always counts.
+    ALTER TABLE evidence ADD COLUMN patch TEXT;
+    ALTER TABLE evidence ADD COLUMN draft TEXT;
+
+    ALTER TABLE holds ADD COLUMN by_person INTEGER NOT NULL DEFAULT 1 CHECK (by_person IN (0, 1));
+
+    -- Whether a person took this claim and has launched no agent under it, and whether an agent has worked
+    -- under this claim or an earlier one.
+    ALTER TABLE claims ADD COLUMN by_person INTEGER NOT NULL DEFAULT 0 CHECK (by_person IN (0, 1));
+    ALTER TABLE claims ADD COLUMN agent_worked INTEGER NOT NULL DEFAULT 0 CHECK (agent_worked IN (0, 1));
+    UPDATE claims SET by_person = session IS NULL, agent_worked = session IS NOT NULL;
+
+    -- Tasks whose text was changed after work on them began. `seen` is set when a holder starts from the new
+    -- text, and `patch` and `draft` are the work as it was then.
+    CREATE TABLE rewrites (
+        task  INTEGER PRIMARY KEY REFERENCES tasks,
+        actor TEXT NOT NULL,
+        seen  INTEGER NOT NULL DEFAULT 0 CHECK (seen IN (0, 1)),
+        patch TEXT,
+        draft TEXT
+    ) STRICT;
+
+    -- A task's latest request to land, oldest first. It stays when it ends, for whoever waits on it.
+    CREATE TABLE queue (
+        key           INTEGER PRIMARY KEY,
+        task          INTEGER NOT NULL UNIQUE REFERENCES tasks,
+        state         TEXT NOT NULL
+                      CHECK (state IN ('waiting', 'verifying', 'base_red', 'merging', 'landed', 'refused')),
+        queued_at     INTEGER NOT NULL,
+        base          TEXT NOT NULL,
+        tip           TEXT NOT NULL,
+        claim         TEXT,
+        unattended    INTEGER NOT NULL CHECK (unattended IN (0, 1)),
+        allow_secrets INTEGER NOT NULL CHECK (allow_secrets IN (0, 1)),
+        requester     TEXT NOT NULL CHECK (json_type(requester) = 'object'),
+        red_commit    TEXT CHECK ((red_commit IS NOT NULL) = (state = 'base_red')),
+        merge         TEXT CHECK ((merge IS NOT NULL) = (state IN ('merging', 'landed'))),
+        objection     TEXT CHECK ((objection IS NOT NULL) = (state IN ('base_red', 'refused')))
+    ) STRICT;
+    CREATE INDEX queue_pending ON queue (key) WHERE state NOT IN ('landed', 'refused');
+
+    -- The tasks that fleets have filed because a base failed its checks at this commit.
+    CREATE TABLE repairs (
+        task       INTEGER PRIMARY KEY REFERENCES tasks,
+        base       TEXT NOT NULL,
+        red_commit TEXT NOT NULL
+    ) STRICT;
+
+    -- The log gets four more types, and SQLite cannot alter a CHECK.
+    ALTER TABLE events RENAME TO old_events;
+    CREATE TABLE events (
+        cursor      INTEGER PRIMARY KEY,
+        ts          INTEGER NOT NULL,
+        occurred_at INTEGER NOT NULL,
+        project     INTEGER NOT NULL REFERENCES projects,
+        task        INTEGER REFERENCES tasks,
+        actor       TEXT NOT NULL,
+        type        TEXT NOT NULL CHECK (type IN (
+            'created', 'edited', 'claimed', 'released', 'transition', 'commented', 'evidence', 'held',
+            'resumed', 'asked', 'answered', 'approved', 'rejected', 'delivery', 'attempt', 'configured',
+            'queued', 'dequeued', 'overridden', 'purged'
+        )),
+        payload     TEXT NOT NULL
+    ) STRICT;
+    INSERT INTO events SELECT * FROM old_events;
+    DROP TABLE old_events;
+    CREATE INDEX events_by_task ON events (task);
+    """
+    + _forbid("events", "UPDATE", "are never edited")
+    + _forbid("events", "DELETE", "are never deleted"),
 )

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 _client: int | None = None
 _interrupted_by = 0
+_LONGEST_POSTPONEMENT = 3
 
 
 class NeedsCaller(BaseException):
@@ -73,7 +74,7 @@ def interrupt_on(numbers: Iterable[int]) -> None:
 
 @contextmanager
 def undisturbed() -> Iterator[None]:
-    """Postpone the first signal until the block has ended. A second signal takes effect at once."""
+    """Postpone the first signal until the block has ended, or for a few seconds. A second takes effect at once."""
     numbers = [
         each for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if callable(signal.getsignal(each))
     ]
@@ -86,11 +87,15 @@ def undisturbed() -> Iterator[None]:
     def postpone(number: int, _frame: object) -> None:
         postponed.append(number)
         restore()
+        signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(number))
+        signal.alarm(_LONGEST_POSTPONEMENT)
 
     before = {number: signal.signal(number, postpone) for number in numbers}
     try:
         yield
     finally:
+        if postponed:
+            signal.alarm(0)
         if postponed and not interrupted_by():
             signal.raise_signal(postponed[0])
         elif not postponed:

@@ -23,3 +23,8 @@ def listed(items: Sequence[str], most: int) -> str:
 def without_escapes(output: str) -> str:
     """Remove the escape codes that colour a terminal, move its cursor or set its title."""
     return re.sub(_ESCAPES, "", output)
+
+
+def storable(value: str) -> str:
+    """Make storable what quotes a program's output or a file's name, which may hold anything."""
+    return value.encode(errors="replace").decode().replace("\0", "")

@@ -48,6 +48,8 @@ class Job:
     pinned_ports: Mapping[str, int] = field(default_factory=dict)
     # Called several times a second while a command runs.
     on_tick: runner.OnTick | None = None
+    # The task in whose log the output of hooks goes, if not the workspace's own.
+    logs_for: str = ""
     # `provision.chain` updates these two fields as it runs the steps.
     visibility: Visibility = Visibility.WHOLE
     fingerprints: dict[str, str] = field(default_factory=dict)
@@ -94,6 +96,11 @@ class Job:
         """A `Git` that runs in the workspace."""
         return self._git.at(self.workspace.path)
 
+    @property
+    def git_with_hooks(self) -> Git:
+        """A `Git` that runs in the workspace with the repository's hooks, under the deadline that hooks have."""
+        return replace(self.git, hooks=True, timeout=self.config.timeout)
+
     @cached_property
     def main_git(self) -> Git:
         """A `Git` that runs in the main checkout."""
@@ -125,7 +132,7 @@ class Job:
         return quoted_tail(Masker(self.secrets()).mask(output))
 
     def log(self) -> Log:
-        return Log(log_path(self.home, self.workspace.task or self.workspace.id))
+        return Log(log_path(self.home, self.logs_for or self.workspace.task or self.workspace.id))
 
     def run(
         self,
@@ -168,7 +175,7 @@ class Job:
             log.remark(f"{name} {ending}")
             self.keep_track_of(result.strays)
             if result.code != 0:
-                task = self.workspace.task
+                task = self.logs_for or self.workspace.task
                 raise HookFailed(
                     name,
                     f"`{label}` {ending}{quoted_tail(b''.join(tail))}",

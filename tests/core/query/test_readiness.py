@@ -69,14 +69,14 @@ def test_live_claim_cannot_be_claimed_even_by_its_holder(ctx):
 def test_only_the_holder_or_a_human_moves_a_claimed_task(ctx):
     c.add(ctx, "A task")
     claim = c.claim(ctx.called("agent", session="one"), "shop-1").claim
-    for stranger in (ctx.called("other"), ctx.called("agent", session="two")):
+    for stranger in (ctx.called("other"), ctx.called("agent", session="two"), replace(ctx, inside="shop-1")):
         refused(Code.HELD, c.transition, stranger, "shop-1", Status.DONE)
         refused(Code.HELD, c.release, stranger, "shop-1")
         refused(Code.HELD, c.heartbeat, stranger, "shop-1")
     for holder in (
         ctx.called("agent", session="one"),
         ctx.called("x", claim=claim.id),
-        replace(ctx, inside="shop-1"),
+        replace(ctx.person, inside="shop-1"),
     ):
         assert c.heartbeat(holder, "shop-1").claim.id == claim.id
     assert c.release(ctx.called("person", human=True), "shop-1").task.ready

@@ -17,7 +17,7 @@ def approved(served):
     served.commit({"text": LINES.replace("line 5\n", "    mine\n")}, cwd=path)
     served.json("review", "shop-1")
     served.follow(served.json("inbox")[0])
-    assert served.json("inbox") == []
+    assert [item["kind"] for item in served.json("inbox")] == ["approved"]
     return served, path
 
 

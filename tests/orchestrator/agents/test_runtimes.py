@@ -97,8 +97,8 @@ def test_real_program_lists_the_options_that_it_is_given(played, name):
 
 
 def test_prompt_is_masked_and_fits_into_one_argument(played):
-    played.write({".env": "API_TOKEN=very-secret-value\n"})
     played.add("A task", "-d", "Use very-secret-value " + "é" * 60_000, "--design", "x" * 60_000)
+    played.write({".env": "API_TOKEN=very-secret-value\n"})
     played.json("ws", "run", "shop-1", "--detach", "--", "claude", "{prompt}", "not {prompt}")
     _, prompt, other = called(played)["argv"]
     assert ("Use ***" in prompt, prompt.endswith("has the rest.)"), other) == (True, True, "not {prompt}")

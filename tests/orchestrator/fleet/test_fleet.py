@@ -167,11 +167,12 @@ def test_dry_run_tells_a_parent_that_is_closed_from_one_that_goes_to_a_person(cr
     assert planned(crew) == {"shop-1": "close", "shop-2": "review"}
 
 
-@pytest.mark.parametrize(("rejections", "action"), [(1, "wait"), (3, "ask")])
-def test_dry_run_treats_a_dead_fleets_task_as_the_next_fleet_does(crew, rejections, action):
+@pytest.mark.parametrize(("failed", "action"), [(1, "wait"), (3, "ask")])
+def test_dry_run_treats_a_dead_fleets_task_as_the_next_fleet_does(crew, failed, action):
     crew.add()
-    for _ in range(rejections):
-        crew.json("reject", "shop-1", "-m", "Not so")
+    for _ in range(failed):
+        payload = json.dumps({"outcome": "failed", "reason": "It crashed"})
+        crew.sql("INSERT INTO events VALUES (NULL, 1, 1, 1, 1, 'fleet', 'attempt', ?)", payload)
     crew.json("claim", "shop-1", "--lease", "0.001", env={"COMMISSION_SESSION": "fleet:dead"})
     crew.add()
     assert planned(crew, "--agents", 1) == {"shop-1": action, "shop-2": "start"}
@@ -263,7 +264,7 @@ def test_after_three_attempts_a_person_is_asked_and_an_answer_gives_three_more(c
     assert "Use the other library" in prompt(crew, 4)
 
 
-def test_rejections_count_as_attempts_and_an_approval_lets_it_land(crew):
+def test_rounds_of_review_spend_no_attempts(crew):
     crew.add("Rejected")
     crew.add("Approved", "--needs-approval")
     script = f'{COUNT}; echo $n > "$COMMISSION_TASK"'
@@ -273,10 +274,10 @@ def test_rejections_count_as_attempts_and_an_approval_lets_it_land(crew):
     assert "Objection 1" in prompt(crew, 3)
     crew.json("approve", "shop-2")
     summary = fleet(crew, script, "--land")
-    assert (summary["asked"], summary["landed"], runs(crew), runs(crew, "shop-2")) == (
+    assert (summary["review"], summary["landed"], runs(crew), runs(crew, "shop-2")) == (
         ["shop-1"],
         ["shop-2"],
-        3,
+        4,
         1,
     )
 
@@ -466,6 +467,7 @@ def test_terminal_gets_a_live_table_and_a_pipe_plain_lines(crew):
     os.close(ours)
     os.close(theirs)
     crew.add()
+    crew.configure(hooks={"verify": ["true"]})
     piped = crew.run("fleet", "--land", "--", "sh", "-ec", COMMIT)
     assert [line.split()[1] for line in piped.stderr.splitlines()] == ["started", "landed"]
     assert "\x1b" not in piped.stderr and "1 landed" in piped.stdout

@@ -132,7 +132,7 @@ def test_parent_is_closed_without_an_agent():
 
 def test_task_whose_base_lacks_work_is_passed_over_for_a_minute():
     fleet = machine()
-    assert fleet.offered(ready("b", missing_work=("a",))) == []
+    assert fleet.offered(ready("b", obstacle="the base lacks the work of a")) == []
     assert (fleet.summary.left, fleet.passes_over()) == ({"b": "the base lacks the work of a"}, {"b"})
     wait(fleet, 60)
     assert fleet.passes_over() == set()
@@ -232,7 +232,7 @@ def test_step_that_dies_is_repeated_five_times():
     fleet = machine()
     step = fleet.taken(ready("a"), 0)
     assert [fleet.step_died("a", None) for _ in range(5)] == [step] * 5
-    assert fleet.step_died("a", "Boom")[-1].news is News.PAUSED
+    assert fleet.step_died("a", "Boom")[-1].news is News.LEFT
 
 
 def test_adopted_agent_that_is_gone_spends_no_attempt():

@@ -10,6 +10,8 @@ from commission.workspace.state.exits import Cause, Exit
 def verdict(result):
     if result.outage:
         return "outage"
+    if result.maybe_outage:
+        return "maybe an outage"
     return "idle failure" if result.idle else result.outcome
 
 
@@ -20,7 +22,7 @@ def verdict(result):
         (Exit.of_code(1), b"Traceback", True, "idle failure"),
         (Exit.of_code(0), b"Nothing to do", True, Outcome.FAILED),
         (Exit(Cause.TIMED_OUT, "2h"), b"", True, Outcome.FAILED),
-        (Exit.of_code(127), b"not found", True, "outage"),
+        (Exit.of_code(127), b"not found", True, "maybe an outage"),
         (Exit.of_code(127), b"not found", False, Outcome.FAILED),
         (Exit.of_code(1), b"Usage limit reached", False, "outage"),
         (Exit.of_code(0), b"I added a usage limit", False, Outcome.FAILED),
@@ -36,7 +38,7 @@ def test_run_is_judged_by_its_exit_and_its_last_words(ending, output, idle, expe
     [
         (Code.CONFLICT, None, Outcome.FAILED),
         (Code.HOOK_FAILED, "verify", Outcome.FAILED),
-        (Code.HOOK_FAILED, "submit", "outage"),
+        (Code.HOOK_FAILED, "submit", "maybe an outage"),
         (Code.DISK_FULL, None, "outage"),
         (Code.ON_HOLD, None, Outcome.DROPPED),
         (Code.NEEDS_APPROVAL, None, Outcome.REVIEW),

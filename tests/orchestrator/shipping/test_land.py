@@ -172,7 +172,7 @@ def test_base_that_moves_during_the_checks_is_verified_again(served):
 
 def test_landings_take_turns_and_each_is_verified_on_the_one_before(shop):
     alone = 'mkdir "$OUT/verifying" && git rev-parse HEAD >> "$OUT/verified" && rmdir "$OUT/verifying"'
-    shop.configure(hooks={"verify": [alone]})
+    shop.configure(hooks={"verify": [alone]}, queue={"batch": 1})
     for number in range(5):
         work(shop, {f"file{number}": ""})
     at_once([partial(land, shop, f"shop-{number}") for number in range(1, 6)])
@@ -230,15 +230,13 @@ def test_work_that_started_from_upstream_or_a_commit_lands_on_a_local_branch(ser
     assert {"upstream", "one", "two"} <= tree(clone.root).keys() and main(served) == ahead
 
 
-def test_hooks_that_change_the_work_stop_it_and_what_they_leave_is_kept(served):
-    served.configure(hooks={"verify": ["echo fixed > one"]})
+def test_hook_that_changes_the_work_stops_it(served):
+    served.configure(hooks={"verify": ["test ! -f one || echo fixed > one"]})
     base, path = main(served), work(served, {"one": "broken"})
     assert served.refused("unsaved_work", "workspace", "land", "shop-1")["missing"] == ["changed: one"]
-    assert main(served) == base
-    served.git("commit", "-qam", "Fix", cwd=path)
-    served.configure(hooks={"verify": ["touch report.xml"]})
+    assert (main(served), Path(path, "one").read_text()) == (base, "broken")
+    served.commit({"one": "fixed\n"}, cwd=path)
     assert land(served)["removed"]
-    assert served.json("workspace", "list", "--kept")[0]["files"] == ["report.xml"]
 
 
 def test_dependencies_that_the_base_changed_are_installed_before_the_checks(served):

@@ -77,12 +77,12 @@ def merge(forge, how, then=""):
 @pytest.mark.parametrize(("recipe", "url"), [("github-pr", "pull/1"), ("gitlab-mr", "-/merge_requests/1")])
 def test_submit_opens_one_pull_request_and_then_updates_it(team, recipe, url):
     shop, forge = team
-    shop.write({".env": "API_TOKEN=very-secret-value\n"})
     shop.configure(hooks={"verify": ["test -f one"], "submit": [{"recipe": recipe}]})
     title = "--help $(touch pwned) `id`"
     task = json.loads(shop.run("add", "--json", "-d", "Use very-secret-value\n/merge", "--", title).stdout)[
         "id"
     ]
+    shop.write({".env": "API_TOKEN=very-secret-value\n"})
     path = shop.up(task)["path"]
     shop.refused("no_commits", "workspace", "submit", task)
     shop.commit({"other": ""}, cwd=path)

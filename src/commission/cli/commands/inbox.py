@@ -75,11 +75,16 @@ def approve(
     task: TaskArg = None,
     message: Message = None,
     if_version: IfVersion = None,
+    if_commit: Annotated[
+        str | None, option(metavar="COMMIT", help="Refuse unless its branch is still at this commit.")
+    ] = None,
     key: Key = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Accept a task and the work on its branch, as they are now."""
-    change = write(key, approvals.approve, named(task), reason=message, if_version=if_version)
+    """Accept a task and the commits on its branch, as they are now."""
+    # A receipt holds the names of the arguments, so one that is not given is not passed.
+    seen = {} if if_commit is None else {"if_commit": if_commit}
+    change = write(key, approvals.approve, named(task), reason=message, if_version=if_version, **seen)
     show_change(change, as_json, "is approved already", "Approved.")
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 from pydantic import TypeAdapter
 
+from commission.cli.commands import shipping
 from commission.cli.options.common import COMMAND, START, JsonFlag, Lease, TaskArg, seconds, session, show
 from commission.cli.output import terminal, workspace_text
 from commission.cli.output.terminal import OUT
@@ -13,17 +14,17 @@ from commission.orchestrator.agents import mcp_workspaces, multiplexing, run
 from commission.orchestrator.agents.mcp_workspaces import DownCall, UpCall
 from commission.orchestrator.agents.prompts import Program
 from commission.orchestrator.context import lookup
-from commission.orchestrator.inspect import logs, task_diff, workspace_views
+from commission.orchestrator.inspect import logs, workspace_views
 from commission.orchestrator.lifecycle import cleanup, down as taking_down, kept_work, pool, service_control
 from commission.orchestrator.lifecycle.request import Request
-from commission.orchestrator.shipping import land as landing, submit as submitting, sync as syncing
 from commission.orchestrator.supervision import leases
 from commission.refusal import Code, Refusal, command
 
 app = typer.Typer(help="Prepared git worktrees, one for each task. `ws` for short.", no_args_is_help=True)
 
 _TOOL_CALLS: TypeAdapter[UpCall | DownCall] = TypeAdapter(UpCall | DownCall)
-_INSIDE, _SHIPPING, _KEEPING = "In a workspace", "Shipping", "Kept work and spares"
+_INSIDE, _KEEPING = "In a workspace", "Kept work and spares"
+app.add_typer(shipping.app)
 Next = Annotated[bool, typer.Option("--next", help="Take the best ready task.")]
 New = Annotated[str | None, typer.Option(metavar="TITLE", help="File a task and take it.")]
 Base = Annotated[
@@ -129,48 +130,6 @@ def down(
 ) -> None:
     """Remove a workspace and give its task back. Commits stay on the branch."""
     show(taking_down.down(session(), task, force=force), as_json, workspace_text.removed)
-
-
-@app.command(rich_help_panel=START)
-def land(
-    task: TaskArg = None,
-    into: Annotated[str | None, typer.Option(metavar="BRANCH", help="Land here, not on its base.")] = None,
-    as_json: JsonFlag = False,
-) -> None:
-    """Verify a task's work on top of its base, merge it locally, finish the task and take it down."""
-    show(landing.land(session(), task, into=into), as_json, workspace_text.landed)
-
-
-@app.command(rich_help_panel=_SHIPPING)
-def submit(task: TaskArg = None, as_json: JsonFlag = False) -> None:
-    """Verify a task's work, open or update its pull request, and put the task in review."""
-    show(submitting.submit(session(), task), as_json, workspace_text.submitted)
-
-
-@app.command(rich_help_panel=_SHIPPING)
-def sync(as_json: JsonFlag = False) -> None:
-    """Fetch, and finish the tasks whose branches have been merged."""
-    show(syncing.sync(session()), as_json, workspace_text.synced)
-
-
-@app.command(rich_help_panel=_SHIPPING)
-def diff(
-    task: TaskArg = None,
-    stat: Annotated[bool, typer.Option("--stat", help="Only the files, with their counts of lines.")] = False,
-    as_json: JsonFlag = False,
-) -> None:
-    """Show what a task has changed, uncommitted work included."""
-    show(
-        task_diff.diff(session(), task),
-        as_json,
-        workspace_text.changed_files if stat else workspace_text.patch,
-    )
-
-
-@app.command(rich_help_panel=_SHIPPING)
-def conflicts(as_json: JsonFlag = False) -> None:
-    """Name the workspaces that will conflict with each other or with their base."""
-    show(workspace_views.conflicts(session()), as_json, workspace_text.conflicts)
 
 
 @app.command(rich_help_panel=_KEEPING)

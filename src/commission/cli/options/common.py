@@ -47,6 +47,7 @@ def write(
     **kwargs: _Arguments.kwargs,
 ) -> _Value:
     """Make a write, under the idempotency key if one was given."""
+    context().require_no_secret([key, args, kwargs], next(iter(args), None))
     if key is None:
         return call(context(), *args, **kwargs)
     from commission.core.history import idempotency

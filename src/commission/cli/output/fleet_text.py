@@ -21,8 +21,10 @@ _REDRAW_EVERY = 0.2
 _MOST_DETAIL = 4
 _COLOURS = {
     **dict.fromkeys((News.LANDED, News.SUBMITTED, News.FINISHED), "green"),
-    **dict.fromkeys((News.REVIEW, News.ASKED, News.LEFT, News.DRAINING, News.STOPPING), "yellow"),
-    **dict.fromkeys((News.FAILED, News.PAUSED), "red"),
+    **dict.fromkeys(
+        (News.REVIEW, News.ASKED, News.LEFT, News.AGAIN, News.WARNING, News.DRAINING, News.STOPPING), "yellow"
+    ),
+    **dict.fromkeys((News.FAILED, News.RED_BASE, News.PAUSED), "red"),
 }
 _SHIPPING: dict[str | None, str] = {"land": "landing", "submit": "submitting"}
 
@@ -105,6 +107,8 @@ def summary(result: Summary) -> None:
     lines += [[(line, "red")] for line in without_escapes(result.paused or "").splitlines()]
     if hint := result.hint or ("commission inbox" if result.review or result.asked else None):
         lines.append([("hint: ", "cyan"), hint])
+    if result.warning:
+        lines.append([(result.warning, "yellow")])
     terminal.lines(OUT, lines)
 
 

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 
 from commission.cli.output import task_text, terminal
 from commission.cli.output.terminal import OUT, Cell
+from commission.core.model.shipping import QueueState
 from commission.orchestrator.agents.multiplexing import Window
 from commission.orchestrator.inspect import workspace_views
-from commission.orchestrator.inspect.task_diff import Diff
+from commission.orchestrator.inspect.queue_view import Queued
+from commission.orchestrator.inspect.task_diff import WholeDiff
 from commission.orchestrator.lifecycle.down import Removed
 from commission.orchestrator.lifecycle.kept_work import KeptView
 from commission.orchestrator.shipping.land import Landed
@@ -137,11 +139,35 @@ def conflicts(found: Sequence[Conflict]) -> None:
     )
 
 
-def landed(result: Landed) -> None:
-    if not result.changed:
-        terminal.say(f"Nothing changed: {result.task} has landed already.")
-        return
-    terminal.line(OUT, (result.task, "bold"), f" landed on {result.base} as {(result.commit or '')[:10]}")
+def landed(results: Sequence[Landed]) -> None:
+    for each in results:
+        if each.error:
+            terminal.say((each.task, "bold"), " has not landed:")
+            terminal.refusal(each.error.refusal())
+        elif not each.changed:
+            terminal.say(f"Nothing changed: {each.task} has landed already.")
+        elif each.commit:
+            terminal.line(OUT, (each.task, "bold"), f" landed on {each.base} as {each.commit[:10]}")
+        else:
+            terminal.line(OUT, (each.task, "bold"), f" is in the queue for {each.base}")
+
+
+def queue(listed: Sequence[Queued]) -> None:
+    rows: list[list[Cell]] = [
+        [
+            str(each.position),
+            (each.task, "bold"),
+            (each.state, "red" if each.state is QueueState.BASE_RED else ""),
+            each.base,
+            task_text.local(each.since),
+            each.requested_by,
+            each.title,
+        ]
+        for each in listed
+    ]
+    terminal.table(
+        ["#", "TASK", "STATE", "BASE", "SINCE", "ASKED BY", "TITLE"], rows, "Nothing waits to land."
+    )
 
 
 def submitted(result: Submitted) -> None:
@@ -163,11 +189,11 @@ def synced(results: Sequence[Synced]) -> None:
             terminal.line(OUT, ("  hint: ", "cyan"), each.hint)
 
 
-def patch(diff: Diff) -> None:
+def patch(diff: WholeDiff) -> None:
     if not diff.files:
         terminal.say(f"{diff.task} has changed nothing.")
     elif os.isatty(OUT):
-        styles = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
+        styles = {"+": "green", "-": "red", "@": "cyan", "d": "bold", "#": "yellow"}
         lines = diff.patch.removesuffix("\n").split("\n")
         terminal.lines(
             OUT, ([(line.removesuffix("\r").expandtabs(), styles.get(line[:1], ""))] for line in lines)
@@ -176,12 +202,14 @@ def patch(diff: Diff) -> None:
         terminal.write(OUT, diff.patch.encode(errors="surrogateescape"))
 
 
-def changed_files(diff: Diff) -> None:
+def changed_files(diff: WholeDiff) -> None:
+    uncommitted = set(diff.uncommitted)
     rows: list[list[Cell]] = [
         [
             ("binary" if each.added is None else f"+{each.added}", "green"),
             ("" if each.removed is None else f"-{each.removed}", "red"),
-            f"{each.renamed_from} -> {each.path}" if each.renamed_from else each.path,
+            (f"{each.renamed_from} -> {each.path}" if each.renamed_from else each.path)
+            + (" (has uncommitted changes)" if each.path in uncommitted else ""),
         ]
         for each in diff.files
     ]

@@ -4,17 +4,17 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
-from commission.core.graph import attachments, columns, cycles, links, search_index, versions
+from commission.core.graph import attachments, columns, cycles, links, queue_rows, search_index, versions
 from commission.core.history import events
 from commission.core.model import refusals, validation
 from commission.core.model.context import Context
 from commission.core.model.enums import EventType, LinkType
-from commission.core.model.git_facts import NO_FACTS, GitFacts, GitNeeds, needs_git
+from commission.core.model.git_facts import NO_FACTS, NO_NEEDS, GitFacts, GitNeeds, needs_git
 from commission.core.model.inputs import Edit, NewEvidence, NewLink, OtherEdit, Work
 from commission.core.model.records import Change, Task
-from commission.core.query import permissions, reads
+from commission.core.query import branch_owners, permissions, reads
 from commission.core.query.projects import get_project
-from commission.core.workflow import authorization, transitions
+from commission.core.workflow import authorization, objections, rewrites, transitions
 from commission.db import Value
 
 # An edit that has only these keys sets none of the task's own fields.
@@ -24,11 +24,14 @@ _SEARCHED = columns.CONTENT | {"labels", "remove_labels"}
 
 
 def about_edits(ctx: Context, edits: Sequence[OtherEdit]) -> GitNeeds:
-    """What these edits need from git. Only a move to `done` needs anything."""
-    needs = [
-        transitions.about_moves(ctx, {each["id"]: each["move"]["to"]}) for each in edits if "move" in each
-    ]
-    return GitNeeds(approvals=[approval for each in needs for approval in each.approvals])
+    """What these edits need from git. Only new evidence and a move to `done` need anything."""
+    needs = NO_NEEDS
+    for each in edits:
+        if each.get("evidence") and reads.find_key(ctx, each["id"]):
+            needs |= branch_owners.about_work(ctx, each["id"])
+        if "move" in each:
+            needs |= transitions.about_moves(ctx, {each["id"]: each["move"]["to"]})
+    return needs
 
 
 def _about_edit(
@@ -67,9 +70,10 @@ def check(ctx: Context, task: str, numbers: Sequence[int], *, checked: bool = Tr
     )
 
 
-def attach(ctx: Context, task: str, evidence: Sequence[NewEvidence]) -> Change:
+@needs_git(branch_owners.about_work)
+def attach(ctx: Context, git: GitFacts, task: str, evidence: Sequence[NewEvidence]) -> Change:
     """Attach evidence, such as a test run or a commit."""
-    return edit.run(ctx, NO_FACTS, task, evidence=list(evidence))
+    return edit.run(ctx, git, task, evidence=list(evidence))
 
 
 def add_link(ctx: Context, task: str, target: str, kind: LinkType = LinkType.BLOCKS) -> Change:
@@ -104,6 +108,8 @@ def _edit(ctx: Context, git: GitFacts, changes: OtherEdit) -> bool:
     task = reads.show(ctx, changes["id"])
     authorization.require_current(ctx, task)
     key = reads.key_of(ctx, task.id)
+    if task.on_hold and changes.get("parent", task.parent) != task.parent and not ctx.actor.human:
+        objections.require_no_hold(ctx, task.id, "be given another parent", only_by_people=True)
     new, old = ({}, {}) if changes.keys() <= _NOTE_KEYS else _new_columns(ctx, task, key, changes)
     done = {
         "unlink": links.remove(ctx, task.id, changes.get("unlink", ())),
@@ -116,8 +122,11 @@ def _edit(ctx: Context, git: GitFacts, changes: OtherEdit) -> bool:
     }
     differences = {name: value for name, value in done.items() if value != []}
     differences |= _decoded({**new, "parent": changes.get("parent")} if "parent" in new else new)
-    evidence = attachments.add_evidence(ctx, task.id, changes.get("evidence", ()))
+    evidence = attachments.add_evidence(ctx, git, task.id, changes.get("evidence", ()))
     if differences or evidence:
+        queue_rows.require_not_merging(ctx, [task.id])
+        if new.keys() & rewrites.TEXTS:
+            rewrites.record(ctx, task)
         versions.advance(ctx, task, revised=evidence or bool(new.keys() & columns.CONTENT), **new)
         if "links" in differences or "parent" in differences:
             cycles.require_none(ctx, [key])

@@ -8,6 +8,7 @@ from commission.core.history import events
 from commission.core.model import validation
 from commission.core.model.context import Context
 from commission.core.model.enums import EventType, UrlKind
+from commission.core.model.git_facts import GitFacts
 from commission.core.model.inputs import NewEvidence, NewUrl
 from commission.core.model.records import moment
 from commission.core.query import reads
@@ -79,15 +80,20 @@ def remove_urls(ctx: Context, key: int, urls: Sequence[str]) -> list[str]:
     return [url for url in map(validation.url, urls) if ctx.store.change(sql, key=key, url=url)]
 
 
-def add_evidence(ctx: Context, task: str, items: Sequence[NewEvidence]) -> bool:
-    """Attach evidence to a task, and return whether any item was new."""
+def add_evidence(ctx: Context, git: GitFacts, task: str, items: Sequence[NewEvidence]) -> bool:
+    """Attach evidence for the task's work as it is now, and return whether any item was new for that work."""
     validation.count("evidence", items)
     added = False
     for item in items:
         kind = validation.identifier("the kind of evidence", item["kind"])
         ref = validation.filled(f"the {kind} evidence", item["ref"], validation.LINE)
         if ctx.store.change(
-            "INSERT OR IGNORE INTO evidence VALUES (:key, :kind, :ref, :actor, :now)",
+            # A patch starts with the id of its changes, which rewording a commit does not alter.
+            """INSERT INTO evidence VALUES (:key, :kind, :ref, :actor, :now, :patch, :draft)
+            ON CONFLICT DO UPDATE SET actor = :actor, created_at = :now, patch = :patch, draft = :draft
+            WHERE substr(coalesce(draft, patch), 1, 40) <> substr(coalesce(:draft, :patch), 1, 40)""",
+            patch=git.patches.get(task) or "",
+            draft=git.drafts.get(task),
             key=reads.key_of(ctx, task),
             kind=kind,
             ref=ref,

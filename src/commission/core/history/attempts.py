@@ -8,10 +8,12 @@ import json
 from commission.core.history import events
 from commission.core.model.context import Context
 from commission.core.model.enums import EventType
-from commission.core.model.fleets import Failure, Outcome
+from commission.core.model.fleets import Failure, Outcome, Sweep
 from commission.core.query import reads
+from commission.text.wording import first_few, storable
 
 _LONGEST_REASON = 8000
+_MOST_PATHS = 200
 
 
 def record(
@@ -21,13 +23,24 @@ def record(
     reason: str | None = None,
     *,
     workspace_digest: str | None = None,
+    sweep: Sweep | None = None,
 ) -> None:
     """Log how far an attempt has got."""
-    # A reason quotes a program's output, which may hold anything.
-    storable_reason = reason and reason.encode(errors="replace").decode().replace("\0", "")[:_LONGEST_REASON]
+    storable_reason = reason and storable(reason)[:_LONGEST_REASON]
+    swept = {
+        name: first_few([*map(storable, paths)], _MOST_PATHS)
+        for name, paths in vars(sweep or Sweep()).items()
+        if paths
+    }
     with ctx.write():
         events.record(
-            ctx, task, EventType.ATTEMPT, outcome=outcome, reason=storable_reason, state=workspace_digest
+            ctx,
+            task,
+            EventType.ATTEMPT,
+            outcome=outcome,
+            reason=storable_reason,
+            state=workspace_digest,
+            **swept,
         )
 
 
@@ -49,7 +62,25 @@ def failures(ctx: Context, task: str) -> list[Failure]:
             case EventType.REJECTED:
                 found.append(Failure(entry["reason"], rejected_by=actor))
             case Outcome.EXCUSED:
-                del found[-1:]
+                own = [place for place, failure in enumerate(found) if failure.rejected_by is None]
+                if own:
+                    del found[own[-1]]
             case Outcome.LANDED | EventType.ANSWERED:
                 found.clear()
     return found
+
+
+def spent(ctx: Context, task: str) -> list[Failure]:
+    """The failures that count towards `MOST_ATTEMPTS`. A rejection is a round of review, and does not."""
+    return [failure for failure in failures(ctx, task) if failure.rejected_by is None]
+
+
+def rejected_since_start(ctx: Context, task: str) -> bool:
+    """Whether a person has rejected the task since its latest attempt started."""
+    row = ctx.store.row(
+        """SELECT type FROM events WHERE task = :key
+            AND (type IN ('rejected', 'approved') OR type = 'attempt' AND payload ->> 'outcome' = 'started')
+        ORDER BY cursor DESC LIMIT 1""",
+        key=reads.key_of(ctx, task),
+    )
+    return bool(row and row[0] == EventType.REJECTED)

@@ -98,3 +98,7 @@ class EventType(_Word):
     DELIVERY = "delivery"
     ATTEMPT = "attempt"
     CONFIGURED = "configured"
+    QUEUED = "queued"
+    DEQUEUED = "dequeued"
+    OVERRIDDEN = "overridden"
+    PURGED = "purged"

@@ -1,6 +1,6 @@
 """What the store knows of fleets: their claims, and their attempts at tasks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from commission.core.model.inputs import Where
@@ -15,6 +15,8 @@ class Outcome(StrEnum):
     STARTED = "started"
     # The agent has committed work, which has yet to be landed or submitted.
     WORKED = "worked"
+    # The work waits in the merge queue. The log has that as an event of its own.
+    QUEUED = "queued"
     LANDED = "landed"
     SUBMITTED = "submitted"
     REVIEW = "review"
@@ -23,11 +25,22 @@ class Outcome(StrEnum):
     EXCUSED = "excused"
     # The attempt ended with no verdict on the work: the fleet was stopped, or the task has to wait.
     DROPPED = "dropped"
+    # A person rewrote or rejected the task while the agent worked. It runs again, and spends no attempt.
+    OUTDATED = "outdated"
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """What became of the files that were uncommitted when an agent ended."""
+
+    # The paths that were committed for it, and those that were not because they are not its work.
+    swept: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Failure:
-    """An attempt that failed or was rejected. It counts towards `MOST_ATTEMPTS`."""
+    """An attempt that failed, or whose work was rejected."""
 
     reason: str
     # The person who rejected the work. None if the attempt failed by itself.
@@ -49,6 +62,17 @@ class FleetClaim:
     outcome: Outcome | None
     # A digest of the workspace at the start of the latest attempt, if that event records one.
     workspace_digest: str | None
+
+
+@dataclass(frozen=True)
+class RedBase:
+    """A base that fails its `verify` hooks by itself."""
+
+    # The branch's full name, and its commit that fails.
+    base: str
+    commit: str
+    # What the failing hook said, masked.
+    failure: str
 
 
 @dataclass(frozen=True)

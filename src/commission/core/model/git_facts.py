@@ -15,7 +15,7 @@ from commission.core.model.records import Project
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-# How often to retry after `FactsOutdated`. Few retries suffice: each needs a person to approve the task again
+# How often to retry after `FactsOutdated`. Few retries suffice: each needs a new approval or new evidence
 # in the moment between `needs` and `run`.
 _MOST_REPEATS = 3
 
@@ -27,26 +27,29 @@ class BranchOwner:
     task: str
     created_at: datetime
     project: Project
+    # The commit to judge, if not the one that the branch is at.
+    commit: str | None = None
 
 
 @dataclass(frozen=True)
 class GitNeeds:
     # The projects whose guidance files are wanted.
     guidance: Sequence[Project] = ()
-    # The branches whose patch is wanted.
+    # The branches whose patch is wanted, and those whose draft is.
     patches: Sequence[BranchOwner] = ()
-    # Branches, each with the patch that a person approved. Does the branch still make those changes?
-    approvals: Sequence[tuple[BranchOwner, str | None]] = ()
+    drafts: Sequence[BranchOwner] = ()
+    # Branches, each with a patch that was recorded earlier. Does the branch still make those changes?
+    comparisons: Sequence[tuple[BranchOwner, str | None]] = ()
+    # Branches that may hold work which their base lacks.
+    landings: Sequence[BranchOwner] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.guidance or self.patches or self.approvals)
+        return any(vars(self).values())
 
-
-@dataclass(frozen=True)
-class ApprovalCheck:
-    patch: str | None
-    # Whether the branch still makes exactly the changes of that patch, even if it has been rebased.
-    unchanged: bool
+    def __or__(self, other: "GitNeeds") -> "GitNeeds":
+        if not (self and other):
+            return self or other
+        return GitNeeds(**{name: [*wanted, *vars(other)[name]] for name, wanted in vars(self).items()})
 
 
 @dataclass(frozen=True)
@@ -55,25 +58,37 @@ class GitFacts:
     guidance: Mapping[int, dict[str, str] | None] = field(default_factory=dict)
     # By task id, a string that identifies the changes on its branch. None if there are no changes.
     patches: Mapping[str, str | None] = field(default_factory=dict)
-    # By task id, how its branch compares with the approved patch.
-    approvals: Mapping[str, ApprovalCheck] = field(default_factory=dict)
+    # The same for those changes together with the uncommitted work. None if there is no such work.
+    drafts: Mapping[str, str | None] = field(default_factory=dict)
+    # By task id and then by patch, whether the branch still makes exactly those changes, even if it has been
+    # rebased. The empty string stands for no changes.
+    comparisons: Mapping[str, Mapping[str, bool]] = field(default_factory=dict)
+    # The ids of the tasks whose branch holds work that its base lacks.
+    unlanded: Sequence[str] = ()
 
-    def is_unchanged(self, task: str, approved_patch: str | None) -> bool:
-        """Whether the task's branch still makes the approved changes.
+    def is_unchanged(self, task: str, patch: str | None) -> bool:
+        """Whether the task's branch still makes the changes of a patch that was recorded earlier.
 
         Raises `FactsOutdated` if the branch was not compared with this very patch.
         """
-        check = self.approvals.get(task)
-        if check is None or check.patch != approved_patch:
-            raise FactsOutdated(f"the branch of {task} was not compared with its latest approval")
-        return check.unchanged
+        if task in self.patches and (patch or None) == self.patches[task]:
+            return True
+        unchanged = self.comparisons.get(task, {}).get(patch or "")
+        if unchanged is None:
+            raise FactsOutdated(f"the branch of {task} was not compared with a patch that is on record")
+        return unchanged
+
+
+def tip_of(patch: str) -> str:
+    """The commit that a branch was at when this patch was recorded. It is the patch's second word."""
+    return "".join(patch.split()[1:2])
 
 
 NO_NEEDS, NO_FACTS = GitNeeds(), GitFacts()
 
 
 class FactsOutdated(Exception):
-    """A person approved a task after the facts were read. The transaction is rolled back and retried."""
+    """A patch was recorded after the facts were read. The transaction is rolled back and retried."""
 
 
 class GitContext(Context, Protocol):

@@ -43,6 +43,8 @@ class Actor:
     session: str | None = None
     claim: str | None = None
     model: str | None = None
+    # Whether commission started it for one task, as an agent, a hook or under `exec`. `claim` is that task's.
+    confined: bool = False
 
 
 @dataclass(frozen=True)

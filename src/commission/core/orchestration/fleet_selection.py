@@ -21,7 +21,7 @@ from commission.core.orchestration.fleet_claims import fleet_claims, own_claims
 from commission.core.query import lists, permissions, reads
 from commission.core.query.projects import get_project
 from commission.core.views import batches
-from commission.core.workflow import claims, completion, transitions, verdicts
+from commission.core.workflow import claims, completion, questions, transitions, verdicts
 from commission.refusal import Refusal
 
 _PAGE = 50
@@ -80,10 +80,10 @@ def take(ctx: Context, git: GitFacts, task: str, lease: float, with_workspace: l
         if found.touches and globs.overlap(found.touches, _busy_globs(ctx, early)):
             return None
         claims.claim.run(ctx, git, task, lease)
-        return len(attempts.failures(ctx, task))
+        return len(attempts.spent(ctx, task))
 
 
-@needs_git(verdicts.about_task)
+@needs_git(completion.about_task)
 def why_parent_stays_open(ctx: Context, git: GitFacts, task: str) -> str | None:
     """Why a person has to decide on a task whose children are finished. None if it can simply be done."""
     with ctx.store.read():
@@ -93,7 +93,7 @@ def why_parent_stays_open(ctx: Context, git: GitFacts, task: str) -> str | None:
     return "; ".join(reasons) or None
 
 
-@needs_git(verdicts.about_task)
+@needs_git(completion.about_task)
 def close_parent(ctx: Context, git: GitFacts, task: str, with_workspace: list[str]) -> ClosedParent | None:
     """Finish a task whose children are finished, or move it to review if a person has to look at it.
 
@@ -144,7 +144,11 @@ def shippable(ctx: Context, git: GitFacts, bounds: Bounds, skip: list[str]) -> l
         for task, outcome in _left_in_review(ctx, skip):
             verdict = verdicts.latest(ctx, git, task)
             approved = verdict is not None and verdict.approved and not verdict.stale
-            if (approved or outcome is Outcome.WORKED) and within(ctx, bounds, task.id):
+            if (
+                (approved or outcome is Outcome.WORKED)
+                and _may_ship(ctx, task)
+                and within(ctx, bounds, task.id)
+            ):
                 found.append(task)
     return found
 
@@ -169,6 +173,11 @@ def _left_in_review(ctx: Context, skip: list[str]) -> list[tuple[Task, Outcome]]
     return [
         (task, outcomes[task.id]) for task in reads.show_all(ctx, outcomes) if task.status is Status.REVIEW
     ]
+
+
+def _may_ship(ctx: Context, task: Task) -> bool:
+    waits = task.on_hold or task.blocked or questions.unanswered(ctx, task.id)
+    return not waits and not permissions.exclusion(ctx, task)
 
 
 def _can_start(ctx: Context, task: Task, done_early: list[Task]) -> bool:

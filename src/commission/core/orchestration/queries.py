@@ -17,12 +17,17 @@ def own_project(ctx: Context) -> Project:
     return ctx.project()
 
 
-def authorize(ctx: Context, task: str) -> Task:
-    """Return the task, or refuse if the caller may not change its status or its workspace."""
+def authorize(ctx: Context, task: str, action: str) -> Task:
+    """Return the task, or refuse unless the caller is a person or its holder. `action` is the verb for a refusal."""
     with ctx.store.read():
         found = reads.show(ctx, task)
-        authorization.authorize(ctx, found)
+        authorization.require_holder(ctx, found, action)
     return found
+
+
+def require_own_task(ctx: Context, task: str | None, action: str) -> None:
+    """Refuse a caller that commission started for another task. None stands for tasks that are yet to be chosen."""
+    authorization.require_own_task(ctx, task, action)
 
 
 def is_holder(ctx: Context, task: str) -> bool:

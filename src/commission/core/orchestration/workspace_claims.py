@@ -1,14 +1,16 @@
 """The claim that goes with a workspace: taking it at `up`, and giving it back at `down`."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from commission.core.editing import create
+from commission.core.history import events
 from commission.core.model.context import Context
-from commission.core.model.enums import Status
-from commission.core.model.git_facts import GitFacts, GitNeeds, needs_git
+from commission.core.model.enums import EventType, Status
+from commission.core.model.git_facts import NO_NEEDS, GitFacts, GitNeeds, needs_git
 from commission.core.model.records import Task
-from commission.core.query import reads
-from commission.core.workflow import authorization, claims, completion, transitions, verdicts
+from commission.core.query import branch_owners, reads
+from commission.core.workflow import authorization, claims, completion, rewrites, transitions
 from commission.refusal import Code, Refusal, command, task_command
 
 _NOT_CLAIMABLE = (Code.WRONG_STATUS, Code.BLOCKED, Code.OPEN_CHILDREN, Code.ON_HOLD, Code.UNANSWERED)
@@ -35,6 +37,8 @@ class ClaimTerms:
     # for a caller that needs to reach the task's work anyway.
     even_unclaimed: bool
     occupant: Occupant | None = None
+    # Whether commission is about to launch an agent under the claim.
+    launches: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,12 @@ class Claimed:
     is_new: bool
 
 
-@needs_git(claims.about_guidance)
+def _about_guidance_and_old_work(ctx: Context, task: str, _terms: ClaimTerms) -> GitNeeds:
+    old_work = branch_owners.about_work(ctx, task) if rewrites.is_unseen(ctx, task) else NO_NEEDS
+    return claims.about_guidance(ctx, task) | old_work
+
+
+@needs_git(_about_guidance_and_old_work)
 def claim_for_workspace(ctx: Context, git: GitFacts, task: str, terms: ClaimTerms) -> Claimed | None:
     """Claim a task, or confirm the caller's claim on it.
 
@@ -57,7 +66,13 @@ def claim_for_workspace(ctx: Context, git: GitFacts, task: str, terms: ClaimTerm
         found = reads.show(ctx, task)
         if terms.only_if_ready and not found.ready:
             return None
+        if terms.launches or not found.scratch:
+            authorization.require_own_task(ctx, task, "take up")
+        rewritten = rewrites.is_unseen(ctx, task)
         claimed = _claim(ctx, git, found, terms)
+        if rewritten and (claimed.is_new or terms.launches):
+            rewrites.mark_seen_with_work(ctx, git, task)
+        _note_launch(ctx, task, terms)
         if terms.occupant and terms.occupant.claim != claimed.claim:
             message = f"the last holder of {task} still runs, as pid {terms.occupant.pid}"
             raise Refusal(Code.AGENT_RUNNING, message, hint=task_command("workspace stop", task))
@@ -70,8 +85,12 @@ def file_for_workspace(
 ) -> Claimed:
     """File a task and claim it. A scratch task is only a placeholder for its workspace."""
     with ctx.write():
+        if terms.launches or not scratch:
+            authorization.require_own_task(ctx, None, "take up")
         task = create.add_scratch(ctx, title) if scratch else create.add(ctx, title)
-        return _claim(ctx, git, task, terms)
+        claimed = _claim(ctx, git, task, terms)
+        _note_launch(ctx, task.id, terms)
+        return claimed
 
 
 def find_claim(ctx: Context, nonce: str) -> tuple[str, str] | None:
@@ -84,7 +103,7 @@ def find_claim(ctx: Context, nonce: str) -> tuple[str, str] | None:
 
 
 def _about_scratch_task(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitNeeds:
-    return verdicts.about_tasks(ctx, [found.id for found in reads.show_all(ctx, [task]) if found.scratch])
+    return completion.about_tasks(ctx, [found.id for found in reads.show_all(ctx, [task]) if found.scratch])
 
 
 @needs_git(_about_scratch_task)
@@ -102,7 +121,21 @@ def give_back(ctx: Context, git: GitFacts, task: str, claim: str, *, came_up: bo
         found = reads.show(ctx, task)
         if found.scratch and not found.status.finished:
             to = Status.DONE if came_up and not completion.unmet(ctx, git, found) else Status.CANCELLED
-            transitions.transition.run(ctx, git, task, to, reason="Its workspace is gone")
+            # One that a person has put on hold, or asked about, stays.
+            with suppress(Refusal):
+                transitions.transition.run(ctx, git, task, to, reason="Its workspace is gone")
+
+
+def record_purge(ctx: Context, task: str, names: list[str]) -> None:
+    """Log that the caller deletes the task's kept work of these names, and its logs."""
+    with ctx.write():
+        events.record(ctx, task, EventType.PURGED, kept=names)
+
+
+def _note_launch(ctx: Context, task: str, terms: ClaimTerms) -> None:
+    if terms.launches:
+        sql = "UPDATE claims SET by_person = 0, agent_worked = 1 WHERE task = :key"
+        ctx.store.change(sql, key=reads.key_of(ctx, task))
 
 
 def _claim(ctx: Context, git: GitFacts, task: Task, terms: ClaimTerms) -> Claimed:

@@ -73,8 +73,8 @@ def named(ctx: Context, project: Project, name: str) -> Gate:
     raise Refusal(Code.NOT_FOUND, message, hint=command("gate set", name, "test", "commit"))
 
 
-def lacking(ctx: Context, task: Task) -> list[str]:
-    """The kinds of evidence that the task's gate asks for and that the task does not have yet."""
+def kinds_for(ctx: Context, task: Task) -> list[str]:
+    """The kinds of evidence that the task's gate asks for."""
     sql = """SELECT value FROM tasks t JOIN gates g ON g.project = t.project AND g.name = t.gate, json_each(kinds)
-        WHERE t.id = :id AND NOT EXISTS (SELECT 1 FROM evidence WHERE task = t.key AND kind = value)"""
+        WHERE t.id = :id"""
     return [kind for (kind,) in ctx.store.rows(sql, id=task.id)] if task.gate else []

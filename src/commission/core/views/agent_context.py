@@ -14,7 +14,7 @@ from commission.core.query.projects import get_project
 from commission.core.query.readiness import LINEAGE, Obstacle
 from commission.core.views import details
 from commission.core.views.details import Detail
-from commission.core.workflow import authorization, completion, obstacles, verdicts
+from commission.core.workflow import authorization, completion, obstacles
 from commission.core.workflow.completion import Unmet
 from commission.refusal import Code, Refusal, task_command
 
@@ -90,7 +90,7 @@ def prime(ctx: Context, primer: str = PRIMER) -> str:
 
 
 def _about_approval_and_guidance(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitNeeds:
-    return replace(verdicts.about_task(ctx, task), guidance=[get_project(ctx, task)])
+    return replace(completion.about_task(ctx, task), guidance=[get_project(ctx, task)])
 
 
 @needs_git(_about_approval_and_guidance)
@@ -176,10 +176,13 @@ def _sections(made: Bundle, failures: list[Failure], last_step: str) -> Iterator
         )
     if not task.status.finished:
         steps = [
-            f"{each.message}: `{each.hint}`" for each in made.to_finish if each.code != Code.NEEDS_APPROVAL
+            each.message if each.code == Code.REWRITTEN else f"{each.message}: `{each.hint}`"
+            for each in made.to_finish
+            if each.code != Code.NEEDS_APPROVAL
         ]
+        needs_a_person = task.needs_approval or task.verdict is not None
         review = f"`{task_command('review', task.id)}`, since a person has to approve it"
-        last = review if task.needs_approval and made.to_finish else f"`{task_command('done', task.id)}`"
+        last = review if needs_a_person and made.to_finish else f"`{task_command('done', task.id)}`"
         yield "To finish", _list([*steps, last_step or last])
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from commission.core.model.context import Context
 from commission.core.model.enums import Order
@@ -64,7 +64,7 @@ _QUERIES = {
 def _about_approvals_and_guidance(ctx: Context) -> GitNeeds:
     claimed = {project for _, _, project, _ in _claims_with_guidance(ctx)}
     projects = [project for project in all_projects(ctx) if project.key in claimed]
-    return replace(verdicts.about_project(ctx), guidance=projects)
+    return verdicts.about_project(ctx) | GitNeeds(guidance=projects)
 
 
 @needs_git(_about_approvals_and_guidance)

@@ -7,7 +7,7 @@ from commission.core.model.enums import Order, Status
 from commission.core.model.git_facts import GitFacts, needs_git
 from commission.core.query import lists, permissions, readiness, reads
 from commission.core.query.projects import get_project
-from commission.core.workflow import completion, obstacles, verdicts
+from commission.core.workflow import completion, obstacles
 from commission.core.workflow.completion import Unmet
 
 
@@ -29,7 +29,7 @@ class Why:
     to_finish: list[Unmet]
 
 
-@needs_git(verdicts.about_task)
+@needs_git(completion.about_task)
 def why(ctx: Context, git: GitFacts, task: str) -> Why:
     """Why a task is ready or not, its place on the frontier, who may take it, and what finishing it needs."""
     with ctx.store.read():

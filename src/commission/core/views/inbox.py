@@ -6,9 +6,9 @@ from typing import Literal
 
 from commission.core.model.context import Context
 from commission.core.model.enums import Order, Status
-from commission.core.model.git_facts import GitFacts, needs_git
+from commission.core.model.git_facts import GitFacts, GitNeeds, needs_git
 from commission.core.model.records import Task
-from commission.core.query import lists, permissions, readiness, reads
+from commission.core.query import branch_owners, lists, permissions, queue_entries, readiness, reads
 from commission.core.workflow import questions, verdicts
 from commission.refusal import task_command
 
@@ -21,7 +21,7 @@ _CANDIDATES = f"""SELECT key FROM tasks WHERE status = 'review'
     UNION SELECT key FROM tasks t WHERE human_only AND {readiness.READY}
     UNION SELECT key FROM (SELECT DISTINCT project FROM rules WHERE effect = 'human_only')
         CROSS JOIN tasks t USING (project) WHERE closed_at IS NULL AND {permissions.HUMAN_ONLY} AND {readiness.READY}"""
-ItemKind = Literal["question", "approval", "review", "task"]
+ItemKind = Literal["question", "approval", "approved", "review", "task"]
 
 
 @dataclass(frozen=True)
@@ -39,15 +39,22 @@ class Item:
     choices: list[str] = field(default_factory=list)
 
 
-@needs_git(verdicts.about_project)
+def _about_approved_work(ctx: Context) -> GitNeeds:
+    done = _approved_and_done(ctx)
+    landings = GitNeeds(landings=[branch_owners.of(ctx, task) for task in done])
+    return verdicts.about_project(ctx) | verdicts.about_tasks(ctx, done) | landings
+
+
+@needs_git(_about_approved_work)
 def inbox(ctx: Context, git: GitFacts) -> list[Item]:
-    """Questions; work in review; approvals that will be needed; and ready tasks that only a person may take."""
+    """Questions; work to review, approve or land; and ready tasks that only a person may take."""
     with ctx.store.read():
         tasks = reads.select(
             ctx,
             f"({_CANDIDATES}) CROSS JOIN tasks t USING (key) WHERE {reads.in_scope(ctx)} AND t.closed_at IS NULL"
             f" ORDER BY {lists.sort_keys(Order.PRIORITY)}",
         )
+        tasks += reads.show_all(ctx, git.unlanded)
         items = [item for task in tasks for item in _items(ctx, git, task)]
     return sorted(items, key=lambda item: (item.kind != "question", item.status is not Status.REVIEW))
 
@@ -63,12 +70,16 @@ def _items(ctx: Context, git: GitFacts, task: Task) -> list[Item]:
             question = item("question", asked.text, hint)
             items.append(replace(question, since=asked.asked_at, number=asked.number, choices=asked.choices))
     in_review, verdict = task.status is Status.REVIEW, verdicts.latest(ctx, git, task)
-    lack = verdicts.lack(verdict) if task.needs_approval else None
+    lack = verdicts.lack(verdict) if task.needs_approval or verdict else None
     if lack and (in_review or (verdict.approved if verdict else _has_own_approval_flag(ctx, task))):
         items.append(
             item("approval", lack, task_command("approve", task.id, "--if-version", str(task.version)))
         )
-    elif in_review and not task.needs_approval:
+    elif verdict and verdict.approved and _approval_is_for_commits(ctx, task):
+        waiting = "waits in the merge queue" if queue_entries.is_pending(ctx, task.id) else "has not landed"
+        message = f"{verdict.actor} approved it, and it {waiting}"
+        items.append(item("approved", message, task_command("workspace land", task.id)))
+    elif in_review and not task.needs_approval and not queue_entries.is_pending(ctx, task.id):
         items.append(item("review", "it is in review", task_command("show", task.id)))
     if task.human_only and task.ready:
         items.append(
@@ -80,3 +91,15 @@ def _items(ctx: Context, git: GitFacts, task: Task) -> list[Item]:
 def _has_own_approval_flag(ctx: Context, task: Task) -> bool:
     """Whether the task needs approval by its own flag, and not just by the project's policy."""
     return bool(ctx.store.row("SELECT needs_approval FROM tasks WHERE id = :id", id=task.id)[0])
+
+
+def _approval_is_for_commits(ctx: Context, task: Task) -> bool:
+    sql = "SELECT patch FROM approvals WHERE task = :key ORDER BY key DESC LIMIT 1"
+    return ctx.store.row(sql, key=reads.key_of(ctx, task.id))[0] is not None
+
+
+def _approved_and_done(ctx: Context) -> list[str]:
+    """The tasks whose approved commits are not known to be merged, although they are marked done."""
+    sql = f"""SELECT id FROM tasks t WHERE key IN (SELECT task FROM approvals WHERE approved AND patch IS NOT NULL)
+        AND +status = 'done' AND coalesce(stage, 'built') = 'built' AND +{reads.in_scope(ctx)}"""
+    return [task for (task,) in ctx.store.rows(sql)]

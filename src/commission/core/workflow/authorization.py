@@ -7,8 +7,11 @@ from commission.core.graph.columns import merged
 from commission.core.model import refusals, validation
 from commission.core.model.context import Context
 from commission.core.model.inputs import Edit, Work
-from commission.core.model.records import Task
-from commission.refusal import Code, Refusal, task_command
+from commission.core.model.records import Actor, Task
+from commission.core.query import reads
+from commission.refusal import Code, Refusal, command, task_command
+
+_REMOTE_SESSIONS = ("mcp:", "token:")
 
 
 def new_nonce() -> str:
@@ -27,20 +30,28 @@ def is_holder(ctx: Context, task: Task) -> bool:
 
     Refuses a caller whose own claim on the task has been superseded.
     """
-    key, claim, actor, session = ctx.store.row(
-        "SELECT key, c.id, actor, session FROM tasks t LEFT JOIN claims c ON c.task = t.key WHERE t.id = :id",
+    key, claim, actor, session, by_person = ctx.store.row(
+        """SELECT key, c.id, actor, session, by_person
+        FROM tasks t LEFT JOIN claims c ON c.task = t.key WHERE t.id = :id""",
         id=task.id,
     )
     caller = ctx.actor
     if caller.claim and caller.claim == claim:
         return True
-    if claim and caller.claim and caller.claim.startswith(f"c{key}_"):
+    if claim and _has_claim_for(caller, key):
         raise Refusal(
             Code.SUPERSEDED,
             f"your claim on {task.id} is over: {actor} has claimed it since. Leave the task to them",
             hint=task_command("show", task.id),
         )
-    return bool(claim) and ((actor, session) == (caller.name, caller.session) or ctx.inside == task.id)
+    if not claim:
+        return False
+    if (actor, session) == (caller.name, caller.session):
+        return True
+    # Being in the workspace is enough for a person, and for an agent that the holder may have started there.
+    # A claim that was taken over MCP or HTTP has a session that its holder's shell does not know.
+    unknown_session = actor == caller.name if session is None else session.startswith(_REMOTE_SESSIONS)
+    return (caller.human or by_person or unknown_session) and not caller.confined and ctx.inside == task.id
 
 
 def require_current(ctx: Context, task: Task) -> None:
@@ -56,6 +67,39 @@ def authorize(ctx: Context, task: Task) -> None:
     """
     if not is_holder(ctx, task) and task.claim and not ctx.actor.human:
         raise refusals.held(task)
+
+
+def require_holder(ctx: Context, task: Task, action: str) -> None:
+    """Refuse an agent unless the task's latest claim is its own. Unlike `authorize`, this covers unclaimed tasks."""
+    if is_holder(ctx, task) or ctx.actor.human:
+        if not task.scratch:
+            require_own_task(ctx, task.id, action)
+        return
+    require_own_task(ctx, task.id, action)
+    if task.claim:
+        raise refusals.held(task)
+    raise Refusal(
+        Code.NOT_CLAIMED,
+        f"an agent can {action} only a task that it holds, and {ctx.actor.name} does not hold {task.id}",
+        hint=task_command("show" if task.status.finished else "claim", task.id),
+    )
+
+
+def require_own_task(ctx: Context, task: str | None, action: str) -> None:
+    """Refuse a caller that commission started for another task. None stands for tasks that are yet to be chosen."""
+    caller = ctx.actor
+    if caller.confined and not (task and _has_claim_for(caller, reads.key_of(ctx, task))):
+        raise Refusal(
+            Code.NOT_CLAIMED,
+            f"{caller.name} was started for one task, and cannot {action} {task or 'others'}",
+            hint=task_command("show", task) if task else command("prime"),
+        )
+
+
+def agent_has_worked(ctx: Context, task: str) -> bool:
+    """Whether an agent has ever held the task, or been launched for it."""
+    sql = "SELECT 1 FROM claims WHERE task = :key AND agent_worked"
+    return bool(ctx.store.row(sql, key=reads.key_of(ctx, task)))
 
 
 def record_work(ctx: Context, task: Task, changes: Edit) -> dict[str, object]:
@@ -76,6 +120,11 @@ def record_work(ctx: Context, task: Task, changes: Edit) -> dict[str, object]:
     )
     now, before = {"helper": helper, "work": work}, vars(task.claim)
     return {name: value for name, value in now.items() if value != before[name]}
+
+
+def _has_claim_for(caller: Actor, key: int) -> bool:
+    """Whether the claim that the caller runs under, current or not, is one on the task with this key."""
+    return (caller.claim or "").startswith(claim_id(key, ""))
 
 
 def _details(work: Work) -> dict[str, str | None]:

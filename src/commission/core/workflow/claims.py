@@ -9,13 +9,14 @@ from commission.core.history import events
 from commission.core.model import refusals, validation
 from commission.core.model.context import Context
 from commission.core.model.enums import EventType, Status
+from commission.core.model.fleets import SESSION_PREFIX
 from commission.core.model.git_facts import GitFacts, GitNeeds, needs_git
 from commission.core.model.inputs import Where
 from commission.core.model.records import NO_PROJECT, SECOND, Change, Claim, LeaseState, Task, moment
 from commission.core.query import lists, permissions, reads
 from commission.core.query.projects import get_project
 from commission.core.query.readiness import LIVE_CLAIM, Obstacle
-from commission.core.workflow import authorization, transitions
+from commission.core.workflow import authorization, rewrites, transitions
 from commission.db import Value
 from commission.refusal import Code, Refusal, command, task_command
 from commission.text import durations
@@ -25,12 +26,15 @@ DEFAULT_LEASE = 8 * 3600.0
 # This statement alone decides a race for a task: it changes no row while another claim is live.
 _TAKE = f"""
     INSERT INTO claims AS c (
-        task, id, actor, session, model, helper, fingerprint, lease, claimed_at, heartbeat_at, expires_at
+        task, id, actor, session, model, helper, fingerprint, lease, claimed_at, heartbeat_at, expires_at,
+        by_person, agent_worked
     ) VALUES (
-        :key, :id, :actor, :session, :model, :helper, :fingerprint, :lease, :now, :now, :now + nullif(:lease, 0)
+        :key, :id, :actor, :session, :model, :helper, :fingerprint, :lease, :now, :now, :now + nullif(:lease, 0),
+        :human, NOT :human
     ) ON CONFLICT (task) DO UPDATE SET
         id = :id, actor = :actor, session = :session, model = :model, helper = :helper, work = NULL,
         fingerprint = :fingerprint, lease = :lease, ended = 0,
+        by_person = :human, agent_worked = agent_worked OR NOT :human,
         claimed_at = :now, heartbeat_at = :now, expires_at = excluded.expires_at
     WHERE NOT {LIVE_CLAIM}"""
 
@@ -213,6 +217,7 @@ def _take(
         "helper": helper,
         "fingerprint": None if guidance is None else json.dumps(guidance),
         "lease": length,
+        "human": ctx.actor.human,
     }
     with ctx.write():
         task = choose()
@@ -220,6 +225,9 @@ def _take(
         claim_id = authorization.claim_id(key, nonce)
         if not ctx.store.change(_TAKE, key=key, id=claim_id, now=now, **values):
             raise refusals.held(task)
+        # A fleet also claims a task only to ship it. Its agents see the new text when they are launched.
+        if not (ctx.actor.session or "").startswith(SESSION_PREFIX):
+            rewrites.mark_seen(ctx, key)
         events.record(ctx, task.id, EventType.CLAIMED, lease=seconds, model=model, helper=helper)
         if task.status is not Status.OPEN:
             return reads.show(ctx, task.id)

@@ -1,15 +1,19 @@
-"""What a task needs in order to be done. Children, criteria, approval and evidence are checked in that order."""
+"""What a task needs in order to be done. Children, criteria, approval, rewrites and evidence are checked in turn."""
 
-from collections.abc import Collection
+import json
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from commission.core.graph import links
+from commission.core.model import validation
 from commission.core.model.context import Context
 from commission.core.model.enums import Status
-from commission.core.model.git_facts import GitFacts
-from commission.core.model.records import Task
+from commission.core.model.git_facts import NO_NEEDS, BranchOwner, GitFacts, GitNeeds
+from commission.core.model.records import Task, moment
+from commission.core.query import reads
+from commission.core.query.projects import get_project
 from commission.core.settings import gates
-from commission.core.workflow import verdicts
+from commission.core.workflow import rewrites, verdicts
 from commission.refusal import Code, Refusal, command, task_command
 
 # Forcing overrides commission's own checks. It cannot finish a child, or replace a person's approval.
@@ -26,13 +30,40 @@ class Unmet:
     hint: str
 
 
+def about_tasks(ctx: Context, tasks: Sequence[str]) -> GitNeeds:
+    """What is needed from git before it can be told whether these tasks can be done."""
+    if not tasks:
+        return NO_NEEDS
+    rows = ctx.store.rows(
+        f"""SELECT t.id, t.created_at, e.patch, e.draft FROM json_each(:tasks) j
+            CROSS JOIN tasks t ON t.id = j.value{reads.reached(ctx)} AND t.gate IS NOT NULL
+            CROSS JOIN evidence e ON e.task = t.key
+        UNION SELECT t.id, t.created_at, r.patch, r.draft FROM json_each(:tasks) j
+            CROSS JOIN tasks t ON t.id = j.value{reads.reached(ctx)} CROSS JOIN rewrites r ON r.task = t.key""",
+        tasks=json.dumps(tasks),
+    )
+    recorded = [
+        (BranchOwner(task, moment(at), get_project(ctx, task)), patch)
+        for task, at, *patches in rows
+        for patch in patches
+        if patch is not None
+    ]
+    return verdicts.about_tasks(ctx, tasks) | GitNeeds(comparisons=recorded)
+
+
+def about_task(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitNeeds:
+    """What `about_tasks` needs, for an operation whose first argument is its one task."""
+    return about_tasks(ctx, [task] if validation.is_text(task) else [])
+
+
 def unmet(ctx: Context, git: GitFacts, task: Task, given: Collection[str] = ()) -> list[Unmet]:
     """What the task still needs in order to be done, apart from the kinds of evidence `given`."""
     found = [
         open_children(ctx, task),
         _criteria(task),
         _approval(ctx, git, task),
-        _evidence(ctx, task, given),
+        None if ctx.actor.human else rewrite(ctx, git, task),
+        _evidence(ctx, git, task, given),
     ]
     return [each for each in found if each]
 
@@ -74,24 +105,47 @@ def _criteria(task: Task) -> Unmet | None:
     )
 
 
+def rewrite(ctx: Context, git: GitFacts, task: Task) -> Unmet | None:
+    if (reason := rewrites.outstanding(ctx, git, task.id)) is None:
+        return None
+    message = f"{reason}. Read it again and bring the work into line; a person's approval settles that"
+    return Unmet(Code.REWRITTEN, message, ["approval"], approval_hint(ctx, task))
+
+
+def approval_hint(ctx: Context, task: Task) -> str:
+    """The caller's next step towards a person's approval of the task."""
+    if ctx.actor.human:
+        return task_command("approve", task.id)
+    if task.status in (Status.OPEN, Status.IN_PROGRESS):
+        return task_command("review", task.id)
+    return command("inbox")
+
+
 def _approval(ctx: Context, git: GitFacts, task: Task) -> Unmet | None:
     if (reason := verdicts.outstanding(ctx, git, task)) is None:
         return None
-    if ctx.actor.human:
-        hint = task_command("approve", task.id)
-    elif task.status in (Status.OPEN, Status.IN_PROGRESS):
-        hint = task_command("review", task.id)
-    else:
-        hint = command("inbox")
-    return Unmet(Code.NEEDS_APPROVAL, reason, ["approval"], hint)
+    return Unmet(Code.NEEDS_APPROVAL, reason, ["approval"], approval_hint(ctx, task))
 
 
-def _evidence(ctx: Context, task: Task, given: Collection[str]) -> Unmet | None:
-    if not (kinds := [kind for kind in gates.lacking(ctx, task) if kind not in given]):
+def _evidence(ctx: Context, git: GitFacts, task: Task, given: Collection[str]) -> Unmet | None:
+    wanted = [kind for kind in gates.kinds_for(ctx, task) if kind not in given]
+    if not wanted:
         return None
+    sql = "SELECT kind, patch, draft FROM evidence WHERE task = :key"
+    attached = ctx.store.rows(sql, key=reads.key_of(ctx, task.id))
+    current = {
+        kind
+        for kind, patch, draft in attached
+        if patch is None or git.is_unchanged(task.id, patch) or (draft and git.is_unchanged(task.id, draft))
+    }
+    kinds = [kind for kind in wanted if kind not in current]
+    if not kinds:
+        return None
+    outdated = any(kind in kinds for kind, _, _ in attached)
+    why = ", since the work on its branch has changed after that was given" if outdated else ""
     return Unmet(
         Code.MISSING_EVIDENCE,
-        f"the gate {task.gate} lacks evidence of {', '.join(kinds)}",
+        f"the gate {task.gate} lacks evidence of {', '.join(kinds)}{why}",
         [f"evidence.{kind}" for kind in kinds],
         task_command("evidence", task.id, evidence=dict.fromkeys(kinds, "REF")),
     )

@@ -5,7 +5,7 @@ from commission.core.model import refusals
 from commission.core.model.context import Context
 from commission.core.model.enums import Status
 from commission.core.model.records import Task
-from commission.core.query import readiness, reads
+from commission.core.query import readiness
 from commission.core.query.readiness import OBSTACLES, Obstacle
 from commission.core.workflow import completion, holds, questions
 from commission.core.workflow.completion import Unmet
@@ -41,13 +41,10 @@ def _explain(ctx: Context, task: Task, obstacle: Obstacle) -> Unmet:
         case Obstacle.HELD:
             return Unmet(obstacle, f"it is {refusals.holding(task)}", [], command("ready"))
         case Obstacle.ON_HOLD:
-            covering = holds.covering(ctx, task.id)
-            held, reason = next(iter(covering.items()))
-            whose = "it is" if held == task.id else f"it is a part of {held}, which is"
-            return Unmet(obstacle, f"{whose} on hold: {reason}", list(covering), task_command("resume", held))
+            held = holds.refusal(task.id, holds.covering(ctx, task.id))
+            return Unmet(obstacle, held.message, list(held.missing), held.hint)
         case Obstacle.UNANSWERED:
-            asked = questions.questions_of(ctx, reads.key_of(ctx, task.id))
-            waiting = [f"question {each.number}: {each.text}" for each in asked if each.answer is None]
+            waiting = questions.unanswered(ctx, task.id)
             return Unmet(obstacle, "it waits for a person's answer", waiting, command("inbox"))
         case Obstacle.WRONG_STATUS if task.status is Status.REVIEW:
             return Unmet(obstacle, "it is in review", [], command("inbox"))

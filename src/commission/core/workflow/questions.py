@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from commission.core.graph import search_index, versions
+from commission.core.graph import queue_rows, search_index, versions
 from commission.core.history import events
 from commission.core.model import refusals, validation
 from commission.core.model.context import Context
@@ -52,6 +52,7 @@ def ask(ctx: Context, task: str, text: str, *, choices: Sequence[str] = ()) -> C
             actor=validation.actor(ctx),
             now=ctx.now(),
         )
+        queue_rows.withdraw(ctx, [task], Code.UNANSWERED, "has asked a question about it")
         versions.advance(ctx, found)
         events.record(ctx, task, EventType.ASKED, number=len(asked) + 1, text=text, choices=offered or None)
         search_index.update(ctx, [key])
@@ -92,6 +93,12 @@ def questions_of(ctx: Context, key: int) -> list[Question]:
         Question(number, text, json.loads(choices), asker, moment(asked), reply, by, maybe_moment(answered))
         for number, text, choices, asker, asked, reply, by, answered in rows
     ]
+
+
+def unanswered(ctx: Context, task: str) -> list[str]:
+    """The task's unanswered questions, each with its number."""
+    asked = questions_of(ctx, reads.key_of(ctx, task))
+    return [f"question {each.number}: {each.text}" for each in asked if each.answer is None]
 
 
 def _unanswered_question(ctx: Context, task: str, key: int, number: int | None) -> Question:

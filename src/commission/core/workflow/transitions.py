@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from typing import Unpack
 
-from commission.core.graph import versions
+from commission.core.graph import queue_rows, versions
 from commission.core.history import events
 from commission.core.model import refusals, validation
 from commission.core.model.context import Context
 from commission.core.model.enums import EventType, Resolution, Status
-from commission.core.model.git_facts import NO_FACTS, GitFacts, GitNeeds, needs_git
+from commission.core.model.git_facts import NO_FACTS, NO_NEEDS, GitFacts, GitNeeds, needs_git
 from commission.core.model.inputs import Closing
 from commission.core.model.records import Change, Task
 from commission.core.query import permissions, reads
-from commission.core.workflow import authorization, verdicts
+from commission.core.workflow import authorization
 from commission.db import Value
 from commission.refusal import Code, Refusal, command, task_command
 
@@ -34,7 +34,11 @@ def about_moves(ctx: Context, moves: Mapping[str, object]) -> GitNeeds:
     finishing = [
         task for task, to in moves.items() if validation.word("the status", Status, str(to)) is Status.DONE
     ]
-    return verdicts.about_tasks(ctx, finishing)
+    if not finishing:
+        return NO_NEEDS
+    from commission.core.workflow import completion
+
+    return completion.about_tasks(ctx, finishing)
 
 
 @needs_git(lambda ctx, task, to, **_: about_moves(ctx, {task: to}))
@@ -64,15 +68,20 @@ def transition(
             raise Refusal(
                 Code.NOT_CLAIMED, f"{task} starts when it is claimed", hint=task_command("claim", task)
             )
+        if to.finished and not ctx.actor.human:
+            _require_no_objection(ctx, task, to)
+        if to in (Status.OPEN, Status.CANCELLED):
+            queue_rows.withdraw(ctx, [task], Code.WRONG_STATUS, f"has made it {to}")
         move(ctx, found, to, closing, git=git)
         return Change(reads.show(ctx, task))
 
 
 def move(
-    ctx: Context, task: Task, to: Status, closing: Closing | None = None, *, git: GitFacts = NO_FACTS
+    ctx: Context, task: Task, to: Status, closing: Closing | None = None, *, git: GitFacts | None = NO_FACTS
 ) -> None:
-    """Check a change of status and make it. A move to `done` needs `git`.
+    """Check a change of status and make it.
 
+    A move to `done` needs `git`, or None if the gate has already found that the task can be done.
     The caller must have opened the transaction, and checked that the actor may move the task.
     """
     closing = closing or {}
@@ -126,8 +135,17 @@ def mark_claim_ended(ctx: Context, task: str, claim: str | None = None) -> bool:
     return bool(ctx.store.change(sql, task=task, claim=claim))
 
 
+def _require_no_objection(ctx: Context, task: str, to: Status) -> None:
+    """Refuse an agent that would close a task over a person's head. Closing it would end its hold."""
+    from commission.core.workflow import objections
+
+    objections.require_no_hold(ctx, task, f"be {to}", only_by_people=True)
+    if to is Status.DONE:
+        objections.require_no_question(ctx, task, "be done")
+
+
 def _finishing(
-    ctx: Context, git: GitFacts, task: Task, closing: Closing, reason: str | None
+    ctx: Context, git: GitFacts | None, task: Task, closing: Closing, reason: str | None
 ) -> tuple[dict[str, Value], list[str]]:
     """Check that a task can be done. Returns the columns to set, and the requirements that `force` overrode."""
     from commission.core.workflow import completion, delivery
@@ -139,7 +157,7 @@ def _finishing(
             missing=["-m WHY"],
             hint=command("done", "--help"),
         )
-    forced = completion.require(ctx, git, task, force=closing.get("force", False))
+    forced = [] if git is None else completion.require(ctx, git, task, force=closing.get("force", False))
     link = closing.get("link")
     row = delivery.built(ctx, closing.get("commit"), closing.get("pull_request"))
     row |= {"resolution": Resolution.FORCED if forced else Resolution.COMPLETED}

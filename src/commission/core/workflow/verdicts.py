@@ -46,8 +46,14 @@ def latest(ctx: Context, git: GitFacts, task: Task) -> Verdict | None:
 
 
 def outstanding(ctx: Context, git: GitFacts, task: Task) -> str | None:
-    """Why the task lacks an approval that it needs. None if it needs none, or has a valid one."""
-    return lack(latest(ctx, git, task)) if task.needs_approval else None
+    """Why the task lacks an approval that it needs. None if it needs none, or has a valid one.
+
+    After a rejection it needs one too, unless it is a person who finishes it.
+    """
+    if not task.needs_approval and ctx.actor.human:
+        return None
+    last = latest(ctx, git, task)
+    return lack(last) if task.needs_approval or last else None
 
 
 def lack(last: Verdict | None) -> str | None:
@@ -95,5 +101,19 @@ def _about(ctx: Context, chosen: str, **values: Value) -> GitNeeds:
     if not rows:
         return NO_NEEDS
     return GitNeeds(
-        approvals=[(BranchOwner(task, moment(at), get_project(ctx, task)), patch) for task, at, patch in rows]
+        comparisons=[
+            (BranchOwner(task, moment(at), get_project(ctx, task)), patch) for task, at, patch in rows
+        ]
+    )
+
+
+def rejected_patches(ctx: Context, project: int) -> dict[str, str]:
+    """Map each unmerged task of a project whose latest verdict is a rejection to the patch that was rejected."""
+    return dict(
+        ctx.store.rows(
+            """SELECT t.id, a.patch FROM approvals a CROSS JOIN tasks t ON t.key = a.task
+            WHERE NOT a.approved AND a.patch IS NOT NULL AND t.project = :project AND t.merged_at IS NULL
+                AND a.key = (SELECT max(key) FROM approvals WHERE task = t.key)""",
+            project=project,
+        )
     )

@@ -37,7 +37,7 @@ def uninstall(session: Session, *, dry_run: bool = False) -> Removal:
     _require_saved(session, workspaces)
     removed = [f"the daemon, pid {pid}" for pid in daemon_control.identity(session.home)[:1] if pid]
     removed += [f"the workspace of {each.task}: {each.path}" for each in workspaces]
-    removed += [f"a spare: {each.path}" for each in records if not each.task]
+    removed += [f"{each.label}: {each.path}" for each in records if not each.task]
     removed += [f"commission's hooks in {path}" for path in agent_hooks.installed(session)]
     if not dry_run:
         agent_hooks.remove_all(session)

@@ -14,7 +14,7 @@ from commission.core.interface import PRIMER
 from commission.core.model.records import Actor
 from commission.host.locks import Lock
 from commission.orchestrator.agents import run
-from commission.orchestrator.context import relocation
+from commission.orchestrator.context import identity, relocation
 from commission.orchestrator.context.session import Session, open_session
 from commission.orchestrator.inspect import bundles, workspace_views
 from commission.orchestrator.lifecycle import down
@@ -104,8 +104,7 @@ def _handle(session: Session, runtime: Runtime, event: str, given: dict[str, Any
     agent = runtime.name
     if not plugins.installed().runtime_in(os.environ):
         # A hook does not get the variables that mark its agent, and must not be taken for the person.
-        pid = run.ancestor_running(runtime.program)
-        session.act_as(Actor(agent, session=f"{agent}:{pid}"))
+        session.act_as(Actor(agent, session=identity.session_by_process(agent, runtime.program)))
     match event:
         case "start":
             text = _greeting(session)

@@ -2,9 +2,9 @@
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 
 from commission.core.model.records import Actor
-from commission.orchestrator.agents import run
 from commission.orchestrator.context import identity
 from commission.orchestrator.context.session import Session
 from commission.refusal import Refusal
@@ -21,9 +21,10 @@ def client(agent: str | None) -> Actor:
     runtime = known.runtime(agent) if agent else known.runtime_in(environ)
     own = identity.identify(environ.get("COMMISSION_ACTOR") or (runtime.name if runtime else "mcp"))
     # An MCP server does not get the variables that mark its agent, so look for the agent among its ancestors.
-    pid = run.ancestor_running(runtime.program) if runtime and runtime.pid else None
-    which = f"{runtime.name}:{pid}" if runtime and pid else f"mcp:{os.getpid()}"
-    return Actor(own.name, False, own.session or which, own.claim, own.model)
+    # That gives the session that its commands have, unless those go by an id of its own, as of a conversation.
+    by_process = runtime is not None and (runtime.pid or not runtime.session)
+    which = identity.session_by_process(runtime.name, runtime.program) if runtime and by_process else None
+    return replace(own, human=False, session=own.session or which or f"mcp:{os.getpid()}")
 
 
 class ClientLeases:

@@ -34,6 +34,7 @@ Work only here, and commit what you do. Do not push or switch branches.
 _UNATTENDED = """\
 Nobody can answer you during this run. If only a person can decide something, run `commission ask "question"` \
 and exit."""
+_MERGING = "A merge is under way here and has conflicts. First resolve them, and commit the merge."
 _FLEET_FINISHES = (
     "commit your work and exit. It is checked and merged for you, so do not run `commission done`"
 )
@@ -100,6 +101,7 @@ def _prompt(session: Session, job: Job, *, headless: bool, fleet: bool) -> str:
     parts = [
         _OPENING,
         checks and f"Your work has to pass these checks: {checks}.",
+        job.workspace.is_merging and _MERGING,
         headless and _UNATTENDED,
         bundles.bundle(session, job.workspace.task, last_step=_FLEET_FINISHES if fleet else "").text,
     ]

@@ -11,7 +11,7 @@ from commission import daemon_socket
 from commission.host import client_process, daemon_control
 from commission.orchestrator.agents import prompts
 from commission.orchestrator.agents.prompts import Program
-from commission.orchestrator.context import lookup
+from commission.orchestrator.context import identity, lookup
 from commission.orchestrator.context.identity import SESSION_VARIABLE
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.inspect import workspace_views
@@ -19,7 +19,7 @@ from commission.orchestrator.lifecycle import up
 from commission.orchestrator.lifecycle.request import Handle, Request
 from commission.orchestrator.supervision import daemon, leases
 from commission.refusal import Code, Refusal, command, task_command
-from commission.workspace import plugins, processes
+from commission.workspace import plugins
 from commission.workspace.contract import Runtime
 from commission.workspace.job import Job
 from commission.workspace.provision import launch
@@ -62,23 +62,13 @@ def up_for_caller(session: Session, request: Request, runtime: Runtime | None = 
     runtime = runtime or plugins.installed().runtime_in(os.environ)
     named = os.environ.get(runtime.pid, "") if runtime else ""
     pid = (
-        int(named) if named.isdecimal() and len(named) < 10 else runtime and ancestor_running(runtime.program)
+        int(named)
+        if named.isdecimal() and len(named) < 10
+        else runtime and identity.ancestor_running(runtime.program)
     )
     if not isinstance(pid, int) or request.lease == 0 or not daemon_socket.allowed() or not Process.of(pid):
         return up.up(session, request)
     return watch(session, request, pid, unless_launched=True)
-
-
-def ancestor_running(program: str) -> int | None:
-    """Return the pid of the caller's nearest ancestor that runs `program`, or None."""
-    return next(
-        (
-            pid
-            for pid in processes.ancestors(client_process.pid())
-            if program and processes.runs(pid, program)
-        ),
-        None,
-    )
 
 
 def detached(session: Session, request: Request, program: Program) -> workspace_views.View:
@@ -105,7 +95,7 @@ def _under_keeper(
     session: Session, request: Request, program: Program, before_launch: Callable[[Handle], None] | None
 ) -> workspace_views.View:
     fleet = before_launch is not None
-    with up.opened(session, replace(request, tied_to_process=True)) as handle:
+    with up.opened(session, replace(request, tied_to_process=True, for_agent=True)) as handle:
         job = handle.job
         agent = _register_agent(session, handle, request, release=handle.took, launched=True, tended=fleet)
         if before_launch:
@@ -113,7 +103,7 @@ def _under_keeper(
         called = prompts.invocation(session, job, program, headless=True, fleet=fleet)
         with closing(job.log()) as log:
             log.remark(LAUNCHED.strip())
-        environ = _environment(job, agent) | dict(called.variables)
+        environ = _environment(session, job, agent, program) | dict(called.variables)
         launch.detached(job, called.argv, environ, agent.run, partial(_record, session, job, agent))
         return workspace_views.view(session, job.workspace)
 
@@ -125,7 +115,9 @@ def foreground(
     client_process.require_own_process()
     program.require()
     with ExitStack() as preparing:
-        handle = preparing.enter_context(up.opened(session, replace(request, tied_to_process=True)))
+        handle = preparing.enter_context(
+            up.opened(session, replace(request, tied_to_process=True, for_agent=True))
+        )
         job = handle.job
         stays_with_person = session.actor.human and os.isatty(0)
         agent = _register_agent(
@@ -150,7 +142,7 @@ def foreground(
 
         with closing(job.log()) as log:
             called = prompts.invocation(session, job, program, headless=not os.isatty(0))
-            environ = _environment(job, agent) | dict(called.variables)
+            environ = _environment(session, job, agent, program) | dict(called.variables)
             code, _ = launch.attached(
                 job,
                 called.argv,
@@ -177,9 +169,11 @@ def execute(
         raise Refusal(Code.USAGE, "give the command to run after --", hint=command("workspace", "--help"))
     if client_process.has_terminal():
         client_process.require_own_process()
-    job = session.job(lookup.usable(session, task_id))
+    task = session.tasks.authorize(session.here.task_id(task_id), "run commands for")
+    job = session.job(lookup.usable(session, task.id))
     cwd = session.here.path if job.workspace.contains(session.here.path) else job.workspace.path
-    code, left = launch.attached(job, argv, job.variables(), cwd=cwd, to_stderr=output_to_stderr)
+    environ = job.variables() | {identity.CALLER_VARIABLE: session.actor.name}
+    code, left = launch.attached(job, argv, environ, cwd=cwd, to_stderr=output_to_stderr)
     job.keep_track_of([process for pid in left if (process := Process.of(pid))])
     return _shell_exit_code(code)
 
@@ -218,10 +212,13 @@ def _record(
     daemon_socket.notify(session.home)
 
 
-def _environment(job: Job, agent: Agent) -> dict[str, str]:
+def _environment(session: Session, job: Job, agent: Agent, program: Program) -> dict[str, str]:
     # Leave out the env files: an application's API key would silently become the agent's own.
     environ = job.variables(env_files=False, run=agent.run)
     environ.pop(SESSION_VARIABLE, None)
+    # The claim is under the name of whoever launches the agent, who may be a person.
+    if program.agent or session.actor.human:
+        environ[identity.CALLER_VARIABLE] = program.agent or os.path.basename(program.argv[0])[:100]
     # Remove the variables that agents set, since an agent that inherits them may refuse to start nested.
     for runtime in plugins.installed().runtimes:
         for name in (*runtime.markers, *runtime.session, *runtime.also_sets):

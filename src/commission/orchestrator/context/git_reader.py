@@ -1,6 +1,9 @@
 """Reading the facts that core needs about git from the repositories on this machine."""
 
-from commission.core.model.git_facts import ApprovalCheck, GitFacts, GitNeeds
+from dataclasses import replace
+from functools import cache, partial
+
+from commission.core.model.git_facts import GitFacts, GitNeeds
 from commission.core.model.records import Project
 from commission.orchestrator.context.configs import Configs
 from commission.orchestrator.context.storage import Storage, repository_of
@@ -10,21 +13,26 @@ from commission.workspace.git import guidance
 
 def read(storage: Storage, configs: Configs, needs: GitNeeds) -> GitFacts:
     digests = {project.key: _guidance(storage, configs, project) for project in needs.guidance}
-    if not needs.patches and not needs.approvals:
+    if not replace(needs, guidance=()):
         return GitFacts(digests)
     # A claim needs only guidance, and should not pay for loading the code that compares branches.
     from commission.orchestrator.context import task_branch
 
-    patches = {}
-    for owner in needs.patches:
-        branch = task_branch.find(storage, owner)
-        patches[owner.task] = branch.patch() if branch else None
-    approvals = {}
-    for owner, patch in needs.approvals:
-        branch = task_branch.find(storage, owner)
+    find = cache(partial(task_branch.find, storage))
+    comparisons: dict[str, dict[str, bool]] = {}
+    for owner, patch in dict.fromkeys(needs.comparisons):
         # A branch is deleted only after the base has its changes, so a missing branch counts as unchanged.
-        approvals[owner.task] = ApprovalCheck(patch, unchanged=branch is None or branch.makes(patch))
-    return GitFacts(digests, patches, approvals)
+        branch = find(owner)
+        comparisons.setdefault(owner.task, {})[patch or ""] = branch is None or branch.makes(patch or None)
+    return GitFacts(
+        digests,
+        patches={owner.task: branch.patch() if (branch := find(owner)) else None for owner in needs.patches},
+        drafts={owner.task: branch.draft() if (branch := find(owner)) else None for owner in needs.drafts},
+        comparisons=comparisons,
+        unlanded=[
+            owner.task for owner in needs.landings if (branch := find(owner)) and not branch.is_in_base()
+        ],
+    )
 
 
 def _guidance(storage: Storage, configs: Configs, project: Project) -> dict[str, str] | None:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from commission.core.model.git_facts import GitFacts, GitNeeds
 from commission.core.model.records import NO_PROJECT, Actor, Project
-from commission.core.query import projects
+from commission.core.query import projects, reads
 from commission.db import Store
 from commission.orchestrator.context import identity
 from commission.orchestrator.context.configs import Configs
@@ -77,6 +77,30 @@ class LocalContext:
         from commission.orchestrator.context import git_reader
 
         return self._slowly(needs, lambda ctx: git_reader.read(ctx.storage, ctx.configs, needs))
+
+    def require_no_secret(self, arguments: object, subject: object = None) -> None:
+        """Refuse a write whose arguments hold a known secret. Call this before its transaction begins.
+
+        `subject` is the argument that names the write's task, if it has one.
+        """
+        from commission.orchestrator.context import secret_guard
+
+        task = subject if isinstance(subject, str) and reads.find_key(self, subject) else None
+        text = b"\0".join(each for each in secret_guard.texts_in(arguments) if each != (task or "").encode())
+        if not text:
+            return
+        try:
+            project = projects.get_project(self, task) if task else self.registered()
+        except Refusal:
+            return  # The write is refused for the same reason, in its own words.
+        if project and not self.storage.has_repository(project):
+            return
+        if not project and not (self.here.location and self.here.location.git_dir):
+            return
+        repository = repository_of(project) if project else self.here.repository
+        known = secret_guard.known(self.storage, self.configs, repository, self.inside or task)
+        if found := known.found_in(text):
+            self._slowly(found, lambda _: secret_guard.require_untracked(repository, known, found))
 
     def repository(self) -> Repository:
         """The repository that the caller is in, whether or not it is registered."""

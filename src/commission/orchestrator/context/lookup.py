@@ -27,6 +27,7 @@ def find(session: Session, task_id: str | None) -> Workspace:
     workspace = session.state.for_task(task.id)
     if workspace is None:
         raise no_workspace(task)
+    workspace = session.current(workspace)
     return replace(workspace, claim=task.claim.id, actor=task.claim.actor) if task.claim else workspace
 
 

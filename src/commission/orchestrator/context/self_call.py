@@ -5,6 +5,7 @@ things at once, as a fleet or an MCP server does, runs each command that has hoo
 """
 
 import json
+import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping
@@ -42,8 +43,8 @@ class SelfCall:
     def ended(self) -> bool:
         return self._process.poll() is not None
 
-    def terminate(self) -> None:
-        self._process.terminate()
+    def terminate(self, *, kill: bool = False) -> None:
+        self._process.send_signal(signal.SIGKILL if kill else signal.SIGTERM)
 
     def answer(self) -> Any:
         """Wait for the command's end, and return the JSON that it printed. None if it died first."""

@@ -1,6 +1,8 @@
 """The session, which gives the orchestrator one caller's tasks, workspaces, configs and current folder."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -16,6 +18,7 @@ from commission.workspace.state.records import Repository, Workspace
 # A task command that runs without the daemon needs none of these, so they are loaded on first use.
 if TYPE_CHECKING:
     from commission.core.interface import Tasks
+    from commission.workspace.config.known_secrets import KnownSecrets
     from commission.workspace.job import Job
     from commission.workspace.state.state_file import State
 
@@ -50,10 +53,36 @@ class Session:
         """The repository that the caller is in. It refuses a caller who is in none."""
         return self.context.repository()
 
+    def known_secrets(self, repository: Repository, task: str | None) -> "KnownSecrets":
+        from commission.orchestrator.context import secret_guard
+
+        return secret_guard.known(self.context.storage, self.configs, repository, task)
+
+    def require_no_secret(self, text: str | None, task: str | None = None) -> None:
+        """Refuse text that holds a known secret, before it goes to the store."""
+        self.context.require_no_secret(text, task)
+
+    def current(self, workspace: Workspace) -> Workspace:
+        """Return a workspace's record with its branch's present name."""
+        from commission.orchestrator.context import task_branch
+
+        return task_branch.follow_rename(self.context.storage, workspace)
+
+    @contextmanager
+    def acting_as(self, actor: Actor) -> Iterator[None]:
+        """Act for someone else within the block, as the queue does for whoever asked it to land a task."""
+        own = self.actor
+        self.act_as(actor)
+        try:
+            yield
+        finally:
+            self.act_as(own)
+
     def job(self, workspace: Workspace) -> "Job":
         from commission.workspace import plugins
         from commission.workspace.job import Job
 
+        workspace = self.current(workspace)
         config = self.configs.of(workspace.repository).workspace
         return Job(
             workspace, config, self.state, dict(os.environ), self.reporter, plugins.installed().variables

@@ -2,14 +2,14 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from commission.core.model.git_facts import BranchOwner
 from commission.orchestrator.context.storage import Storage, repository_of
-from commission.workspace.git import bases, branches, patches
+from commission.workspace.git import bases, branches, merge_detection, merge_tree, patches, status_cache
 from commission.workspace.git.command import Git
-from commission.workspace.state.records import Repository
+from commission.workspace.state.records import Phase, Repository, Workspace
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class TaskBranch:
     branch: str
     tip: str
     base: str
+    # The workspace in which it is checked out, if the task has one.
+    workspace: Workspace | None = None
 
     @property
     def git(self) -> Git:
@@ -31,6 +33,22 @@ class TaskBranch:
         """Return an id for the branch's changes, which an approval records. None if it has no changes."""
         return patches.identify(self.git, self.repository.git_dir, self.bases, self.tip)
 
+    def draft(self) -> str | None:
+        """Return an id for the branch's changes together with its uncommitted work. None if there is no such work."""
+        workspace = self.workspace
+        status = status_cache.fresh(workspace) if workspace else None
+        if not (workspace and status and status.lines):
+            return None
+        git_dir = self.repository.git_dir
+        fork = patches.fork_point(git_dir, self.bases, self.tip)
+        with merge_tree.scratch_objects(Git().at(workspace.path), git_dir) as git:
+            tree = merge_tree.snapshot(git, workspace.admin, status.paths)
+            return patches.identify_tree(git, fork, tree)
+
+    def is_in_base(self) -> bool:
+        git_dir = self.repository.git_dir
+        return any(merge_detection.has_changes(self.git, git_dir, base, self.tip) for base in self.bases)
+
     def makes(self, patch: str | None) -> bool:
         """Whether the branch makes exactly the changes that `patch` identifies, even after a rebase."""
         return patches.same(self.git, self.repository.git_dir, self.bases, self.tip, patch)
@@ -42,10 +60,27 @@ def find(storage: Storage, owner: BranchOwner) -> TaskBranch | None:
         return None
     repository = repository_of(owner.project)
     if workspace := storage.state.for_task(owner.task):
+        workspace = follow_rename(storage, workspace)
         tip = branches.tip(repository, workspace.branch) if workspace.branch else None
-        return TaskBranch(repository, workspace.branch, tip, workspace.base) if tip else None
+        if not tip:
+            return None
+        return TaskBranch(repository, workspace.branch, owner.commit or tip, workspace.base, workspace)
     left = branches.left_by(repository, slug(owner.task, owner.created_at))
-    return TaskBranch(repository, left.name, left.commit, left.base) if left else None
+    return TaskBranch(repository, left.name, owner.commit or left.commit, left.base) if left else None
+
+
+def follow_rename(storage: Storage, workspace: Workspace) -> Workspace:
+    """Return the workspace's record, brought up to date if its branch has been renamed."""
+    if workspace.phase is not Phase.READY or not workspace.branch:
+        return workspace
+    followed = branches.follow_rename(workspace)
+    if followed is not workspace:
+        with storage.state.edit() as records:
+            if current := records.get(workspace.id):
+                records[current.id] = replace(
+                    current, branch=followed.branch, made_branch=followed.made_branch
+                )
+    return followed
 
 
 def slug(task: str, created_at: datetime) -> str:

@@ -73,3 +73,33 @@ class Backoff:
 
     def reset(self) -> None:
         self.seconds = 0.0
+
+
+class Suspects:
+    """Tasks that were stopped by what may be an outage, such as a `submit` hook that fails.
+
+    One such task says nothing of the others, so it is only set aside, for longer each time.
+    """
+
+    def __init__(self) -> None:
+        self._backoffs: dict[str, Backoff] = {}
+        # The reason and the hint of each task that was set aside since work was last shipped.
+        self.in_a_row: dict[str, tuple[str, str]] = {}
+        self.any_shipped = False
+
+    def add(self, task: str, reason: str, hint: str, now: float) -> None:
+        self._backoffs.setdefault(task, Backoff()).begin(now)
+        self.in_a_row[task] = reason, hint
+
+    def shipped(self) -> None:
+        self.in_a_row, self.any_shipped = {}, True
+
+    def give_another_try(self) -> None:
+        self._backoffs.clear()
+
+    def set_aside(self, now: float) -> list[str]:
+        return [task for task, backoff in self._backoffs.items() if now < backoff.ends_at]
+
+    @property
+    def proven(self) -> bool:
+        return len(self.in_a_row) >= _SUSPICIOUS

@@ -12,7 +12,7 @@ from commission.orchestrator.agents.prompts import Program
 from commission.orchestrator.context import self_call
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.fleet import dry_run
-from commission.orchestrator.fleet.engine import Engine, Observer
+from commission.orchestrator.fleet.engine import NO_VERIFY_HOOK, Engine, Observer
 from commission.orchestrator.fleet.options import MOST_AGENTS, FleetOptions
 from commission.orchestrator.fleet.progress import Summary
 from commission.orchestrator.shipping import submit
@@ -59,6 +59,8 @@ def run(session: Session, options: FleetOptions, observer: Observer) -> Summary:
 def detach(session: Session, options: FleetOptions) -> Detached:
     client_process.require_own_process()
     _prepare(session, options)
+    if options.ship == "land" and not session.configs.of(session.repository()).workspace.hooks.verify:
+        session.reporter.note(NO_VERIFY_HOOK)
     log = f"{session.home.private('logs')}/fleet-{time.strftime('%Y%m%d-%H%M%S')}-{options.id}.log"
     argv = self_call.argv("fleet-run", json_output.compact(options))
     with open(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as file:
@@ -77,6 +79,7 @@ def plan(session: Session, options: FleetOptions) -> list[dry_run.Planned]:
 
 def interrupt(session: Session) -> list[int]:
     """Send SIGINT, as Ctrl-C would, to each fleet of the caller's project. Return their pids."""
+    _require_not_confined(session, "stop the fleet of")
     fleets = fleet_registry.living(
         session.home, session.here.location.git_dir if session.here.location else None
     )
@@ -91,6 +94,7 @@ def _prepare(session: Session, options: FleetOptions) -> None:
         raise Refusal(
             Code.INVALID, f"a fleet has from 1 to {MOST_AGENTS} agents", hint=command("fleet", "--help")
         )
+    _require_not_confined(session, "start a fleet for")
     Program(options.agent, options.argv).require()
     lookups.use_libgit2()
     repository = session.repository()
@@ -100,3 +104,8 @@ def _prepare(session: Session, options: FleetOptions) -> None:
     if options.bounds.parent:
         session.tasks.show(options.bounds.parent)
     session.act_as(options.actor)
+
+
+def _require_not_confined(session: Session, action: str) -> None:
+    if session.actor.confined:
+        session.tasks.require_own_task(None, action)

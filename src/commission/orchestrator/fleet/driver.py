@@ -17,7 +17,10 @@ def current_time() -> Now:
 
 
 class Driver(ABC):
-    """It only reads. Whatever writes to the store or starts a process is one of the abstract methods."""
+    """Whatever starts a process or writes to the store is one of the abstract methods.
+
+    The exception is filing the repair of a red base, which a dry run never meets.
+    """
 
     def __init__(self, session: Session, options: FleetOptions) -> None:
         self._session, self._tasks, self._options = session, session.tasks, options
@@ -51,13 +54,15 @@ class Driver(ABC):
         fleet.looking()
         for orphan in selection.orphans(session, bounds):
             if self._adopt(orphan):
-                task, failures = tasks.show(orphan.task), len(tasks.failures(orphan.task))
+                task, failures = tasks.show(orphan.task), tasks.attempts_spent(orphan.task)
                 self._do(fleet.adopted(task.id, task.title, task.status, orphan.outcome, failures))
         if fleet.may_ship:
             for task in tasks.shippable(bounds, list(fleet.passes_over())):
                 if self._take_for_shipping(task.id):
                     self._do(fleet.taken_for_shipping(task.id, task.title))
-        if self._reads_on():
+        if red := fleet.red_base:
+            self._do(fleet.repair_seen(*selection.repair(session, red, bounds)))
+        elif self._reads_on():
             fleet.globs_in_use(tasks.busy_globs(selection.with_workspace(session)))
             for candidate in self._candidates():
                 self._do(fleet.offered(candidate))
@@ -65,7 +70,12 @@ class Driver(ABC):
                     break
 
     def _candidates(self) -> Iterator[Candidate]:
-        return selection.candidates(self._session, self._options.bounds, self._fleet.passes_over())
+        return selection.candidates(
+            self._session,
+            self._options.bounds,
+            self._fleet.passes_over(),
+            from_remote=self._options.from_remote,
+        )
 
     def _reads_on(self) -> bool:
         """Whether to read more of the frontier, which may be long."""

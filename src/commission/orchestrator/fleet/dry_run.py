@@ -26,7 +26,9 @@ class DryRun(Driver):
 
     def __init__(self, session: Session, options: FleetOptions) -> None:
         super().__init__(session, options)
-        self._ready = list(selection.candidates(session, options.bounds, skip=()))
+        self._ready = list(
+            selection.candidates(session, options.bounds, skip=(), from_remote=options.from_remote)
+        )
         self._actions: dict[str, str] = {}
 
     def plan(self) -> list[Planned]:
@@ -46,10 +48,10 @@ class DryRun(Driver):
         fleet, tasks = self._fleet, self._tasks
         match action:
             case messages.Take(candidate):
-                return fleet.taken(candidate, len(tasks.failures(candidate.task)))
+                return fleet.taken(candidate, tasks.attempts_spent(candidate.task))
             case messages.Retake(task, delay):
                 self._actions[task] = "wait"
-                fleet.retaken(task, len(tasks.failures(task)), delay)
+                fleet.retaken(task, tasks.attempts_spent(task), delay)
             case messages.BeginStep(task, Verb.START):
                 self._actions[task] = "start"
             case messages.HandToPerson(task):

@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import cache, partial
 from typing import Protocol, assert_never
 
 from commission.core.model.enums import Status
@@ -11,12 +12,18 @@ from commission.orchestrator.context.session import Session
 from commission.orchestrator.fleet import activity, messages, selection, steps
 from commission.orchestrator.fleet.driver import Driver, current_time
 from commission.orchestrator.fleet.machine import FleetMachine
-from commission.orchestrator.fleet.messages import Action, Announce
+from commission.orchestrator.fleet.messages import Action, Announce, News
 from commission.orchestrator.fleet.options import FleetOptions
 from commission.orchestrator.fleet.progress import RunPhase, Summary
+from commission.orchestrator.shipping import queue_driver
 from commission.orchestrator.supervision.leases import LEASE
+from commission.refusal import Refusal
+from commission.workspace.config.schema import WorkspaceConfig
 
 _TICK, _IDLE_TICK = 0.02, 0.12
+# A base can move with no write to the store.
+_QUEUE_LOOK_EVERY = 0.5
+NO_VERIFY_HOOK = "There is no verify hook, so work lands unchecked. Add one as workspace.hooks.verify"
 _RENEW_EVERY = LEASE / 6
 # A fleet may have been started inside a workspace. Its steps must not inherit that workspace's task or claim.
 _NOT_INHERITED = ("COMMISSION_CLAIM", "COMMISSION_TASK")
@@ -36,19 +43,36 @@ class Engine(Driver):
         self.interrupts = 0
         self._steps: dict[str, SelfCall] = {}
         self._sync: SelfCall | None = None
+        self._drive: SelfCall | None = None
+        self._next_queue_look = 0.0
         self._writes_seen = -1
         self._next_renewal = 0.0
 
     def work(self) -> Summary:
         fleet, started = self._fleet, time.monotonic()
+        if warning := self._warning():
+            self._observer.announce(Announce(News.WARNING, detail=warning))
         while True:
             self._round()
             if fleet.finished:
                 break
             self._observer.refresh(self._session, fleet)
             time.sleep(_IDLE_TICK if fleet.idle else _TICK)
+        fleet.summary.warning = warning or self._warning()
         fleet.summary.seconds = time.monotonic() - started
         return fleet.summary
+
+    def _warning(self) -> str | None:
+        config = self._config()
+        return NO_VERIFY_HOOK if self._options.ship == "land" and config and not config.hooks.verify else None
+
+    def _config(self) -> WorkspaceConfig | None:
+        """The config as it is now. None if it is broken, which the next step reports."""
+        self._session.configs.forget()
+        try:
+            return self._session.configs.of(self._session.repository()).workspace
+        except Refusal:
+            return None
 
     def _round(self) -> None:
         fleet = self._fleet
@@ -56,11 +80,15 @@ class Engine(Driver):
         self._do(fleet.interrupted(self.interrupts))
         self._renew_leases()
         self._watch_runs()
-        self._watch_sync()
-        self._do(fleet.tick())
+        self._watch_side_jobs()
         writes = self._tasks.write_counter()
-        if fleet.wants_to_look(store_changed=writes != self._writes_seen):
-            self._writes_seen = writes
+        store_changed, self._writes_seen = writes != self._writes_seen, writes
+        if fleet.queued and (
+            store_changed or fleet.has_acted or fleet.now.monotonic >= self._next_queue_look
+        ):
+            self._watch_queue()
+        self._do(fleet.tick())
+        if fleet.wants_to_look(store_changed=store_changed):
             self._look()
         self._do(fleet.round_over())
 
@@ -68,6 +96,8 @@ class Engine(Driver):
         # Use the wall clock, so that a renewal is due at once after the computer has slept.
         if time.time() >= self._next_renewal:
             self._next_renewal = time.time() + _RENEW_EVERY
+            if config := self._config():
+                self._fleet.step_limit = steps.limit(config)
             self._tasks.renew_leases(self._tasks.own_claims(list(self._fleet.runs)), LEASE)
 
     def _watch_runs(self) -> None:
@@ -84,10 +114,28 @@ class Engine(Driver):
             self._do(self._fleet.step_died(task, answer and answer["error"]["message"]))
             return
         result = steps.RESULTS.validate_python(answer)
-        failures = len(self._tasks.failures(task)) if result.outcome is Outcome.FAILED else 0
+        failures = self._tasks.attempts_spent(task) if result.outcome is Outcome.FAILED else 0
         self._do(self._fleet.step_ended(task, result, failures))
 
-    def _watch_sync(self) -> None:
+    def _watch_queue(self) -> None:
+        fleet, session = self._fleet, self._session
+        self._next_queue_look = fleet.now.monotonic + _QUEUE_LOOK_EVERY
+        # Whether a base is known to fail depends on the hooks, which may have changed.
+        session.configs.forget()
+        red_base = cache(partial(queue_driver.red_base, session, session.repository()))
+        for task, entry in self._tasks.entries_of(fleet.queued).items():
+            red = red_base(entry.base) if entry.red_commit else None
+            waits_on = red if red and red.commit == entry.red_commit else None
+            is_repair = waits_on is not None and self._tasks.repaired_base(task) == entry.base
+            self._do(fleet.queue_seen(task, entry.state, waits_on, is_repair=is_repair))
+        if fleet.may_drive and queue_driver.needs_a_driver(session, self._tasks.own_project()):
+            self._do(fleet.needs_driving())
+
+    def _watch_side_jobs(self) -> None:
+        if self._drive and self._drive.ended:
+            answer, self._drive = self._drive.answer(), None
+            fault = answer["error"]["message"] if isinstance(answer, dict) else None
+            self._do(self._fleet.drive_ended(died=not isinstance(answer, list), fault=fault))
         if self._sync and self._sync.ended:
             answer, self._sync = self._sync.answer(), None
             # A sync that was refused, as when the remote cannot be reached, has merged nothing.
@@ -104,14 +152,33 @@ class Engine(Driver):
         return self._tasks.take_for_shipping(task, LEASE)
 
     def _carry_out(self, action: Action) -> list[Action]:
+        """What the store refuses for one task, as when a person has just changed it, concerns only that task."""
+        try:
+            return self._perform(action)
+        except Refusal as refusal:
+            match action:
+                case messages.Take(candidate) | messages.CloseParent(candidate):
+                    return self._fleet.passed_over(candidate.task, refusal.message)
+                case messages.Retake(task):
+                    return self._fleet.retake_refused(task, refusal.message)
+                case messages.HandToPerson(task):
+                    return [messages.LetGo(task, refusal.message)]
+            return [Announce(News.WARNING, getattr(action, "task", ""), refusal.message)]
+
+    def _perform(self, action: Action) -> list[Action]:
         fleet, session, tasks = self._fleet, self._session, self._tasks
         match action:
             case messages.BeginStep(task):
                 self._steps[task] = self._call_self(steps.words(self._options, action))
-            case messages.TerminateStep(task):
-                self._steps[task].terminate()
+            case messages.TerminateStep(task, kill):
+                self._steps[task].terminate(kill=kill)
+            case messages.TerminateSideJobs(kill):
+                for job in filter(None, (self._sync, self._drive)):
+                    job.terminate(kill=kill)
+            case messages.BeginDrive():
+                self._drive = self._call_self(steps.words(self._options, "drive"))
             case messages.BeginSync():
-                self._sync = self._call_self(steps.words(self._options, None))
+                self._sync = self._call_self(steps.words(self._options, "sync"))
             case messages.CheckActivity(task):
                 if workspace := session.state.for_task(task):
                     return fleet.activity_seen(task, activity.last_activity(session, workspace))
@@ -122,7 +189,7 @@ class Engine(Driver):
             case messages.Retake(task, delay):
                 if why_not := tasks.retake(task, LEASE, reopen=True):
                     return fleet.retake_refused(task, why_not)
-                fleet.retaken(task, len(tasks.failures(task)), delay)
+                fleet.retaken(task, tasks.attempts_spent(task), delay)
             case messages.CloseParent(candidate):
                 if closed := tasks.close_parent(candidate.task, selection.with_workspace(session)):
                     return fleet.parent_closed(candidate, closed.reason)

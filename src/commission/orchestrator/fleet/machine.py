@@ -9,11 +9,13 @@ from collections.abc import Mapping
 
 from commission.core.model import globs
 from commission.core.model.enums import Status
-from commission.core.model.fleets import MOST_ATTEMPTS, Outcome
-from commission.orchestrator.fleet.circuit_breaker import QUICK, Backoff, Streak
+from commission.core.model.fleets import MOST_ATTEMPTS, Outcome, RedBase
+from commission.core.model.shipping import QueueState
+from commission.orchestrator.fleet.circuit_breaker import QUICK, Backoff, Streak, Suspects
 from commission.orchestrator.fleet.messages import (
     Action,
     Announce,
+    BeginDrive,
     BeginStep,
     BeginSync,
     Candidate,
@@ -24,24 +26,33 @@ from commission.orchestrator.fleet.messages import (
     News,
     Now,
     RecordAttempt,
+    RepairState,
     Retake,
     StepResult,
     Take,
+    TerminateSideJobs,
     TerminateStep,
     Verb,
 )
 from commission.orchestrator.fleet.options import FleetOptions
 from commission.orchestrator.fleet.progress import Run, RunPhase, Summary
+from commission.orchestrator.fleet.side_jobs import SideJobs
 from commission.refusal import command, task_command
 from commission.text import durations
 from commission.workspace.state.exits import Cause, Exit
 
 # A hold or a lease can end with no write, so the frontier is looked at this often even if nothing has changed.
 _LOOK_EVERY = 1.0
-_SYNC_EVERY = 15.0
 _AVOID_FOR = 60.0
 _MOST_DEATHS = 5
-_PHASES = {Verb.START: RunPhase.STARTING, Verb.COLLECT: RunPhase.COLLECTING, Verb.SHIP: RunPhase.SHIPPING}
+# Seconds that a step gets to end after it was terminated, and that stopping an agent may take.
+_GRACE, _HALTING = 6.0, 20.0
+_PHASES = {
+    Verb.START: RunPhase.STARTING,
+    Verb.COLLECT: RunPhase.COLLECTING,
+    Verb.SHIP: RunPhase.SHIPPING,
+    Verb.CONCLUDE: RunPhase.SHIPPING,
+}
 _SHIPPED = {Outcome.LANDED: News.LANDED, Outcome.SUBMITTED: News.SUBMITTED, Outcome.REVIEW: News.REVIEW}
 _HALTED = Exit(Cause.STOPPED_WITH_FLEET)
 
@@ -49,13 +60,14 @@ _HALTED = Exit(Cause.STOPPED_WITH_FLEET)
 class FleetMachine:
     def __init__(self, options: FleetOptions, now: Now) -> None:
         self.options = options
-        # The driver keeps this current.
-        self.now = now
+        # The driver keeps these two current. The second is the most seconds that a step may take.
+        self.now, self.step_limit = now, float("inf")
         self.runs: dict[str, Run] = {}
         self.summary = Summary()
         # At 1 the fleet drains, and from 2 it stops.
         self._interrupts = 0
-        self._streak, self._backoff = Streak(), Backoff()
+        self._stopped_at = 0.0
+        self._streak, self._backoff, self._suspects = Streak(), Backoff(), Suspects()
         self._taken: set[str] = set()
         # For each task that is being skipped, the monotonic time until which it is.
         self._avoided: dict[str, float] = {}
@@ -63,8 +75,9 @@ class FleetMachine:
         # Whether the fleet has done something since it last looked for work, and when the next look is due
         # anyway.
         self.has_acted, self._next_look = True, 0.0
-        # Whether a merge may have happened since the last sync began, and when the next one is due.
-        self._syncing, self._sync_owed, self._next_sync = False, True, 0.0
+        self._side_jobs = SideJobs()
+        # The task that is to repair the base, once that has been red.
+        self._repair: str | None = None
 
     # What the driver may ask
 
@@ -81,12 +94,12 @@ class FleetMachine:
     @property
     def idle(self) -> bool:
         """Whether nothing runs, and the latest look for work found none."""
-        return not (self.runs or self._syncing or self.has_acted)
+        return not (self.runs or self._side_jobs.running or self.has_acted)
 
     @property
     def finished(self) -> bool:
         if self.draining:
-            return not (self.runs or self._syncing)
+            return not (self.runs or self._side_jobs.running)
         waits_for_more = self.options.wait and not self._reached_max_tasks()
         return self.idle and not waits_for_more
 
@@ -102,14 +115,28 @@ class FleetMachine:
         if (self._streak.suspicious or self.summary.paused) and self._awaits_proof():
             return False
         phases = Counter(run.phase for run in self.runs.values())
-        # Work that piles up ahead of a slow landing only grows stale.
+        # Each of these is a process. What waits in the merge queue is not, and does not count.
         if phases[RunPhase.COLLECTING] + phases[RunPhase.SHIPPING] >= 2 * self.options.agents:
             return False
         return phases[RunPhase.STARTING] + phases[RunPhase.WORKING] < self.options.agents
 
+    @property
+    def red_base(self) -> RedBase | None:
+        """The base that queued work waits on because it fails by itself. Then only its repair starts."""
+        return next((run.red for run in self.runs.values() if run.red), None)
+
+    @property
+    def queued(self) -> list[str]:
+        return [run.task for run in self.runs.values() if run.phase is RunPhase.QUEUED]
+
+    @property
+    def may_drive(self) -> bool:
+        return bool(self.queued) and not self._side_jobs.driving and not self.stopping
+
     def passes_over(self) -> set[str]:
         """Return the tasks not to offer: those that the fleet has claimed already, or is avoiding for now."""
-        return {*self.runs, *(task for task, until in self._avoided.items() if until > self.now.monotonic)}
+        avoided = (task for task, until in self._avoided.items() if until > self.now.monotonic)
+        return {*self.runs, *avoided, *self._suspects.set_aside(self.now.monotonic)}
 
     def wants_to_look(self, *, store_changed: bool) -> bool:
         due = store_changed or self.has_acted or self.now.monotonic >= self._next_look
@@ -121,6 +148,8 @@ class FleetMachine:
         """Drain or stop the fleet. `count` is one for each Ctrl-C so far, plus two for each other signal."""
         if count == self._interrupts:
             return []
+        if not self.stopping:
+            self._stopped_at = self.now.monotonic
         self._interrupts, self.summary.stopped = count, count > 1
         if self.stopping:
             return [Announce(News.STOPPING)]
@@ -134,12 +163,16 @@ class FleetMachine:
         """
         actions: list[Action] = []
         for run in list(self.runs.values()):
-            if run.step and self.stopping and run.phase is not RunPhase.COLLECTING:
-                actions.append(TerminateStep(run.task))
+            if run.step:
+                actions += self._terminate_if_due(run, run.step)
+            elif run.phase is RunPhase.QUEUED:
+                actions += self._leave_queue_if_due(run)
             elif run.phase is RunPhase.RESTING and self.draining:
                 actions += self._let_go(run, "the fleet has ended")
-            elif run.phase is RunPhase.RESTING and self.now.wall >= run.due and self.has_room:
+            elif run.phase is RunPhase.RESTING and self.now.wall >= run.due and self._may_start(run.task):
                 actions += self._begin(run, Verb.START)
+        if self.stopping and self._side_jobs.running:
+            actions.append(TerminateSideJobs(kill=self.now.monotonic >= self._stopped_at + _GRACE))
         if self._streak.proven and not self._awaits_proof():
             task, reason = self._streak.failures[-1]
             symptom = f"{len(self._streak.failures)} runs in a row failed at once, on several tasks"
@@ -149,7 +182,12 @@ class FleetMachine:
 
     def round_over(self) -> list[Action]:
         """End a round, once all that could start has started: hand spent tasks to a person, and sync if due."""
-        return self._hand_over_spent() + self._sync_if_due()
+        actions = self._hand_over_spent() + self._sync_if_due()
+        suspects = self._suspects
+        # With too few tasks to tell, a fleet that has shipped nothing says what has stopped it.
+        if self.finished and suspects.in_a_row and not suspects.any_shipped and not self.draining:
+            actions += self._pause(*next(iter(suspects.in_a_row.values())))
+        return actions
 
     # Finding work
 
@@ -183,15 +221,11 @@ class FleetMachine:
 
     def offered(self, candidate: Candidate) -> list[Action]:
         """Decide what to do with a ready task. The driver offers tasks best first."""
-        if candidate.missing_work:
-            self.summary.left[candidate.task] = (
-                f"the base lacks the work of {', '.join(candidate.missing_work)}"
-            )
-            self._avoid(candidate.task)
-            return []
+        if candidate.obstacle:
+            return self.passed_over(candidate.task, candidate.obstacle)
         if candidate.is_parent:
             return [CloseParent(candidate)]
-        if not self.has_room:
+        if not self._may_start(candidate.task):
             return []
         if self._reached_max_tasks() and candidate.task not in self._taken:
             return []
@@ -199,8 +233,15 @@ class FleetMachine:
             return []
         return [Take(candidate)]
 
+    def passed_over(self, task: str, reason: str) -> list[Action]:
+        """Note that a ready task cannot be taken. It is offered again after a while."""
+        self.summary.left[task] = reason
+        self._avoid(task)
+        return []
+
     def taken(self, candidate: Candidate, failures: int) -> list[Action]:
-        self._taken.add(candidate.task)
+        if candidate.task != self._repair:
+            self._taken.add(candidate.task)
         self._busy_globs += candidate.touches
         run = self._add_run(candidate.task, candidate.title)
         run.touches = candidate.touches
@@ -245,6 +286,51 @@ class FleetMachine:
             return []
         return self._begin(run, Verb.COLLECT, Exit(Cause.STALLED, durations.spell(self.options.stall)))
 
+    # The merge queue
+
+    def queue_seen(
+        self, task: str, state: QueueState, red: RedBase | None, *, is_repair: bool
+    ) -> list[Action]:
+        """Act on the state of a queued task's entry. `red` is the red base that it waits on, if it does."""
+        run = self.runs[task]
+        if state is QueueState.LANDED and self.stopping:
+            return self._shipped(run, StepResult(Outcome.LANDED))
+        # That the base still fails is the repair's own failure.
+        if (state.ended or (red and is_repair)) and not self.stopping:
+            run.red = None
+            return self._begin(run, Verb.CONCLUDE)
+        self.has_acted |= red != run.red
+        run.red = red
+        return []
+
+    def repair_seen(self, repair: Candidate, state: RepairState) -> list[Action]:
+        """Work first on the task that is to repair the red base, whatever the fleet's bounds are."""
+        red, actions = self.red_base, list[Action]()
+        assert red
+        if repair.task != self._repair:
+            self._repair = repair.task
+            actions.append(Announce(News.RED_BASE, repair.task, f"{repair.title}\n{red.failure}"))
+        if repair.task in self.runs or state is RepairState.UNDER_WAY:
+            return actions
+        if state is RepairState.READY and repair.task not in self.passes_over():
+            return [*actions, Take(repair)] if self.has_room else actions
+        if self.options.wait:
+            return actions
+        why = f"The base fails its own checks, and {repair.task} has not repaired it. {red.failure}"
+        return actions + self._pause(why, task_command("show", repair.task))
+
+    def needs_driving(self) -> list[Action]:
+        self._side_jobs.driving = True
+        return [BeginDrive()]
+
+    def drive_ended(self, *, died: bool, fault: str | None = None) -> list[Action]:
+        self.has_acted = True
+        if not self._side_jobs.drive_ended(died=died and not self.stopping):
+            return []
+        reason = f"commission's own step failed again and again while landing: {fault or 'it died'}"
+        result = StepResult(Outcome.DROPPED, reason, command("doctor"), outage=True)
+        return [action for task in self.queued for action in self._dropped(self.runs[task], result)]
+
     # Steps
 
     def step_ended(self, task: str, result: StepResult, failures: int) -> list[Action]:
@@ -257,6 +343,11 @@ class FleetMachine:
             return [Announce(News.STARTED, task, run.title, run.attempt)]
         if result.outcome is Outcome.WORKED:
             return self._worked(run)
+        if result.outcome is Outcome.QUEUED:
+            self._enter(run, RunPhase.QUEUED)
+            return []
+        if result.outcome is Outcome.OUTDATED:
+            return [Announce(News.AGAIN, task, result.reason), Retake(task, 0.0)]
         if result.outcome in _SHIPPED:
             return self._shipped(run, result)
         if result.outcome is Outcome.FAILED:
@@ -267,27 +358,30 @@ class FleetMachine:
         """Handle a step whose process gave no result. `fault` is the error that it printed, if any."""
         run = self.runs[task]
         step, run.step, self.has_acted = run.step, None, True
-        if self.stopping and run.phase is RunPhase.STARTING:
-            # Its agent may have started all the same.
+        if self.stopping and run.phase is not RunPhase.SHIPPING and step and step.stop != _HALTED:
+            # Its agent may have started, or may not have been stopped yet.
             return self._begin(run, Verb.COLLECT, _HALTED)
-        if self.stopping and run.phase is RunPhase.SHIPPING:
+        overdue = self.now.monotonic >= run.deadline
+        if self.stopping and (overdue or run.phase is RunPhase.SHIPPING):
             return self._let_go(run, "the fleet was stopped")
-        if step and run.deaths < _MOST_DEATHS:
+        if step and run.deaths < _MOST_DEATHS and not overdue:
             # Repeat the step. Its worker may have been killed, as happens when someone kills the daemon by
             # name.
             run.step, run.deaths = step, run.deaths + 1
             return [step]
-        reason = f"commission's own step failed again and again while {run.phase}: {fault or 'it died'}"
-        return self._dropped(run, StepResult(Outcome.DROPPED, reason, command("doctor"), outage=True))
+        what = "ran out of time" if overdue else "failed again and again"
+        reason = f"commission's own step {what} while {run.phase}: {fault or 'it was ended'}"
+        return self._dropped(run, StepResult(Outcome.DROPPED, reason, command("doctor"), maybe_outage=True))
 
     def sync_ended(self, merged: Mapping[str, str]) -> list[Action]:
         """Report the tasks that a sync has finished. `merged` maps each to its merge commit."""
-        self._syncing, self.has_acted = False, True
+        self._side_jobs.syncing, self.has_acted = False, True
         actions: list[Action] = []
         for task, commit in merged.items():
             if task not in self.summary.finished:
                 actions += self._report(task, News.FINISHED, f"merged as {commit[:10]}")
                 self._avoided.clear()
+                self._suspects.give_another_try()
         return actions
 
     def _worked(self, run: Run) -> list[Action]:
@@ -299,7 +393,9 @@ class FleetMachine:
     def _shipped(self, run: Run, result: StepResult) -> list[Action]:
         # The tasks that were being avoided may have been waiting for just this work.
         self._avoided.clear()
-        self._sync_owed |= result.outcome is Outcome.SUBMITTED
+        self._side_jobs.sync_owed |= result.outcome is Outcome.SUBMITTED
+        if result.outcome is not Outcome.REVIEW or self.options.ship is None:
+            self._suspects.shipped()
         if self.options.wait and result.outcome is not Outcome.REVIEW:
             self.summary.paused = self.summary.hint = None
         return [
@@ -326,15 +422,16 @@ class FleetMachine:
     def _dropped(self, run: Run, result: StepResult) -> list[Action]:
         actions: list[Action] = []
         # After a failure to ship, record no outcome, so that the work stays marked as waiting to be shipped.
-        if run.phase is not RunPhase.SHIPPING:
+        if run.phase not in (RunPhase.SHIPPING, RunPhase.QUEUED):
             actions.append(RecordAttempt(run.task, Outcome.DROPPED, result.reason))
         actions += self._let_go(run, result.reason)
         if result.avoid:
             self._avoid(run.task)
-        if result.outage:
-            return actions + self._pause(
-                result.reason, result.hint or task_command("workspace logs", run.task)
-            )
+        hint = result.hint or task_command("workspace logs", run.task)
+        if result.maybe_outage:
+            self._suspects.add(run.task, result.reason, hint, self.now.monotonic)
+        if result.outage or (result.maybe_outage and self._suspects.proven):
+            return actions + self._pause(result.reason, hint)
         return [*actions, Announce(News.LEFT, run.task, result.reason)]
 
     def _pause(self, reason: str, hint: str) -> list[Action]:
@@ -369,13 +466,29 @@ class FleetMachine:
         return actions
 
     def _sync_if_due(self) -> list[Action]:
-        """Start a sync if one is due. A fleet that submits syncs at intervals, and once more before it ends."""
-        goes_on = self.runs or self.options.wait
-        due = self.now.monotonic >= self._next_sync if goes_on else self._sync_owed
-        if self.options.ship != "submit" or not due or self._syncing or self._interrupts:
+        if self.options.ship != "submit" or self._interrupts:
             return []
-        self._syncing, self._sync_owed, self._next_sync = True, False, self.now.monotonic + _SYNC_EVERY
-        return [BeginSync()]
+        goes_on = bool(self.runs or self.options.wait)
+        return [BeginSync()] if self._side_jobs.begin_sync(self.now.monotonic, fleet_goes_on=goes_on) else []
+
+    def _terminate_if_due(self, run: Run, step: BeginStep) -> list[Action]:
+        if self.stopping and step.stop != _HALTED:
+            run.deadline = min(run.deadline, self.now.monotonic)
+        overdue = self.now.monotonic - run.deadline
+        return [TerminateStep(run.task, kill=overdue >= _GRACE)] if overdue >= 0 else []
+
+    def _leave_queue_if_due(self, run: Run) -> list[Action]:
+        """Take work out of the queue if the fleet stops, or ends before the work's red base is repaired."""
+        if self._side_jobs.driving:
+            return []
+        if self.stopping:
+            return self._let_go(run, "the fleet was stopped")
+        if run.red and self.draining and self._repair not in self.runs:
+            return self._let_go(run, "its base fails its own checks")
+        return []
+
+    def _may_start(self, task: str) -> bool:
+        return self.has_room and (self.red_base is None or task == self._repair)
 
     def _add_run(self, task: str, title: str) -> Run:
         self.runs[task] = Run(task, title, since=self.now.wall)
@@ -386,6 +499,7 @@ class FleetMachine:
 
     def _begin(self, run: Run, verb: Verb, stop: Exit | None = None) -> list[Action]:
         run.step, self.has_acted = BeginStep(run.task, verb, stop), True
+        run.deadline = self.now.monotonic + (_HALTING if stop == _HALTED else self.step_limit)
         self._enter(run, _PHASES[verb])
         return [run.step]
 

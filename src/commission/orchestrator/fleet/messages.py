@@ -1,7 +1,7 @@
 """What passes between a fleet's state machine and whoever drives it: facts go in, and actions come out."""
 
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 
 from commission.core.model.fleets import Outcome
 from commission.workspace.state.exits import Exit
@@ -13,6 +13,8 @@ class Verb(StrEnum):
     START = "start"
     COLLECT = "collect"
     SHIP = "ship"
+    # Once its entry in the merge queue has ended: take a task down that has landed, or learn why it has not.
+    CONCLUDE = "conclude"
 
 
 class News(StrEnum):
@@ -21,12 +23,15 @@ class News(StrEnum):
     STARTED = "started"
     RESUMED = "resumed"
     FAILED = "failed"
+    AGAIN = "again"
     LEFT = "left"
     LANDED = "landed"
     SUBMITTED = "submitted"
     REVIEW = "review"
     ASKED = "asked"
     FINISHED = "finished"
+    RED_BASE = "red base"
+    WARNING = "warning"
     PAUSED = "paused"
     DRAINING = "draining"
     STOPPING = "stopping"
@@ -49,8 +54,17 @@ class Candidate:
     touches: tuple[str, ...] = ()
     # Whether its children are finished and it has no work of its own. Then it needs `done`, and no agent.
     is_parent: bool = False
-    # The blockers that are done, but whose work is not in the base.
-    missing_work: tuple[str, ...] = ()
+    # Why it cannot start although it is ready, as when the base lacks the work of a blocker.
+    obstacle: str | None = None
+
+
+class RepairState(Enum):
+    """Where the task stands that is to repair a red base."""
+
+    READY = auto()
+    # It is claimed, or waits in the merge queue.
+    UNDER_WAY = auto()
+    NEEDS_A_PERSON = auto()
 
 
 @dataclass(frozen=True)
@@ -60,6 +74,8 @@ class StepResult:
     hint: str = ""
     # Whether any other task would fail in the same way, so that the fleet has to pause.
     outage: bool = False
+    # Whether that may be so, although this task alone could be the cause.
+    maybe_outage: bool = False
     # Whether the attempt failed with no work done, as every attempt does when the agent cannot reach its
     # model.
     idle: bool = False
@@ -85,6 +101,8 @@ class BeginStep:
 @dataclass(frozen=True)
 class TerminateStep:
     task: str
+    # Whether it has had its time to end by itself.
+    kill: bool = False
 
 
 @dataclass(frozen=True)
@@ -145,6 +163,18 @@ class BeginSync:
 
 
 @dataclass(frozen=True)
+class BeginDrive:
+    """Drive the merge queue in a separate process. The result goes to `drive_ended`."""
+
+
+@dataclass(frozen=True)
+class TerminateSideJobs:
+    """End the sync and the drive, if they run."""
+
+    kill: bool = False
+
+
+@dataclass(frozen=True)
 class Announce:
     news: News
     # Empty for news of the fleet itself.
@@ -165,5 +195,7 @@ Action = (
     | LetGo
     | HandToPerson
     | BeginSync
+    | BeginDrive
+    | TerminateSideJobs
     | Announce
 )

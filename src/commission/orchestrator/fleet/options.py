@@ -30,5 +30,10 @@ class FleetOptions:
     wait: bool
 
     @property
+    def from_remote(self) -> bool:
+        """Work that is to be published starts from the remote's base, so that it takes no local commit along."""
+        return self.ship == "submit"
+
+    @property
     def actor(self) -> Actor:
         return Actor(self.agent or "fleet", session=SESSION_PREFIX + self.id)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from commission.core.model.fleets import RedBase
 from commission.orchestrator.fleet.messages import BeginStep, News
 
 
@@ -11,6 +12,8 @@ class RunPhase(StrEnum):
     WORKING = "working"
     COLLECTING = "collecting"
     SHIPPING = "shipping"
+    # Its work waits in the merge queue, which takes no agent and no process.
+    QUEUED = "queued"
     # Backing off, or waiting for a free agent.
     RESTING = "resting"
     # Out of attempts. It goes to a person once it is clear that no outage used them up.
@@ -39,6 +42,10 @@ class Run:
     # The step that is under way, and how many times in a row its process has died.
     step: BeginStep | None = None
     deaths: int = 0
+    # On the monotonic clock, when the step is to be terminated.
+    deadline: float = 0.0
+    # The red base that its queued work waits on.
+    red: RedBase | None = None
 
 
 @dataclass
@@ -58,6 +65,8 @@ class Summary:
     paused: str | None = None
     hint: str | None = None
     stopped: bool = False
+    # Set if the fleet lands work that nothing has checked.
+    warning: str | None = None
 
     def file_under(self, task: str, news: News) -> None:
         """Put a task into the list for this news, and take it out of any list that it was in before."""

@@ -1,38 +1,45 @@
-"""The three steps of an attempt: start the agent, collect what it did, and ship that. Each can be repeated."""
+"""The steps of an attempt: start the agent, collect what it did, and ship that. Each can be repeated."""
 
 import hashlib
 import re
-from dataclasses import dataclass
+import shlex
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from pydantic import TypeAdapter
 
-from commission.core.model.enums import Status
-from commission.core.model.fleets import Outcome
-from commission.core.model.records import Task
+from commission.core.model.fleets import Outcome, Sweep
 from commission.orchestrator.agents import run
 from commission.orchestrator.agents.prompts import Program
 from commission.orchestrator.context import lookup
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.context.task_branch import TaskBranch
-from commission.orchestrator.fleet import outcomes
+from commission.orchestrator.fleet import outcomes, shipping_steps
 from commission.orchestrator.fleet.messages import BeginStep, StepResult, Verb
 from commission.orchestrator.fleet.options import FleetOptions
-from commission.orchestrator.lifecycle import cleanup
+from commission.orchestrator.lifecycle import blockers, cleanup
 from commission.orchestrator.lifecycle.request import Handle, Request
-from commission.orchestrator.shipping import land, submit, sync
+from commission.orchestrator.shipping import land, sync
 from commission.orchestrator.supervision import leases
-from commission.refusal import Refusal
+from commission.refusal import Code, Refusal
 from commission.text import json_output
+from commission.text.wording import listed
 from commission.workspace import plugins
-from commission.workspace.git import bases, lookups, merge_detection, patches, status_cache
+from commission.workspace.config.schema import Hooks, WorkspaceConfig
+from commission.workspace.git import lookups, patches, status_cache
 from commission.workspace.job import HookFailed, Job, log_path, quoted_tail
-from commission.workspace.merge import autocommit, integrate
+from commission.workspace.merge import autocommit
 from commission.workspace.output import logfile
 from commission.workspace.state import files
 from commission.workspace.state.exits import Exit
 from commission.workspace.state.records import Workspace
 
 RESULTS = TypeAdapter(StepResult)
+SideJob = Literal["sync", "drive"]
+# Seconds for all that a step does besides running hooks and waiting for git.
+_OWN_WORK = 60.0
+_MOST_NAMED = 50
 
 
 @dataclass(frozen=True)
@@ -40,21 +47,33 @@ class StepRequest:
     """What the fleet passes to a step's process."""
 
     options: FleetOptions
-    # None asks for `workspace sync`, run as the fleet's actor.
-    step: BeginStep | None
+    step: BeginStep | SideJob
 
 
-def words(options: FleetOptions, step: BeginStep | None) -> list[str]:
+def words(options: FleetOptions, step: BeginStep | SideJob) -> list[str]:
     """Return the arguments of the hidden command that runs `perform` for this step."""
     return ["fleet-step", json_output.compact(StepRequest(options, step))]
 
 
+def limit(config: WorkspaceConfig) -> float:
+    """The most seconds that a step may take: enough for each hook, and git, to use up its own deadline."""
+    hooks = [hook for name in Hooks.model_fields for hook in config.hooks.named(name)]
+    once = sum(hook.timeout or config.timeout for hook in hooks)
+    once += sum(service.timeout for service in config.services.values() if service.autostart)
+    # `submit` may verify the branch and its base, and do both again once the base has been merged in.
+    return _OWN_WORK + 2 * config.timeout + 4 * (1 + config.queue.retries) * once
+
+
 def perform(session: Session, request: StepRequest) -> StepResult | list[sync.Synced]:
     options, step = request.options, request.step
+    session.tasks.require_own_task(None, "act as a fleet for")
     session.act_as(options.actor)
     cleanup.before_command(session)
-    if step is None:
+    if step == "sync":
         return sync.sync(session)
+    if step == "drive":
+        land.drive_all(session)
+        return []
     try:
         match step.verb:
             case Verb.START:
@@ -62,7 +81,9 @@ def perform(session: Session, request: StepRequest) -> StepResult | list[sync.Sy
             case Verb.COLLECT:
                 return _collect(session, options, step)
             case Verb.SHIP:
-                return _ship(session, options, step.task)
+                return shipping_steps.ship(session, options, step.task)
+            case Verb.CONCLUDE:
+                return shipping_steps.conclude(session, step.task)
     except Refusal as refusal:
         return outcomes.of_refusal(
             refusal, step.verb, refusal.hook if isinstance(refusal, HookFailed) else None
@@ -80,55 +101,80 @@ def _start(session: Session, options: FleetOptions, task: str) -> StepResult:
 
     def before_launch(handle: Handle) -> None:
         job = handle.job
-        if not handle.made:
-            _catch_up(session, job)
+        autocommit.note_start(job)
+        if missing := blockers.behind(session, job):
+            # What an earlier run left has to be committed, or git would not merge.
+            with suppress(Refusal):
+                _sweep(session, options, job)
+            blockers.catch_up(session, job, missing, from_remote=options.from_remote)
         job.update(ending="")
-        digest = _digest(job.workspace, clean=handle.made)
+        digest = _digest(job.workspace)
         session.tasks.record_attempt(task, Outcome.STARTED, workspace_digest=digest)
 
-    run.for_fleet(session, Request(task), Program(options.agent, options.argv), before_launch)
+    request = Request(task, from_remote=options.from_remote, catch_up=False)
+    run.for_fleet(session, request, Program(options.agent, options.argv), before_launch)
     return StepResult(Outcome.STARTED)
-
-
-def _catch_up(session: Session, job: Job) -> None:
-    """Rebase a workspace from an earlier attempt onto its base, if it lacks the merged work of a blocker."""
-    workspace = job.workspace
-    git_dir = workspace.repository.git_dir
-    blockers = session.tasks.finished_blockers(workspace.task)
-    merged = [each.delivery.merge_commit for each in blockers if each.delivery and each.delivery.merge_commit]
-    head, base = lookups.head(git_dir, workspace.id), bases.current(git_dir, workspace.base)
-    present = filter(None, (lookups.resolve(git_dir, commit) for commit in merged))
-    if head and base and not all(merge_detection.contains(git_dir, head, commit) for commit in present):
-        if (
-            lookups.target(workspace.admin, "HEAD")
-            and job.git.maybe("rebase", "--autostash", base.commit) is None
-        ):
-            integrate.back_to_branch(job)
-        integrate.refresh(job, head, lookups.head(git_dir, workspace.id) or head)
 
 
 def _collect(session: Session, options: FleetOptions, step: BeginStep) -> StepResult:
     ending, workspace = _end_agent(session, step)
+    try:
+        return _judge_run(session, options, step, ending, workspace)
+    finally:
+        if workspace and workspace.intact:
+            autocommit.note_end(session.job(workspace))
+
+
+def _judge_run(
+    session: Session, options: FleetOptions, step: BeginStep, ending: Exit, workspace: Workspace | None
+) -> StepResult:
     task = session.tasks.show(step.task)
     if task.merged:
         return StepResult(Outcome.LANDED, "its agent landed it")
     if why_not := session.tasks.retake(task.id, leases.LEASE):
         return StepResult(Outcome.DROPPED, why_not)
-    if ending.stopped:
-        return StepResult(Outcome.DROPPED, f"its agent {ending}", avoid=True)
-    if ending.succeeded and (branch := lookup.branch(session, task)):
-        if workspace and (problem := _commit_leftovers(session, task, branch)):
-            return StepResult(Outcome.FAILED, problem)
-        if _has_commits(lookup.branch(session, task)):
-            session.tasks.record_work(task.id)
-            return StepResult(Outcome.WORKED)
-    return _failure(session, options, task.id, ending, workspace)
+    if ending.stopped or (step.stop and step.stop.stopped):
+        return StepResult(Outcome.DROPPED, f"its agent {ending if ending.stopped else step.stop}", avoid=True)
+    sweep = Sweep()
+    if ending.succeeded and lookup.branch(session, task):
+        if workspace:
+            with session.state.lock(workspace.id):
+                sweep = _sweep(session, options, session.job(lookup.usable(session, task.id)))
+        if _has_changes(lookup.branch(session, task)):
+            outcome = session.tasks.record_work(task.id, sweep)
+            return StepResult(outcome, shipping_steps.OUTDATED if outcome is Outcome.OUTDATED else "")
+    failure = _failure(session, options, task.id, ending, workspace)
+    if not sweep.left_out:
+        return failure
+    names = listed(sweep.left_out, _MOST_NAMED)
+    return replace(
+        failure, reason=f"{failure.reason}\nNot committed for it, as they were there before: {names}"
+    )
 
 
-def _has_commits(branch: TaskBranch | None) -> bool:
+def _sweep(session: Session, options: FleetOptions, job: Job) -> Sweep:
+    """Commit the agent's own uncommitted work. The caller holds the workspace's lock."""
+    workspace = job.workspace
+    task = session.tasks.show(workspace.task)
+    work = lookup.branch(session, task)
+    if work is None or lookups.target(workspace.admin, "HEAD") not in (None, f"refs/heads/{work.branch}"):
+        message = f"the workspace was left on another branch than {workspace.branch}"
+        raise Refusal(Code.BAD_REF, message, hint=shlex.join(["git", "-C", workspace.path, "branch"]))
+    fork = patches.fork_point(work.repository.git_dir, work.bases, work.tip) or workspace.commit
+    known = session.known_secrets(workspace.repository, task.id)
+    timeout = min(job.config.timeout, options.timeout or job.config.timeout)
+    leftovers = autocommit.commit(job, known, fork, task.title, timeout=timeout)
+    if leftovers.swept:
+        with closing(job.log()) as log:
+            log.remark(f"committed for the agent: {listed(leftovers.swept, _MOST_NAMED)}")
+    return Sweep(leftovers.swept, leftovers.foreign)
+
+
+def _has_changes(branch: TaskBranch | None) -> bool:
     if branch is None:
         return False
-    return not merge_detection.any_contains(branch.repository.git_dir, branch.bases, branch.tip)
+    fork = patches.fork_point(branch.repository.git_dir, branch.bases, branch.tip)
+    return fork is None or bool(branch.git.run("diff-tree", "--name-only", fork, branch.tip))
 
 
 def _end_agent(session: Session, step: BeginStep) -> tuple[Exit, Workspace | None]:
@@ -145,15 +191,6 @@ def _end_agent(session: Session, step: BeginStep) -> tuple[Exit, Workspace | Non
     return Exit.of_code(0), None
 
 
-def _commit_leftovers(session: Session, task: Task, work: TaskBranch) -> str | None:
-    with session.state.lock(lookup.prepared(session, task.id).id):
-        job = session.job(lookup.usable(session, task.id))
-        if lookups.target(job.workspace.admin, "HEAD") not in (None, f"refs/heads/{work.branch}"):
-            return f"the workspace was left on another branch than {work.branch}"
-        fork = patches.fork_point(work.repository.git_dir, work.bases, work.tip) or job.workspace.commit
-        return autocommit.commit(job, fork, task.title)
-
-
 def _failure(
     session: Session, options: FleetOptions, task: str, ending: Exit, workspace: Workspace | None
 ) -> StepResult:
@@ -164,24 +201,9 @@ def _failure(
     return outcomes.of_fruitless_run(ending, output, quoted_tail(output), pattern, idle=idle)
 
 
-def _ship(session: Session, options: FleetOptions, task_id: str) -> StepResult:
-    task = session.tasks.show(task_id)
-    if not task.merged and task.status is not Status.DONE:
-        if task.status is not Status.REVIEW:
-            return StepResult(Outcome.DROPPED, f"someone has made it {task.status}")
-        if why_not := session.tasks.retake(task.id, leases.LEASE):
-            return StepResult(Outcome.DROPPED, why_not, avoid=True)
-    if options.ship == "submit":
-        return StepResult(Outcome.SUBMITTED, submit.submit(session, task.id).url or "")
-    landed = land.land(session, task.id)
-    if landed.status is not Status.DONE:
-        return StepResult(Outcome.REVIEW, "it has landed, but changed at the last moment")
-    return StepResult(Outcome.LANDED, (landed.commit or "")[:10])
-
-
-def _digest(workspace: Workspace, *, clean: bool = False) -> str:
+def _digest(workspace: Workspace) -> str:
     """A digest of the workspace's commit and changed files, which tells whether a run has done anything."""
-    status = None if clean else status_cache.fresh(workspace)
+    status = status_cache.fresh(workspace)
     stamps = [(path, files.signature(workspace.folder / path)) for path in (status.paths if status else ())]
     seen = repr([lookups.head(workspace.repository.git_dir, workspace.id), stamps])
     return hashlib.sha256(seen.encode()).hexdigest()[:16]

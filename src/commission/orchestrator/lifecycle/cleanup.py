@@ -49,19 +49,19 @@ def tidy(session: Session) -> None:
     def may_remove(workspace: Workspace) -> bool:
         if session.here.location:
             return workspace.repository.git_dir == session.here.location.git_dir
-        return not workspace.task or not teardown.has_hooks(session, workspace)
+        return not (workspace.task or workspace.verifier) or not teardown.has_hooks(session, workspace)
 
     recovery.recover(session, may_remove)
     for spare in pool.expired(session):
         pool.drop(session, spare.id)
     for workspace in filter(may_remove, finished(session)):
         try:
-            _take_down_if_safe(session, workspace)
+            take_down_if_safe(session, workspace)
         except Refusal:
             continue  # It stays, and `workspace list` shows it.
 
 
-def finished(session: Session) -> list[Workspace]:
+def finished(session: Session, grace: float = FINISHED_GRACE) -> list[Workspace]:
     """Workspaces whose task has been finished since they came up."""
     ready = {each.task: each for each in session.state.all().values() if each.phase is Phase.READY}
     states = session.tasks.lease_states(list(ready))
@@ -71,17 +71,17 @@ def finished(session: Session) -> list[Workspace]:
     return [
         ready[task]
         for task, at in closed.items()
-        if at and ready[task].since < at.timestamp() < time.time() - FINISHED_GRACE
+        if at and ready[task].since < at.timestamp() < time.time() - grace
     ]
 
 
-def _take_down_if_safe(session: Session, found: Workspace) -> None:
-    """Take a workspace down if it is clean, its commits are in the base, and no process is using it."""
+def take_down_if_safe(session: Session, found: Workspace) -> None:
+    """Take a finished task's workspace down if it is clean, its commits are in the base, and no process is using it."""
     lock = session.state.lock(found.id)
     if not lock.acquire(wait=False):
         return
     with lock:
-        workspace = next((each for each in finished(session) if each.id == found.id), None)
+        workspace = next((each for each in finished(session, grace=0) if each.id == found.id), None)
         if workspace and workspace.folder.is_dir() and _is_merged(workspace) and not _is_in_use(workspace):
             down.take_down(session, session.job(workspace))
 
@@ -94,7 +94,11 @@ def _is_merged(workspace: Workspace) -> bool:
     }
     tips = bases.tips(git_dir, workspace.base)
     return all(
-        commit and any(merge_detection.has_changes(git, git_dir, tip, commit) for tip in tips)
+        commit
+        and (
+            commit == workspace.landed
+            or any(merge_detection.has_changes(git, git_dir, tip, commit) for tip in tips)
+        )
         for commit in commits
     )
 

@@ -10,12 +10,12 @@ from commission.orchestrator.context.session import Session
 from commission.orchestrator.supervision import teardown
 from commission.refusal import Code, Refusal, command, task_command
 from commission.text.wording import counted, first_few
-from commission.workspace import plugins, processes
+from commission.workspace import processes
 from commission.workspace.config import trust
-from commission.workspace.git import branches, unsaved_work
+from commission.workspace.git import branches
 from commission.workspace.git.unsaved_work import UnsavedWork
 from commission.workspace.job import Job
-from commission.workspace.provision import hooks, kept
+from commission.workspace.provision import hook_output, hooks, kept
 from commission.workspace.state.records import Phase
 
 _MOST_NAMED = 50
@@ -35,7 +35,7 @@ class Removed:
 
 def down(session: Session, task_id: str | None, *, force: bool = False) -> Removed:
     """Take a task's workspace down. Unsaved work is refused, or with `force` is set aside as kept work."""
-    task = session.tasks.authorize(session.here.task_id(task_id))
+    task = session.tasks.authorize(session.here.task_id(task_id), "take down")
     found = session.state.for_task(task.id)
     if found:
         if processes.workspace_in(os.environ) == found.id and found.unsettled:
@@ -44,7 +44,7 @@ def down(session: Session, task_id: str | None, *, force: bool = False) -> Remov
             )
         with session.state.lock(found.id):
             # Anything may have happened while we waited for the lock.
-            task, workspace = session.tasks.authorize(task.id), session.state.all().get(found.id)
+            task, workspace = session.tasks.authorize(task.id, "take down"), session.state.all().get(found.id)
             if workspace and workspace.phase is Phase.READY:
                 return take_down(session, session.job(workspace), force=force)
     # The daemon clears finished tasks' workspaces away, and may have been quicker.
@@ -104,7 +104,7 @@ def after_merge(session: Session, job: Job) -> bool:
 def _check(job: Job, force: bool) -> UnsavedWork:
     workspace = job.workspace
     with job.reporter.step("check") as step:
-        found = unsaved_work.find(job.git, workspace, plugins.installed().disposables)
+        found = hook_output.find_work(job)
         unsaved = found.unsaved
         step.detail = "unsaved work" if unsaved else "nothing unsaved"
         if unsaved and not force:

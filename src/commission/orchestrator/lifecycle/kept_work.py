@@ -60,10 +60,12 @@ def restore(session: Session, task_id: str | None, name: str | None = None) -> w
 
 def purge(session: Session, task_id: str | None) -> list[KeptView]:
     """Delete all that is kept of a task, and its logs unless it has a workspace. Its branch stays."""
-    task = session.tasks.authorize(session.here.task_id(task_id))
+    task = session.tasks.authorize(session.here.task_id(task_id), "purge")
     repository = repository_of(session.tasks.project_of(task.id))
-    purged = []
-    for each in _of(session, task):
+    purged, found = [], _of(session, task)
+    if found or (os.path.exists(log_path(session.home, task.id)) and not session.state.for_task(task.id)):
+        session.tasks.record_purge(task.id, [each.name for each in found])
+    for each in found:
         purged.append(_view(session, each))
         kept.discard(session.home, each)
         if os.path.isdir(repository.git_dir):

@@ -98,7 +98,7 @@ def fill(session: Session, project: Project) -> Pool:
         size = config.workspace.pool and min(MOST_SPARES, max(config.workspace.pool, fleets))
         keeping = [each.id for each in _fitting(session.state.all().values(), draft)][:size]
         for spare in spares(session):
-            if spare.repository == repository and spare.id not in keeping:
+            if spare.repository == repository and spare.id not in keeping and not spare.verifier:
                 drop(session, spare.id)
         if size:
             steps = [step for step in chain.plan(session.job(draft)) if step.ahead]
@@ -129,14 +129,16 @@ def drop(session: Session, spare_id: str) -> None:
             teardown.finish(session, job)
 
 
+def fits(workspace: Workspace, draft: Workspace) -> bool:
+    """Whether a worktree is of the draft's repository, and in the folder where the draft's would be."""
+    return workspace.repository == draft.repository and os.path.dirname(workspace.path) == os.path.dirname(
+        draft.path
+    )
+
+
 def _fitting(records: Iterable[Workspace], draft: Workspace) -> list[Workspace]:
-    return [
-        each
-        for each in records
-        if each.phase in (Phase.SPARE, Phase.REFRESHING)
-        and each.repository == draft.repository
-        and os.path.dirname(each.path) == os.path.dirname(draft.path)
-    ]
+    pooled = (each for each in records if each.phase in (Phase.SPARE, Phase.REFRESHING) and not each.verifier)
+    return [each for each in pooled if fits(each, draft)]
 
 
 def _borrow(session: Session, spare_id: str, phase: Phase, stack: ExitStack) -> Job | None:

@@ -22,13 +22,17 @@ class Request:
     lease: float | None = None
     # Whether a process will be tied to the claim, which then gets a short lease.
     tied_to_process: bool = False
-    # Whether an agent will do the work, even if it is a person who asks.
+    # Whether an agent is to be launched for the work, even if it is a person who asks.
     for_agent: bool = False
     # With `new`: whether to file a scratch task, which exists only for its workspace and ends with it.
     scratch: bool = False
     restore: Kept | None = None
     # Whether to bring the workspace up even if the task cannot be claimed, such as a finished or blocked one.
     even_unclaimed: bool = False
+    # Whether a new branch starts from what the remote has of the base, as work that is to be submitted does.
+    from_remote: bool = False
+    # Whether a branch that lacks the work of the task's blockers gets the base merged in.
+    catch_up: bool = True
 
     def __post_init__(self) -> None:
         if (self.task is not None) + self.next + (self.new is not None) > 1:
@@ -48,6 +52,7 @@ class Request:
             only_if_ready=self.next,
             even_unclaimed=self.even_unclaimed,
             occupant=occupant,
+            launches=self.for_agent,
         )
 
 

@@ -11,7 +11,7 @@ def control(
 ) -> tuple[workspace_views.View, bool]:
     """Stop a service, start it, or both. Says whether that changed anything."""
     found = lookup.prepared(session, task_id)
-    session.tasks.authorize(found.task)
+    session.tasks.authorize(found.task, "control the services of")
     with session.state.lock(found.id):
         job = session.job(lookup.prepared(session, found.task))
         if name not in job.workspace.services or start:

@@ -4,11 +4,12 @@ import os
 from dataclasses import replace
 
 from commission.core.model.records import Task
-from commission.orchestrator.context import lookup, task_branch
+from commission.orchestrator.context import task_branch
 from commission.orchestrator.context.session import Session
+from commission.orchestrator.lifecycle import blockers
 from commission.orchestrator.lifecycle.request import Request
-from commission.refusal import Code, Refusal, command, task_command
-from commission.workspace.git import bases, branches, lookups, merge_detection
+from commission.refusal import Code, Refusal, command
+from commission.workspace.git import bases, branches, lookups
 from commission.workspace.git.branches import Branch
 from commission.workspace.provision.kept import Kept
 from commission.workspace.state.records import Workspace
@@ -20,6 +21,12 @@ def choose(session: Session, request: Request, task: Task | None, draft: Workspa
         return _on_branch(draft, branches.find(session.job(draft).main_git, draft.repository, request.branch))
     if request.restore:
         return _from_kept_work(session, draft, request.restore)
+    if (
+        request.base is None
+        and request.from_remote
+        and (published := bases.published(draft.repository, draft.base))
+    ):
+        draft = replace(draft, commit=published.commit)
     if task is None:
         return draft
     left = branches.left_by(draft.repository, task_branch.slug(task.id, task.created_at))
@@ -27,13 +34,16 @@ def choose(session: Session, request: Request, task: Task | None, draft: Workspa
         return _on_branch(draft, left)
     if left:
         session.reporter.note(f"earlier work on {task.id} stays on the branch {left.name}")
-    elif request.base is None and (missing := missing_work(session, task)):
-        raise Refusal(
-            Code.BASE_LACKS_BLOCKERS,
-            f"{task.id} builds on work that {bases.short(draft.base)} lacks. Merge that, or start from it",
-            missing=[f"{blocker} on {branch}" for blocker, branch in missing.items()],
-            hint=task_command("workspace up", task.id, "--base", next(iter(missing.values()))),
-        )
+    # A person who names a base decides what it has to have.
+    if request.base is None or not session.actor.human:
+        wanted = blockers.work_of(session, draft.repository, task.id, fetch=True)
+        if wanted and request.base is None and not request.from_remote:
+            # Looking for that work may have fetched it.
+            draft = replace(
+                draft, commit=(bases.current(draft.repository.git_dir, draft.base) or draft).commit
+            )
+        if missing := blockers.lacking(draft.repository, draft.commit, wanted):
+            raise blockers.refusal(draft.repository, task.id, draft.base, missing)
     return draft
 
 
@@ -66,14 +76,3 @@ def _on_branch(workspace: Workspace, branch: Branch) -> Workspace:
         follows=branch.follows,
         base=branch.base or workspace.base,
     )
-
-
-def missing_work(session: Session, task: Task) -> dict[str, str]:
-    """Return the task's done blockers whose commits are not in the default base, each with its branch."""
-    missing, base = {}, None
-    for blocker in session.tasks.finished_blockers(task.id):
-        if work := lookup.branch(session, blocker):
-            base = base or bases.default(work.repository, session.configs.of(work.repository).workspace.base)
-            if not merge_detection.has_changes(work.git, work.repository.git_dir, base.commit, work.tip):
-                missing[blocker.id] = work.branch
-    return missing

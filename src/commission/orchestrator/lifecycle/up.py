@@ -12,7 +12,7 @@ from commission.orchestrator.context import drafts
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.context.storage import repository_of
 from commission.orchestrator.inspect import workspace_views
-from commission.orchestrator.lifecycle import handover, pool, reservation, start_point
+from commission.orchestrator.lifecycle import blockers, handover, pool, reservation, start_point
 from commission.orchestrator.lifecycle.request import Handle, Overtaken, Request
 from commission.orchestrator.supervision import daemon, leases, teardown
 from commission.refusal import Code, Refusal, command, task_command
@@ -37,6 +37,7 @@ def opened(session: Session, request: Request) -> Iterator[Handle]:
     """Claim a task and yield its workspace, ready and locked. If the body raises, undo what this call did."""
     if request.tied_to_process and request.lease is None:
         request = replace(request, lease=leases.LEASE)
+    session.require_no_secret(request.new)
     passed_over: list[str] = []
     while True:
         # After the machine has slept, a live agent's task must not look free.
@@ -49,17 +50,33 @@ def opened(session: Session, request: Request) -> Iterator[Handle]:
                     handle = stack.enter_context(handover.take_over(session, request, task, existing))
                 else:
                     handle = stack.enter_context(_make(session, request, task))
+                _catch_up(session, request, handle)
             except Overtaken:
                 continue
             except Refusal as refusal:
                 if not (request.next and task and refusal.code in _PASSED_OVER):
                     raise
+                # Undo whatever has been done for it, as an error in the caller's block would.
+                stack.__exit__(type(refusal), refusal, refusal.__traceback__)
                 session.reporter.note(f"passed over {task.id}: {refusal.message}")
                 passed_over.append(task.id)
                 continue
             yield handle
         daemon.announce(session, handle.job.workspace.repository, refill_now=handle.made)
         return
+
+
+def _catch_up(session: Session, request: Request, handle: Handle) -> None:
+    """Give work that is taken up again the work of the blockers that have been done since it began."""
+    chosen_by_hand = request.base is not None or request.branch is not None or request.even_unclaimed
+    starts = handle.took or request.for_agent
+    if (
+        request.catch_up
+        and starts
+        and not chosen_by_hand
+        and (missing := blockers.behind(session, handle.job))
+    ):
+        blockers.catch_up(session, handle.job, missing, from_remote=request.from_remote)
 
 
 def _choose(session: Session, request: Request, passed_over: list[str]) -> Task | None:

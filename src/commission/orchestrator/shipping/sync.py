@@ -9,8 +9,7 @@ from commission.orchestrator.context import lookup, task_branch
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.context.task_branch import TaskBranch
 from commission.orchestrator.lifecycle import down
-from commission.orchestrator.shipping import checks
-from commission.orchestrator.supervision import finish_landing
+from commission.orchestrator.shipping import local_checks
 from commission.refusal import Code, Refusal, task_command
 from commission.workspace.git import bases, branches, lookups, merge_detection
 from commission.workspace.git.command import Git
@@ -55,13 +54,19 @@ def _candidates(session: Session, repository: Repository) -> list[tuple[Task, Ta
 def _fetch(
     session: Session, repository: Repository, found: list[tuple[Task, TaskBranch]], on_terminal: bool
 ) -> None:
-    git = replace(Git().of(repository), on_tick=session.reporter.tick, terminal=on_terminal, hooks=True)
-    configured = session.configs.of(repository).workspace.base
+    config = session.configs.of(repository).workspace
+    git = replace(
+        Git().of(repository),
+        on_tick=session.reporter.tick,
+        terminal=on_terminal,
+        hooks=True,
+        timeout=config.timeout,
+    )
+    configured = config.base
     names = {work.base for _, work in found} or {bases.default(repository, configured).name}
     wanted = {bases.on_remote(repository, name, configured)[0] for name in names}
-    for remote in sorted(wanted.intersection(git.text("remote").splitlines())):
-        with session.reporter.step("fetch", remote):
-            git.run("fetch", "--quiet", "--no-write-fetch-head", "--no-recurse-submodules", "--", remote)
+    with session.reporter.step("fetch", ", ".join(sorted(wanted))):
+        bases.fetch(git, wanted)
 
 
 def _sync(session: Session, task: Task, work: TaskBranch) -> Synced | None:
@@ -90,16 +95,17 @@ def _finish(session: Session, task: Task, work: TaskBranch, ref: str, commit: st
         if branches.tip(work.repository, work.branch) != work.tip:
             message = f"{task.id} has had a commit just now"
             raise Refusal(Code.UNSAVED_WORK, message, hint=task_command("workspace diff", task.id))
-        session.tasks.record_merged(task.id, finish_landing.evidence(commit, ""), work.tip, commit)
+        session.tasks.record_merged(task.id, work.tip, commit)
 
     slug = task_branch.slug(task.id, task.created_at)
     if not session.state.for_task(task.id) and (left := branches.left_by(work.repository, slug)):
         record()
         branches.drop_left(work.git, work.repository, slug, left)
         return True
-    with checks.opened(session, task) as job:
+    with session.state.lock(lookup.prepared(session, task.id).id):
+        job = session.job(lookup.prepared(session, task.id))
+        local_checks.require_no_other_agent(job.workspace)
         record()
-        job.on_tick = None
         job.update(base=ref)
         down.take_down(session, job)
         return True

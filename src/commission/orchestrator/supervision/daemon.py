@@ -39,11 +39,14 @@ def ensure(session: Session, notice: tuple[object, ...] = ()) -> bool:
     return daemon_socket.notify(session.home, notice)
 
 
-def announce(session: Session, repository: Repository, *, refill_now: bool = True) -> None:
-    """Ask the daemon to keep the repository's pool full. It keeps our environment for that, in memory only."""
+def announce(session: Session, repository: Repository, *, refill_now: bool = True) -> bool:
+    """Ask the daemon to keep the repository's pool full and its queue moving. Return whether it was reached.
+
+    It keeps our environment for that, in memory only.
+    """
     personal = (OWNER_VARIABLE.encode(), b"COMMISSION_CLAIM", b"COMMISSION_TASK")
     environ = {name: value for name, value in os.environb.items() if name not in personal}
-    ensure(
+    return ensure(
         session, (REFILL, repository.git_dir, repository.root, environ, daemon_socket.own_umask(), refill_now)
     )
 
@@ -83,6 +86,8 @@ def stop(session: Session, *, force: bool = False) -> bool:
     Running agents would lose their leases, so this refuses while agents or services run. With `force` it
     stops them first.
     """
+    if session.actor.confined:
+        session.tasks.require_own_task(None, "stop the daemon of")
     records = session.state.all().values() if os.path.exists(session.home.db) else ()
     living = [each for each in records if each.phase is Phase.READY and _has_something_running(each)]
     if living and not force and daemon_control.running(session.home):

@@ -98,7 +98,7 @@ def stop(session: Session, task_id: str | None) -> tuple[workspace_views.View, b
     Return the workspace's view, and whether an agent was running.
     """
     found = lookup.prepared(session, task_id)
-    session.tasks.authorize(found.task)
+    session.tasks.authorize(found.task, "stop")
     with session.state.lock(found.id):
         lookup.prepared(session, found.task)
         workspace = session.state.all()[found.id]

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 
 from commission.orchestrator.context.session import Session
-from commission.orchestrator.supervision import finish_landing, teardown
+from commission.orchestrator.supervision import queue_recovery, teardown
 from commission.refusal import Refusal
 from commission.workspace import processes
-from commission.workspace.merge import integrate
 from commission.workspace.state.records import Workspace
 
 
 def recover(session: Session, only: Callable[[Workspace], bool] = lambda _: True) -> None:
     """Finish or undo what commands left half done when they died."""
+    queue_recovery.recover(session)
     for workspace in [each for each in session.state.all().values() if each.unsettled]:
         try:
             if only(workspace):
@@ -44,9 +44,6 @@ def clear_up(session: Session, workspace_id: str) -> None:
             if workspace.phase.settled:
                 # A command died while it ran hooks, and before it had removed anything. The workspace stays.
                 processes.stop(lambda: processes.family(processes.marked(f"{workspace.id}/{workspace.busy}")))
-                if workspace.landing:
-                    integrate.after_crash(job := session.job(workspace))
-                    finish_landing.conclude(session, job)
                 session.state.update(workspace.id, busy="")
             else:
                 teardown.finish(session, session.job(workspace))

@@ -14,9 +14,8 @@ from commission.workspace.git import lookups
 from commission.workspace.git.command import without_location
 from commission.workspace.state.records import Workspace
 
-_SUFFIXES = (
-    "TASK SLUG WORKSPACE BRANCH ACTOR CLAIM OWNER EXPORT PROMPT PORT_ TITLE BODY BASE REMOTE PULL_REQUEST"
-)
+_SUFFIXES = """TASK SLUG WORKSPACE BRANCH ACTOR CLAIM CALLER OWNER EXPORT PROMPT PORT_
+    COMMIT TITLE BODY BASE REMOTE PULL_REQUEST"""
 _OURS = tuple(f"COMMISSION_{name}" for name in _SUFFIXES.split())
 
 
@@ -38,7 +37,7 @@ def own_variables(
         variables["COMMISSION_WORKSPACE"] = workspace.path
     if visibility is not Visibility.AHEAD:
         variables |= {
-            "COMMISSION_TASK": workspace.task,
+            "COMMISSION_TASK": workspace.name,
             "COMMISSION_SLUG": workspace.slug,
             "COMMISSION_BRANCH": workspace.branch,
             "COMMISSION_ACTOR": workspace.actor,

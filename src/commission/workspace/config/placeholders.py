@@ -19,7 +19,7 @@ def check(where: str, template: str, known: Collection[str]) -> None:
 def values(workspace: Workspace) -> dict[str, str]:
     ports = {f"ports.{name}": str(port) for name, port in workspace.ports.items()}
     return {
-        "task": workspace.task,
+        "task": workspace.name,
         "slug": workspace.slug,
         "path": workspace.path,
         "folder": workspace.id,

@@ -32,6 +32,12 @@ def _inside_repository(path: str) -> str:
     return clean
 
 
+def _protected_glob(glob: str) -> str:
+    if not glob.strip("/") or glob.startswith("!") or ".." in glob.split("/"):
+        raise ValueError("must be a glob for paths inside the working tree, and cannot start with !")
+    return glob
+
+
 def _seconds(value: object) -> object:
     try:
         return durations.parse(value) if isinstance(value, str) else value
@@ -141,6 +147,13 @@ class AgentConfig(_Section):
     args: list[Text] = []
 
 
+class Queue(_Section):
+    # The most tasks that are verified together. 1 verifies each alone.
+    batch: Annotated[int, Field(ge=1, le=200)] = 16
+    # How often a failed check is repeated before a task is blamed.
+    retries: Annotated[int, Field(ge=0, le=10)] = 0
+
+
 class WorkspaceConfig(_Section):
     # Where workspaces start. By default, the default branch.
     base: Text | None = None
@@ -154,12 +167,15 @@ class WorkspaceConfig(_Section):
     branch: Text = "task/{task}"
     # Or `"squash"`, or `"merge"`.
     land: Literal["rebase", "squash", "merge"] = "rebase"
+    queue: Queue = Field(default_factory=Queue.model_construct)
+    # Globs, as in `.gitignore`, that only a person's approval lets an agent change.
+    protect: Annotated[list[Annotated[Text, AfterValidator(_protected_glob)]], Field(max_length=500)] = []
     env: Env = Field(default_factory=Env.model_construct)
     # By name, such as `setup`, a list of commands.
     hooks: Hooks = Field(default_factory=Hooks.model_construct)
     # By name, a command that keeps running.
     services: dict[Name, Annotated[Service, _short_for("run")]] = {}
-    # The deadline of a hook that sets none, and of git's `post-checkout`, in seconds.
+    # The deadline of a hook that sets none, and of git's own hooks, in seconds.
     timeout: Seconds = 600.0
     # The folders to check out. By default, as in the main checkout.
     sparse: list[TreePath] | None = None

@@ -25,6 +25,20 @@ _IN_QUERY = re.compile(r"[?&;](?:password|pwd|token|key|secret)=([^&;\s]+)", re.
 _SHORTEST_VALUE = 8
 _SHORTEST_PART = 4
 
+_SHORTEST_GUARDED = 6
+_STOCK = frozenset(
+    """secret password passwd changeme change-me change_me example default testing placeholder undefined
+    minioadmin redacted""".split()  # noqa: SIM905
+)
+# Under such a name even a plain word is a secret. `AUTH_PROVIDER` is only secret-like.
+_SURELY_SECRET_NAME = re.compile(
+    r"SECRET|PASSW(OR)?D|PASSPHRASE|(KEY|TOKEN|PASS|PAT|PIN|SALT|PWD)S?_?[0-9]*$"
+)
+_LONG_RUN = re.compile(r"[A-Za-z0-9]{10,}")
+# An address, a path or a file's name, or several words.
+_PLACE_OR_PROSE = re.compile(r"[/.@ ]")
+_LONGEST_ORDINARY = 15
+
 
 def patterns(
     from_files: Iterable[tuple[str, str]],
@@ -49,12 +63,59 @@ def patterns(
     return [form for value in values if value.strip() for form in _forms(value)]
 
 
+def guarded(
+    from_files: Iterable[tuple[str, str]],
+    inherited: Mapping[str, str],
+    public: Collection[str],
+    harmless: Collection[str],
+) -> dict[bytes, str]:
+    """Map each form of each value that may be neither shipped nor stored to its variable's name.
+
+    These are fewer than what is masked. Masking an ordinary word costs little, but refusing it stops work.
+    """
+    names: dict[str, str] = {}
+    inherited_secrets = [
+        (name, value) for name, value in inherited.items() if secret_like(name) or "@" in value
+    ]
+    for from_a_file, pairs in ((False, inherited_secrets), (True, from_files)):
+        for name, value in pairs:
+            if name in public or value in harmless:
+                continue
+            if (from_a_file or secret_like(name)) and _is_guarded(name, value):
+                names[value] = name or "a line of an env file"
+            names |= {password: name for password in _passwords(value) if _is_guarded("PASSWORD", password)}
+    return {
+        form: name
+        for value, name in names.items()
+        for form in _forms(value)
+        # Of a value with several lines, one such as `-----BEGIN PRIVATE KEY-----` gives nothing away.
+        if form == os.fsencode(value) or (len(form) >= _SHORTEST_VALUE and b" " not in form)
+    }
+
+
 def secret_like(name: str) -> bool:
     return bool(_SECRET_NAME.search(name.upper())) and not _ABOUT_A_SECRET.search(name.upper())
 
 
 def _is_public(value: str) -> bool:
     return bool(_PLAINLY_PUBLIC.fullmatch(value))
+
+
+def _is_guarded(name: str, value: str) -> bool:
+    if len(value.strip()) < _SHORTEST_GUARDED or value.lower() in _STOCK or _is_public(value):
+        return False
+    if secret_like(name) and _SURELY_SECRET_NAME.search(name.upper()):
+        return True
+    if any(map(_looks_random, _LONG_RUN.findall(value))):
+        return True
+    return len(value) > _LONGEST_ORDINARY and not _PLACE_OR_PROSE.search(value)
+
+
+def _looks_random(run: str) -> bool:
+    """Whether a run of letters and digits is neither a word, nor a word with a number, nor a short number."""
+    return len(run) > 24 or not re.fullmatch(
+        r"(?:[A-Z]?[a-z]{2,}+){1,4}[0-9]{0,4}|[A-Z]+[0-9]{0,4}|[0-9]{1,15}", run
+    )
 
 
 def _passwords(value: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Bases: the branch or commit that a workspace starts from."""
 
 import shlex
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from commission.refusal import Code, Refusal
@@ -71,6 +72,19 @@ def on_remote(repository: Repository, name: str, configured: str | None) -> tupl
         remote, _, branch = short(followed).partition("/")
         return remote, branch
     return "origin", short(name)
+
+
+def published(repository: Repository, name: str) -> Base | None:
+    """Return a base as its remote had it at the last fetch. None if that is not known."""
+    ref = "refs/remotes/{}/{}".format(*on_remote(repository, name, None))
+    commit = lookups.resolve(repository.git_dir, ref)
+    return Base(ref, commit) if commit else None
+
+
+def fetch(git: Git, remotes: Collection[str]) -> None:
+    """Fetch from those of these remotes that the repository has."""
+    for remote in sorted(set(remotes).intersection(git.text("remote").splitlines())):
+        git.run("fetch", "--quiet", "--no-write-fetch-head", "--no-recurse-submodules", "--", remote)
 
 
 def named(git: Git, revision: str) -> Base:

@@ -2,8 +2,10 @@
 
 import itertools
 import json
+import os
 import re
 import shlex
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -82,8 +84,42 @@ def left_by(repository: Repository, slug: str) -> Branch | None:
         note = Branch(**json.loads(_note(repository, slug).read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):
         return None
-    commit = tip(repository, note.name)
-    return replace(note, commit=commit) if commit else None
+    if commit := tip(repository, note.name):
+        return replace(note, commit=commit)
+    name = renamed_to(repository, note.name)
+    commit = name and tip(repository, name)
+    if not (name and commit):
+        return None
+    note = replace(note, name=name, commit=commit)
+    files.publish(_note(repository, slug), json.dumps(asdict(note)).encode())
+    return note
+
+
+def renamed_to(repository: Repository, name: str) -> str | None:
+    """The present name of a branch that has been renamed from `name`. A branch's reflog moves with it."""
+    search = ("--fixed-strings", f"--grep-reflog=renamed refs/heads/{name} to ", "--max-count=1")
+    found = (
+        Git().of(repository).maybe("log", "-g", "--branches", "--no-show-signature", "--format=%gD", *search)
+    )
+    return found.rpartition("@{")[0].removeprefix("refs/heads/") if found else None
+
+
+def follow_rename(workspace: Workspace) -> Workspace:
+    """Return the workspace with its branch's present name, which differs if the branch has been renamed."""
+    repository, ref = workspace.repository, f"refs/heads/{workspace.branch}"
+    with suppress(OSError):
+        if Path(workspace.admin, "HEAD").read_bytes() == os.fsencode(f"ref: {ref}\n"):
+            return workspace
+    if not os.path.isdir(repository.git_dir) or tip(repository, workspace.branch):
+        return workspace
+    if name := renamed_to(repository, workspace.branch):
+        return replace(workspace, branch=name)
+    # Without a reflog, the branch that is checked out in its place is taken to be it. It may be someone's own,
+    # so it is never deleted.
+    current = lookups.target(workspace.admin, "HEAD") if workspace.intact else None
+    if current and current not in (ref, workspace.base) and current.startswith("refs/heads/"):
+        return replace(workspace, branch=current.removeprefix("refs/heads/"), made_branch=False)
+    return workspace
 
 
 def all_left(repository: Repository) -> dict[str, Branch]:
@@ -124,6 +160,8 @@ def _delete(git: Git, repository: Repository, name: str) -> bool:
 
 def _is_safe_elsewhere(git: Git, workspace: Workspace, commit: str) -> bool:
     git_dir = workspace.repository.git_dir
+    if commit == workspace.landed:
+        return True
     # An `up` that failed takes back the branch that it had just made.
     if (
         not workspace.ready_ns

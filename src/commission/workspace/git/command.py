@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from commission.refusal import Code, Refusal, disk_full
+from commission.text import durations
 from commission.workspace import runner
 from commission.workspace.state.records import Repository
 
@@ -45,6 +46,7 @@ class Git:
     hooks: bool = False
     # Whether to run on the caller's terminal, where a signing program or ssh can ask for a passphrase.
     terminal: bool = False
+    timeout: float = runner.TIMEOUT
 
     def at(self, folder: str) -> "Git":
         """Return a `Git` for the top folder of a repository. It never searches parent folders for another one."""
@@ -62,6 +64,13 @@ class Git:
     def attempt(self, *args: str, feed: bytes | None = None) -> tuple[int | None, bytes, bytes]:
         """Run git, and return its exit code (None on timeout), stdout and stderr, even if it failed."""
         out: list[bytes] = []
+        code, err = self.stream(*args, feed=feed, sink=out.append)
+        return code, b"".join(out), err
+
+    def stream(
+        self, *args: str, feed: bytes | None, sink: Callable[[bytes], object]
+    ) -> tuple[int | None, bytes]:
+        """Run git as `attempt` does, but pass its stdout to `sink` as it comes."""
         err: list[bytes] = []
         result = runner.run(
             [
@@ -74,13 +83,18 @@ class Git:
             cwd=self.folder,
             # No optional locks: a status must not take the index from under an agent.
             environ={**self.environ, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"},
-            out=out.append,
+            out=sink,
             err=err.append,
             feed=feed,
             on_tick=self.on_tick,
             terminal=self.terminal,
+            timeout=self.timeout,
         )
-        return result.code, b"".join(out), b"".join(err)
+        if result.code is None:
+            err.append(
+                f"\ngit, or one of its hooks, was stopped after {durations.spell(self.timeout)}".encode()
+            )
+        return result.code, b"".join(err)
 
     def run(self, *args: str, feed: bytes | None = None, accept: tuple[int, ...] = (0,)) -> bytes:
         return self.run_with_warnings(*args, feed=feed, accept=accept)[0]

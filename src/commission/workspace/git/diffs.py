@@ -1,5 +1,6 @@
 """Everything that a branch has changed since it forked, including uncommitted work in its worktree."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from commission.workspace.git import merge_tree, status_cache
@@ -38,3 +39,16 @@ def between(
         binary = added == "-"
         files.append(File(path, None if binary else int(added), None if binary else int(removed), old))
     return files, patch
+
+
+def summed(files: Iterable[File]) -> list[File]:
+    """Join the entries for the same path, by adding up their lines, and sort the result by path."""
+    joined: dict[str, File] = {}
+    for file in files:
+        if earlier := joined.get(file.path):
+            counts = [(earlier.added, file.added), (earlier.removed, file.removed)]
+            added, removed = (None if one is None or other is None else one + other for one, other in counts)
+            joined[file.path] = File(file.path, added, removed, earlier.renamed_from)
+        else:
+            joined[file.path] = file
+    return sorted(joined.values(), key=lambda file: file.path)

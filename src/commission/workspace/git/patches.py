@@ -16,6 +16,11 @@ def identify(git: Git, git_dir: str, bases: list[str], tip: str) -> str | None:
     return f"{_patch_id(git, fork, tip)} {tip} {own}"
 
 
+def identify_tree(git: Git, fork: str | None, tree: str) -> str:
+    """Return an id, in the form that `identify` gives, for changes that are in a tree and in no commit yet."""
+    return f"{_patch_id(git, fork, tree)} {tree} 1"
+
+
 def same(git: Git, git_dir: str, bases: list[str], tip: str, named: str | None) -> bool:
     """Whether the branch makes exactly the changes in `named`, which is an earlier result of `identify`."""
     if named is None:

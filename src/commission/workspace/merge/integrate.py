@@ -1,199 +1,133 @@
-"""The git side of a landing: putting a branch on top of its base, and moving the base there."""
+"""The git side of a landing: putting a commit on top of its base, in a verifier's checkout."""
 
 import os
-import shlex
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
-from commission.host.locks import Lock
 from commission.refusal import Code, Refusal, task_command
-from commission.workspace import processes
-from commission.workspace.git import bases, lookups, merge_detection, merge_tree, status_cache
 from commission.workspace.git.command import Git
 from commission.workspace.job import Job
-from commission.workspace.provision import setup_cache
-from commission.workspace.state import files
-from commission.workspace.state.records import OWNER_VARIABLE, Process, Workspace
 
 _MOST_SUBJECTS = 50
-# Seconds to let git finish after the `land` that started it has died. Stopping git could leave a checkout
-# half updated.
-_GIT_EXIT_WAIT = 30.0
+# A resolution that git has recorded elsewhere is not part of what was shown.
+_NO_RERERE = ("-c", "rerere.enabled=false")
+_REBASE = (
+    *("-c", "rebase.rebaseMerges=false", "rebase", "--quiet"),
+    *("--no-autostash", "--no-autosquash", "--no-update-refs", "--no-fork-point"),
+)
+_MERGE = ("merge", "--quiet", "--no-autostash")
 
 
-@contextmanager
-def base_lock(job: Job, ref: str) -> Iterator[None]:
-    """Lock a base branch, so that only one task lands on it at a time."""
-    lock = Lock(str(job.workspace.repository.own(f"landing-{files.name_for(ref)[-200:]}")))
-    if not lock.acquire(wait=False):
-        with job.reporter.step("queue", f"another task is landing on {bases.short(ref)}"):
-            while not lock.acquire(wait=False):
-                time.sleep(0.01)
-                job.beat()
-    with lock:
-        yield
+@dataclass(frozen=True)
+class TaskWork:
+    task: str
+    title: str
+    tip: str
 
 
-def combine(job: Job, git: Git, ref: str, onto: str, tip: str, title: str) -> str:
-    """Check out in the workspace the commit that the base would move to, and return it.
+class Conflicts(Exception):
+    """The work does not go on top of the commit. `verb` is the git command with which to resolve that."""
 
-    A rebase moves the branch. A squash or a merge is made on a detached HEAD, and leaves the branch alone.
+    def __init__(self, paths: list[str], verb: str) -> None:
+        self.paths, self.verb = paths, verb
+
+
+def combine(main: Job, checkout: Callable[[], Git], work: TaskWork, onto: str) -> str:
+    """Return a commit that has the work on top of `onto`, made as `workspace.land` says. No branch moves.
+
+    Its files are exactly those that merging the two gives. `main` is any job of the repository. `checkout` gives
+    a `Git` in a clean worktree, and is not called if no commit has to be made.
     """
-    workspace, how = job.workspace, job.config.land
-    git_dir, name = workspace.repository.git_dir, bases.short(ref)
-    with job.reporter.step(how, f"onto {name} at {onto[:10]}") as step:
-        if how == "rebase" and merge_detection.contains(git_dir, tip, onto):
-            step.detail = f"on top of {name} already"
-            return tip
-        if how == "rebase":
-            plain = ("--no-autostash", "--no-autosquash", "--no-update-refs", "--no-fork-point")
-            steps: list[tuple[str, ...]] = [("rebase", "--quiet", *plain, onto)]
-        else:
-            job.git.run("switch", "--quiet", "--detach", "--no-overwrite-ignore", onto)
-            merge = ("merge", "--quiet", "--no-autostash", "--no-overwrite-ignore")
-            subject = " ".join(title.split())
-            if how == "merge":
-                steps = [(*merge, "--no-ff", "--no-edit", "-m", f"Merge {workspace.task}: {subject}", tip)]
-            else:
-                message = f"{subject}\n\n{_subjects(job, onto, tip)}\n\nTask: {workspace.task}"
-                steps = [
-                    (*merge, "--squash", "--ff", tip),
-                    ("commit", "--quiet", "--cleanup=whitespace", "-m", message),
-                ]
-        for words in steps:
-            code, out, err = git.attempt(*words)
-            if code != 0:
-                raise _failure(job, words[0], ref, onto, out + err)
-    result = lookups.head(git_dir, workspace.id)
-    assert result
+    how, git = main.config.land, main.main_git
+    parents = [
+        line.split()[1:] for line in git.text("rev-list", "--parents", f"{onto}..{work.tip}").splitlines()
+    ]
+    has_merges = any(len(each) > 1 for each in parents)
+    if how == "rebase" and not has_merges and parents and parents[-1] == [onto]:
+        return work.tip
+    verb = "rebase" if how == "rebase" and not has_merges else "merge"
+    code, out, err = git.attempt(
+        "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", onto, work.tip
+    )
+    tree, *conflicted = [os.fsdecode(word) for word in out.split(b"\0")[:-1]] or [""]
+    if code != 0:
+        raise Conflicts(conflicted, verb) if tree else _failed(main, work, "merge-tree", out + err)
+    if tree == _tree_of(git, onto):
+        return onto
+    builder = _Builder(main, checkout(), work, onto)
+    if how == "rebase":
+        # A rebase drops what a merge commit changed, and a commit that the base has a copy of. If that alters
+        # the result, or only the commits on the way conflict, the work goes in as a whole.
+        try:
+            if _tree_of(git, result := builder.rebase()) == tree:
+                return result
+        except Conflicts:
+            if not has_merges:
+                raise
+        how = "merge" if has_merges else "squash"
+    result = builder.merge() if how == "merge" else builder.squash()
+    if _tree_of(git, result) != tree:
+        message = (
+            f"one of git's hooks changes the files of {work.task} as they are committed. Commit that change"
+        )
+        changed = git.paths("diff-tree", "-r", "-z", "--name-only", tree, result)
+        raise Refusal(
+            Code.GIT_FAILED, message, missing=changed[:100], hint=task_command("workspace diff", work.task)
+        )
     return result
 
 
-def refresh(job: Job, old: str, new: str) -> None:
-    """Update submodules and rerun `setup` hooks, if their inputs changed between `old` and `new`.
+@dataclass(frozen=True)
+class _Builder:
+    main: Job
+    # It runs git's hooks, in the worktree.
+    git: Git
+    work: TaskWork
+    onto: str
 
-    Commits from the base may name other submodule commits or dependencies than those installed.
-    """
-    if old != new:
-        if (job.workspace.folder / ".gitmodules").exists():
-            job.git.run("submodule", "--quiet", "update", "--init", "--recursive")
-        setup_cache.catch_up(job, old, new)
+    def rebase(self) -> str:
+        return self._run("rebase", *_REBASE, self.onto, self.work.tip)
 
+    def merge(self) -> str:
+        self._start()
+        message = f"Merge {self.work.task}: {self._subject}"
+        return self._run("merge", *_MERGE, "--no-ff", "--no-edit", "-m", message, self.work.tip)
 
-def back_to_branch(job: Job) -> None:
-    """Undo whatever `combine` has left half done or detached. Edits that were made meanwhile stay."""
-    workspace = job.workspace
-    if not workspace.intact:
-        return
-    rebasing = any(os.path.isdir(f"{workspace.admin}/rebase-{kind}") for kind in ("merge", "apply"))
-    if rebasing:
-        job.git.attempt("rebase", "--abort")
-    if not lookups.target(workspace.admin, "HEAD"):
-        job.git.attempt("reset", "--quiet", "--merge")
-        if job.git.maybe("switch", "--quiet", "--no-guess", workspace.branch) is None:
-            job.reporter.note(f"{workspace.path} is left detached, since files there have been changed")
-    elif not rebasing:
-        return
-    if (workspace.folder / ".gitmodules").exists():
-        job.git.attempt("submodule", "--quiet", "update", "--recursive")
+    def squash(self) -> str:
+        self._start()
+        self._run("merge", *_MERGE, "--squash", "--ff", self.work.tip)
+        options = ("--no-show-signature", "--no-merges", "--reverse", f"--max-count={_MOST_SUBJECTS}")
+        listed = self.git.text("log", *options, "--format=* %<(200,trunc)%s", f"{self.onto}..{self.work.tip}")
+        subjects = "\n".join(line.rstrip() for line in listed.splitlines())
+        message = f"{self._subject}\n\n{subjects}\n\nTask: {self.work.task}"
+        return self._run("commit", "commit", "--quiet", "--cleanup=whitespace", "-m", message)
 
+    @property
+    def _subject(self) -> str:
+        return " ".join(self.work.title.split())
 
-def after_crash(job: Job) -> None:
-    """Clean up after a `land` that died: wait for its git processes, and stop those that take too long.
+    def _start(self) -> None:
+        replace(self.git, hooks=False).run("checkout", "--quiet", "--force", "--detach", self.onto)
 
-    If it left HEAD detached, changed files are saved under `refs/commission/interrupted/`, since a person may
-    have resolved conflicts in them meanwhile.
-    """
-    workspace = job.workspace
-
-    def running() -> list[int]:
-        return processes.marked(f"{workspace.id}/git") + processes.marked(_marker(workspace))
-
-    gits = [pid for pid in running() if processes.is_named(pid, "git")]
-    if not processes.wait(map(Process.of, gits), _GIT_EXIT_WAIT):
-        processes.stop(lambda: processes.family(gits))
-    if not workspace.intact or lookups.target(workspace.admin, "HEAD"):
-        return
-    for name in ("index.lock", "HEAD.lock"):
-        Path(workspace.admin, name).unlink(missing_ok=True)
-    status, head = status_cache.fresh(workspace), lookups.head(workspace.repository.git_dir, workspace.id)
-    if head and status and (tracked := [line[3:] for line in status.lines if line[0] != "?"]):
-        saved = merge_tree.commit(job.git, merge_tree.snapshot(job.git, workspace.admin, tracked), head)
-        job.git.run("update-ref", ref := f"refs/commission/interrupted/{workspace.slug}", saved)
-        job.reporter.note(
-            f"a landing of {workspace.task} was cut off. Its files, as they stood, are in {ref}"
-        )
+    def _run(self, verb: str, *words: str) -> str:
+        """Run one git command, and return the commit that is checked out then. A failure is undone."""
+        code, out, err = self.git.attempt(*_NO_RERERE, *words)
+        if code == 0:
+            return self.git.text("rev-parse", "HEAD")
+        quiet = replace(self.git, hooks=False)
+        conflicted = quiet.paths("diff", "-z", "--name-only", "--diff-filter=U")
+        quiet.attempt("rebase", "--quit")
+        quiet.attempt("reset", "--quiet", "--hard")
+        raise Conflicts(conflicted, verb) if conflicted else _failed(self.main, self.work, verb, out + err)
 
 
-def fast_forward(job: Job, ref: str, old: str, new: str) -> bool:
-    """Move the base from `old` to `new`. False if it is no longer at `old`."""
-    workspace = job.workspace
-    repository = workspace.repository
-    checkout = _checkout_of(job, ref)
-    # This git does not get the workspace's owner marker: what a git hook starts in the user's checkout must
-    # outlive `down`.
-    git = Git(mask=job.mask, on_tick=job.reporter.tick, hooks=True).setting(
-        **{OWNER_VARIABLE: _marker(workspace)}
-    )
-    if lookups.resolve(repository.git_dir, ref) != old:
-        return False
-    if checkout:
-        careful = ("--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore")
-        _, out, err = git.at(checkout).attempt("merge", "--quiet", *careful, new)
-    else:
-        # Unlike `update-ref`, this declines while some worktree is rebasing or bisecting the base.
-        quiet = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc")
-        _, out, err = git.of(repository).attempt(
-            "-c", "protocol.file.allow=always", "fetch", *quiet, ".", f"{new}:{ref}"
-        )
-    now = lookups.resolve(repository.git_dir, ref)
-    if now != old:
-        return bool(now and merge_detection.contains(repository.git_dir, now, new))
-    raise Refusal(
-        Code.CHECKOUT_IN_THE_WAY,
-        f"git would not move {bases.short(ref)} in {checkout or repository.root}. Commit or move what is in the"
-        f" way there, and land again{job.quote(out + err)}",
-        hint=shlex.join(
-            ["git", "-C", checkout, "status"]
-            if checkout
-            else ["git", "-C", repository.root, "worktree", "list"]
-        ),
-    )
+def _tree_of(git: Git, commit: str) -> str:
+    return git.text("rev-parse", f"{commit}^{{tree}}")
 
 
-def _marker(workspace: Workspace) -> str:
-    return f"landing/{workspace.id}"
-
-
-def _checkout_of(job: Job, ref: str) -> str | None:
-    repository = job.workspace.repository
-    if not repository.bare and lookups.target(repository.git_dir, "HEAD") == ref:
-        return repository.root
-    listed = job.main_git.text("for-each-ref", "--format=%(worktreepath)", ref)
-    return listed if listed and os.path.lexists(f"{listed}/.git") else None
-
-
-def _subjects(job: Job, onto: str, tip: str) -> str:
-    options = ("--no-show-signature", "--no-merges", "--reverse", f"--max-count={_MOST_SUBJECTS}")
-    listed = job.git.text("log", *options, "--format=* %<(200,trunc)%s", f"{onto}..{tip}")
-    return "\n".join(line.rstrip() for line in listed.splitlines())
-
-
-def _failure(job: Job, verb: str, ref: str, onto: str, output: bytes) -> Refusal:
-    workspace, name = job.workspace, bases.short(ref)
-    if conflicted := job.git.paths("diff", "-z", "--name-only", "--diff-filter=U"):
-        at_tip = lookups.resolve(workspace.repository.git_dir, ref) == onto
-        return Refusal(
-            Code.CONFLICT,
-            f"{workspace.task} conflicts with {name}, and nothing was changed. Run the hint, resolve the conflicts"
-            " in the workspace, and land again",
-            missing=conflicted[:100],
-            hint=shlex.join(["git", "-C", workspace.path, verb, name if at_tip else onto]),
-        )
+def _failed(job: Job, work: TaskWork, verb: str, output: bytes) -> Refusal:
     return Refusal(
         Code.GIT_FAILED,
         f"git {verb} failed{job.quote(output)}",
-        hint=task_command("workspace diff", workspace.task),
+        hint=task_command("workspace diff", work.task),
     )

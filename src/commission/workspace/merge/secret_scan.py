@@ -1,57 +1,45 @@
-"""Finding known secrets in a workspace's commits and uncommitted work."""
+"""Finding known secrets in a range of commits."""
 
-import os
-import re
+from dataclasses import dataclass
 
-from commission.workspace.git import merge_tree, status_cache
+from commission.refusal import Code, Refusal
+from commission.text.wording import listed
+from commission.workspace.config.known_secrets import KnownSecrets
+from commission.workspace.git import search
 from commission.workspace.git.command import Git
-from commission.workspace.job import Job
 from commission.workspace.output.masking import Masker
 
-_ADDED = (
-    "-p",
-    "-U0",
-    "--text",
-    "--no-renames",
-    "--no-ext-diff",
-    "--no-textconv",
-    "--no-color",
-    "--dst-prefix=b/",
-)
+_MOST_NAMED = 10
 
 
-def files_with_secrets(job: Job, fork: str, *, dirty: bool) -> list[str]:
-    """The files to which a commit, or the uncommitted work, adds a secret that the base does not have anyway."""
-    secrets = job.secrets()
-    if not secrets:
-        return []
-    workspace = job.workspace
-    patch = job.git.run("log", "--no-show-signature", "--format=", "--cc", *_ADDED, f"{fork}..HEAD")
-    # Use a scratch object folder, so that the scan itself writes no secret into the repository's objects.
-    with merge_tree.scratch_objects(job.git, workspace.repository.git_dir) as scratch_git:
-        if dirty and (status := status_cache.fresh(workspace)):
-            patch += scratch_git.run(
-                "diff-tree",
-                "-r",
-                *_ADDED,
-                "HEAD",
-                merge_tree.snapshot(scratch_git, workspace.admin, status.paths),
-            )
-    masker = Masker(secrets)
-    suspects: dict[bytes, list[str]] = {}
-    for section in re.split(rb"^diff --(?:git|cc) ", patch, flags=re.M)[1:]:
-        added = b"\n".join(re.findall(rb"^ ?\+(.*)$", section, re.M))
-        name = re.search(rb"^\+\+\+ \"?b/(.*?)\"?\t?$", section, re.M)
-        for start, end in masker.spans(added):
-            suspects.setdefault(added[start:end], []).append(os.fsdecode(name[1]) if name else "a file")
-    return sorted(
-        {name for value, names in suspects.items() if not _in_tree(job.git, fork, value) for name in names}
-    )
+@dataclass(frozen=True)
+class Leak:
+    # The names of the variables, and the files or messages that hold their values.
+    variables: list[str]
+    places: list[str]
+
+    def refusal(self, hint: str) -> Refusal:
+        return Refusal(
+            Code.SECRET,
+            f"{listed(self.places, _MOST_NAMED)}: a value from an env file, or another secret, is there or was there"
+            f" in a commit of this branch: that of {listed(self.variables, _MOST_NAMED)}. Take it out, also from"
+            " those commits, and read it from the environment",
+            missing=self.variables,
+            hint=hint,
+        )
 
 
-def _in_tree(git: Git, commit: str, value: bytes) -> bool:
-    """Whether `value` appears in a file of `commit`.
+def find(git: Git, known: KnownSecrets, fork: str, tip: str) -> Leak | None:
+    """The secrets in the commits after `fork`: in any version of any file, in a file's name, or in a message.
 
-    Such a value is not a secret. It may be an application's name, say, that the env file also holds.
+    A value that a file of `fork` holds is no secret. It may be the application's name, say.
     """
-    return git.attempt("grep", "--quiet", "--fixed-strings", "-f", "-", commit, feed=value + b"\n")[0] == 0
+    found = search.in_new_objects(git, fork, tip, known.found_in, known.longest) if known.names else {}
+    leaked = {value: places for value, places in found.items() if not search.is_in_tree(git, fork, value)}
+    if not leaked:
+        return None
+    mask = Masker(leaked).mask_text
+    return Leak(
+        sorted({known.names[value] for value in leaked}),
+        sorted({mask(place) for places in leaked.values() for place in places}),
+    )

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from commission.refusal import Code, Refusal, command, disk_full, is_disk_full
@@ -10,7 +10,7 @@ from commission.workspace import plugins, processes
 from commission.workspace.config.environment import Visibility
 from commission.workspace.contract import Provider, Result, Stale
 from commission.workspace.job import Job
-from commission.workspace.provision import hooks, restore, services, setup_cache
+from commission.workspace.provision import hook_output, hooks, restore, services, setup_cache
 
 # Without these there is no workspace.
 _ESSENTIAL = ("worktree", "branch")
@@ -23,6 +23,7 @@ def _pre_up(job: Job) -> None:
 
 def _post_up(job: Job) -> None:
     job.update(pending_hooks=("pre_down", "post_down"))
+    hook_output.note_post_up(job)
     hooks.run_all(job, "post_up")
 
 
@@ -109,13 +110,23 @@ def negotiate(providers: Sequence[Provider]) -> list[Provider]:
     return ordered
 
 
-def prepare(job: Job, steps: Sequence[Provider]) -> None:
-    """Run the steps. If this raises, the caller must call `unwind`."""
+def prepare(
+    job: Job,
+    steps: Sequence[Provider],
+    *,
+    afresh: bool = False,
+    after_ahead: Callable[[], object] = lambda: None,
+) -> None:
+    """Run the steps. If this raises, the caller must call `unwind`.
+
+    With `afresh`, nothing that was made ahead of time is reused. `after_ahead` is called between the steps that
+    can run ahead of time and the others.
+    """
     ahead = [step for step in steps if step.ahead]
     if _PRE_UP in steps:
         _run(job, [_PRE_UP], Visibility.BEFORE)
     try:
-        if set(job.workspace.steps) - {step.name for step in steps}:
+        if afresh or set(job.workspace.steps) - {step.name for step in steps}:
             raise Stale
         _run(job, ahead, Visibility.AHEAD)
     except Stale:
@@ -123,17 +134,23 @@ def prepare(job: Job, steps: Sequence[Provider]) -> None:
         _undo(job, [name for name in job.workspace.steps if name != _PRE_UP.name])
         job.update(warm=False, secret_files=())
         _run(job, ahead, Visibility.AHEAD)
+    after_ahead()
     _run(job, [step for step in steps if not step.ahead and step is not _PRE_UP], Visibility.WHOLE)
 
 
-def unwind(job: Job, *, run_hooks: bool = True, processes_stopped: bool = False) -> None:
-    """Undo every step that was started, however far it got. This can be interrupted and called again."""
+def unwind(
+    job: Job, *, run_hooks: bool = True, processes_stopped: bool = False, keep: Collection[str] = ()
+) -> None:
+    """Undo every step that was started, however far it got, except those named in `keep`.
+
+    This can be interrupted and called again.
+    """
     job.visibility = Visibility.WHOLE
     if "pre_down" in job.workspace.pending_hooks:
         _run_pending(job, "pre_down", run_hooks and os.path.isdir(job.workspace.path))
     if not processes_stopped:
         processes.stop(lambda: processes.of_workspace(job.workspace))
-    _undo(job, job.workspace.steps)
+    _undo(job, [name for name in job.workspace.steps if name not in keep])
     if "post_down" in job.workspace.pending_hooks:
         _run_pending(job, "post_down", run_hooks)
 

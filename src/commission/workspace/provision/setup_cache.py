@@ -5,6 +5,7 @@ Before a hook runs again, what it made is removed, so that the result is that of
 
 import hashlib
 import posixpath
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -113,3 +114,17 @@ def _remove(job: Job, lines: list[str]) -> None:
 
 def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def made(job: Job) -> list[str]:
+    """The paths that the `setup` hooks have made or changed. A folder stands for all that is in it."""
+    return [line[3:].rstrip("/") for each in job.recall("setup") or () for line in each["made"]]
+
+
+def forget(job: Job, paths: Collection[str]) -> None:
+    """Have the hooks that made these paths run again, since the paths have been removed or put back."""
+    runs = [_Run(**each) for each in job.recall("setup") or ()]
+    for place, run in enumerate(runs):
+        if any(line[3:].rstrip("/") in paths for line in run.made):
+            runs[place] = _Run(run.command, "", [line for line in run.made if line[:2] in ("??", "!!")])
+    job.remember("setup", [asdict(run) for run in runs])

@@ -119,21 +119,6 @@ class ServiceRun:
 
 
 @dataclass(frozen=True)
-class Landing:
-    """A `land` that is under way. If its command dies, this is enough to finish or undo it."""
-
-    # The full name of the branch that is to move.
-    ref: str
-    actor: str
-    model: str
-    # The `verify` hooks, in words.
-    verified: str
-    # Set just before the base moves: the commit that it moves to, and the branch's tip.
-    result: str = ""
-    tip: str = ""
-
-
-@dataclass(frozen=True)
 class Workspace:
     id: str
     path: str
@@ -179,7 +164,11 @@ class Workspace:
     services: dict[str, ServiceRun] = field(default_factory=dict)
     # While a command runs hooks in a workspace whose phase stays READY, their run id. Otherwise empty.
     busy: str = ""
-    landing: Landing | None = None
+    # The commit of its branch that is known to have landed, even if the base has it only as a copy.
+    landed: str = ""
+    # Whether it is a verifier: a workspace of no task, in which commits are built and verified. It is in the
+    # phase SPARE between uses, but is never handed out.
+    verifier: bool = False
 
     @property
     def unsettled(self) -> bool:
@@ -188,7 +177,17 @@ class Workspace:
     @property
     def label(self) -> str:
         """What to call the record in a message. One with a claim and no task is the intent of an `up`."""
+        if self.verifier:
+            return "a verifier"
         return self.task or ("an `up`" if self.claim else "a spare")
+
+    @property
+    def name(self) -> str:
+        """What hooks and placeholders get as the task. A verifier has a name that no task has.
+
+        What its hooks make or remove under that name thus never belongs to a task's workspace.
+        """
+        return self.id if self.verifier else self.task
 
     @property
     def intact(self) -> bool:
@@ -200,6 +199,11 @@ class Workspace:
         parent = os.path.dirname(self.path)
         reachable = self.in_home or os.path.isdir(parent)
         return reachable and os.path.isdir(self.repository.git_dir) and not os.path.lexists(self.path)
+
+    @property
+    def is_merging(self) -> bool:
+        """Whether a merge has stopped in the worktree, as at a conflict."""
+        return os.path.exists(f"{self.admin}/MERGE_HEAD")
 
     @property
     def folder(self) -> Path:

@@ -254,7 +254,7 @@ def _write_holds(ctx: Context, issues: list[Issue]) -> None:
     rows = [
         (each.key, only, until, reason) for each in issues for only, (reason, until) in each.holds.items()
     ]
-    ctx.store.change_many(f"INSERT INTO holds VALUES (?, ?, ?, '{SOURCE}', ?)", rows)
+    ctx.store.change_many(f"INSERT INTO holds VALUES (?, ?, ?, '{SOURCE}', ?, 1)", rows)
 
 
 def _write_parts(
