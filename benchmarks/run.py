@@ -8,6 +8,7 @@ import fleets
 import growth
 import harness
 import leases
+import merge_queue
 import peers
 import report
 import resources
@@ -21,7 +22,8 @@ import worktrees
 BENCHMARKS = (
     worktrees.django, worktrees.linux, worktrees.dependencies, worktrees.pool, worktrees.listing, commands.commands,
     claims.claims, peers.peers, growth.growth, growth.views, transfers.transfers, servers.servers, servers.board,
-    shipping.land, shipping.conflicts, fleets.fleet, resources.masking, resources.idle, leases.handover, scale.scale,
+    shipping.land, merge_queue.queue, shipping.conflicts, fleets.fleet, resources.masking,
+    resources.idle, leases.handover, scale.scale,
     survey.survey,
 )  # fmt: skip
 

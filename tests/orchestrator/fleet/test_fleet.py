@@ -10,11 +10,9 @@ from pathlib import Path
 import pytest
 
 from support import DAEMON, Repository, alive, eventually, kill, pid_in
+from support.shipping import COMMIT, COUNT, fleet, runs
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
-COMMIT = 'echo "$COMMISSION_TASK" > "$COMMISSION_TASK"; git add -A; git commit -qm "$COMMISSION_TASK"'
-# Counts the task's runs in $n, and keeps each prompt.
-COUNT = 'echo >> "$OUT/$COMMISSION_TASK.runs"; n=$(wc -l < "$OUT/$COMMISSION_TASK.runs"); cp "$COMMISSION_PROMPT" "$OUT/$COMMISSION_TASK.$n"'
 WAIT = 'echo $$ > "$OUT/$COMMISSION_TASK.pid"; until [ -f "$OUT/go" ]; do sleep 0.05; done'
 
 
@@ -22,10 +20,6 @@ WAIT = 'echo $$ > "$OUT/$COMMISSION_TASK.pid"; until [ -f "$OUT/go" ]; do sleep 
 def crew(served):
     served.configure()
     return served
-
-
-def fleet(shop, script, *options, **how):
-    return shop.json("fleet", *options, "--", "sh", "-ec", script, **how)
 
 
 def begin(shop, script, *options, **how):
@@ -41,10 +35,6 @@ def ended(process, code=0):
 
 def prompt(shop, number, task="shop-1"):
     return (shop.out / f"{task}.{number}").read_text()
-
-
-def runs(shop, task="shop-1"):
-    return len((shop.out / f"{task}.runs").read_text())
 
 
 def failures(shop):

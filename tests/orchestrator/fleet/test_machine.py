@@ -7,7 +7,8 @@ from dataclasses import replace
 import pytest
 
 from commission.core.model.enums import Status
-from commission.core.model.fleets import MOST_ATTEMPTS, Bounds, Outcome
+from commission.core.model.fleets import MOST_ATTEMPTS, Bounds, Outcome, RedBase
+from commission.core.model.shipping import QueueState
 from commission.orchestrator.fleet.machine import FleetMachine
 from commission.orchestrator.fleet.messages import (
     Announce,
@@ -21,6 +22,7 @@ from commission.orchestrator.fleet.messages import (
     News,
     Now,
     RecordAttempt,
+    RepairState,
     Retake,
     StepResult,
     Take,
@@ -346,3 +348,46 @@ def test_whatever_happens_the_fleet_ends_with_every_task_accounted_for(first_see
         assert summary.failed_attempts == sum(world.failures.values()), seed
         assert not world.open or fleet.draining, seed
         assert all(world.failures[task] == MOST_ATTEMPTS for task in summary.asked), seed
+
+
+RED = RedBase("refs/heads/main", "0123456789", "It fails")
+
+
+def queued(fleet, task):
+    collected(working(fleet, task), task, WORKED)
+    fleet.step_ended(task, StepResult(Outcome.QUEUED), 0)
+    return fleet
+
+
+def test_step_is_terminated_at_its_deadline_and_then_killed():
+    fleet = machine()
+    fleet.step_limit = 100
+    fleet.taken(ready("a"), 0)
+    seen = []
+    for seconds in (99, 1, 10):
+        wait(fleet, seconds)
+        seen += fleet.tick()
+    assert seen == [TerminateStep("a"), TerminateStep("a", kill=True)]
+    assert (fleet.step_died("a", None)[-1].news, fleet.summary.paused) == (News.LEFT, None)
+
+
+def test_third_task_in_a_row_that_meets_a_possible_outage_pauses_the_fleet():
+    fleet, suspect = machine(), StepResult(Outcome.DROPPED, "The push failed", maybe_outage=True)
+    news = [collected(working(fleet, task), task, suspect)[-1].news for task in "abc"]
+    assert news == [News.LEFT, News.LEFT, News.PAUSED]
+
+
+def test_only_the_repair_starts_while_the_base_is_red():
+    fleet = queued(machine(max_tasks=2), "a")
+    fleet.queue_seen("a", QueueState.BASE_RED, RED, is_repair=False)
+    assert fleet.offered(ready("b")) == []
+    assert fleet.repair_seen(ready("fix"), RepairState.READY)[-1] == Take(ready("fix"))
+    working(fleet, "fix").queue_seen("a", QueueState.VERIFYING, None, is_repair=False)
+    assert fleet.offered(ready("b")) == [Take(ready("b"))]
+
+
+def test_waiting_fleet_keeps_its_queued_work_while_a_person_repairs_the_base():
+    fleet = queued(machine(wait=True), "a")
+    fleet.queue_seen("a", QueueState.BASE_RED, RED, is_repair=False)
+    fleet.repair_seen(ready("fix"), RepairState.NEEDS_A_PERSON)
+    assert (fleet.tick(), fleet.queued, fleet.finished) == ([], ["a"], False)

@@ -7,28 +7,7 @@ import psutil
 import pytest
 
 from support import at_once, eventually, kill, pid_in, tree
-
-AGENT = {"COMMISSION_ACTOR": "worker"}
-
-
-def work(shop, files, *options):
-    """A task with a workspace and a commit."""
-    workspace = shop.up(shop.add("Add a feature", *options))
-    shop.commit(files, cwd=workspace["path"])
-    return workspace["path"]
-
-
-def land(shop, task="shop-1", *args, **options):
-    return shop.json("workspace", "land", task, *args, **options)
-
-
-def main(shop):
-    return shop.git("rev-parse", "main")
-
-
-def hook(shop, name, script):
-    shop.write({f".git/hooks/{name}": f"#!/bin/sh\n{script}\n"})
-    (shop.root / ".git/hooks" / name).chmod(0o755)
+from support.shipping import AGENT, hook, land, main, work
 
 
 @pytest.mark.parametrize(
