@@ -1,4 +1,4 @@
-"""Well-known caches and build output. Where git ignores them, `down` does not keep them."""
+"""Well-known caches. Where git ignores them, `down` does not keep them."""
 
 from commission.workspace.contract import hookimpl
 

@@ -40,7 +40,7 @@ def _candidates(job: Job, text: str) -> list[str]:
     if known and known["key"] == key and known["times"] == _change_times(repository.root, known["folders"]):
         return list(known["found"])
     unsearched = {name for name in _DEPENDENCIES if name not in text}
-    if job.workspace.task or _anchored_roots(text):
+    if job.workspace.name or _anchored_roots(text):
         return _search(job, text, unsearched)
     folders = list(_folders(repository.root, unsearched | {".git"}))
     times = _change_times(repository.root, folders)

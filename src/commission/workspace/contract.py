@@ -146,7 +146,7 @@ class Hookspecs:
 
     @_hookspec
     def commission_disposables(self) -> Sequence[str] | None:
-        """Name patterns of caches and build output, which `down` does not keep if git ignores them.
+        """Name patterns of caches, which `down` does not keep if git ignores them.
 
         `*/NAME` means any folder that holds NAME.
         """

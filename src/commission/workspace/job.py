@@ -59,6 +59,11 @@ class Job:
         return self.state.home
 
     @property
+    def logged_task(self) -> str:
+        """The task in whose log the output of hooks and services goes. Empty in a spare."""
+        return self.logs_for or self.workspace.task
+
+    @property
     def plugin_variables(self) -> dict[str, str]:
         return environment.plugin_variables(self.variable_templates, self.workspace)
 
@@ -132,7 +137,7 @@ class Job:
         return quoted_tail(Masker(self.secrets()).mask(output))
 
     def log(self) -> Log:
-        return Log(log_path(self.home, self.logs_for or self.workspace.task or self.workspace.id))
+        return Log(log_path(self.home, self.logged_task or self.workspace.id))
 
     def run(
         self,
@@ -175,7 +180,7 @@ class Job:
             log.remark(f"{name} {ending}")
             self.keep_track_of(result.strays)
             if result.code != 0:
-                task = self.logs_for or self.workspace.task
+                task = self.logged_task
                 raise HookFailed(
                     name,
                     f"`{label}` {ending}{quoted_tail(b''.join(tail))}",

@@ -1,5 +1,6 @@
 """`verify` runs on a clean checkout, in a workspace that is kept between landings."""
 
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -127,3 +128,13 @@ def test_what_hooks_left_does_not_count_as_unsaved_work(served):
     served.git("add", "package-lock.json", cwd=path)
     served.git("commit", "-qm", "Lock", cwd=path)
     assert (land(served)["removed"], served.json("workspace", "list", "--kept")) == (True, [])
+
+
+def test_service_runs_for_each_verify_and_leaves_nothing(served):
+    server = {"run": f"{sys.executable} -m http.server -b 127.0.0.1 $PORT", "port": "web", "autostart": True}
+    fetch = "import os, urllib.request as u; u.urlopen(f'http://127.0.0.1:{os.environ[\"COMMISSION_PORT_WEB\"]}/one')"
+    served.configure(services={"web": server}, hooks={"verify": [shlex.join([sys.executable, "-c", fetch])]})
+    work(served, {"one": ""})
+    land(served)
+    served.assert_nothing_left()
+    assert "GET /one" in served.run("workspace", "logs", "shop-1", "--service", "web").stdout

@@ -250,3 +250,10 @@ def test_renamed_branch_is_followed(served, when):
         ["main"],
         False,
     )
+
+
+def test_secret_that_a_hook_made_for_the_workspace_is_known_after_down(served):
+    served.configure(hooks={"post_up": ['echo "DB_PASSWORD=pw-$COMMISSION_SLUG" > "$COMMISSION_EXPORT"']})
+    served.sh("cp .env copy; git add copy; git commit -qm Copy", cwd=served.up()["path"])
+    served.json("workspace", "down", "shop-1")
+    assert served.refused("secret", "workspace", "land", "shop-1")["missing"] == ["DB_PASSWORD"]

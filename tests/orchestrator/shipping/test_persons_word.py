@@ -178,3 +178,11 @@ def test_fleet_asks_for_the_approval_of_a_change_to_the_config(served):
     assert ".commission.json" in served.json("show", "shop-1")["comments"][0]["text"]
     served.follow(item)
     assert fleet(served, "false", "--land")["landed"] == ["shop-1"]
+
+
+def test_held_work_does_not_land_from_a_scratch_workspace_on_its_branch(served):
+    part_of_an_epic(served)
+    served.json("workspace", "down", "shop-2")
+    served.json(*WORDS["hold"])
+    scratch = served.up("--branch", "task/shop-2", env=AGENT)["task"]
+    assert "shop-2" in served.refused("needs_approval", "workspace", "land", scratch, env=AGENT)["message"]

@@ -23,6 +23,8 @@ class Shipment:
     protected: list[str] = field(default_factory=list)
     # All the commits that would leave with it.
     commits: list[str] = field(default_factory=list)
+    # The other tasks whose branch is at one of those commits.
+    includes: list[str] = field(default_factory=list)
     # The key of its entry in the queue, if it is shipped from there.
     entry: int | None = None
 

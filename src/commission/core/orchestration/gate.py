@@ -13,7 +13,7 @@ from commission.core.model.shipping import Shipment
 from commission.core.query import branch_owners, permissions, queue_entries, reads
 from commission.core.query.projects import get_project
 from commission.core.query.readiness import Obstacle
-from commission.core.workflow import authorization, completion, objections, obstacles, verdicts
+from commission.core.workflow import authorization, completion, objections, obstacles, questions, verdicts
 from commission.refusal import Code, Refusal, command, task_command
 from commission.text.wording import first_few, listed
 
@@ -49,6 +49,10 @@ def require_shippable(ctx: Context, git: GitFacts, shipment: Shipment) -> None:
             if rewrite := completion.rewrite(ctx, git, task):
                 message = f"{task.id} cannot {action}: {rewrite.message}"
                 raise Refusal(Code.REWRITTEN, message, missing=rewrite.missing, hint=rewrite.hint)
+            for other in reads.show_all(ctx, shipment.includes):
+                if _is_kept_back(ctx, other):
+                    why = f"its branch has the work of {other.id}, which is not free to land"
+                    _require_approval(ctx, git, task, action, why, [])
             if shipment.protected:
                 why = f"it changes {listed(shipment.protected, _MOST_NAMED)}, which no agent may change by itself"
                 _require_approval(ctx, git, task, action, why, shipment.protected)
@@ -86,6 +90,14 @@ def _require_not_rejected(ctx: Context, git: GitFacts, task: Task, shipment: Shi
             _require_approval(ctx, git, task, action, "its work is as it was when it was rejected", [])
         elif other != task.id and tip_of(patch) in commits:
             _require_approval(ctx, git, task, action, f"its branch has the rejected work of {other}", [])
+
+
+def _is_kept_back(ctx: Context, task: Task) -> bool:
+    """Whether a task's work is a person's to decide on, so that it must not slip out inside another's."""
+    if task.merged or queue_entries.is_pending(ctx, task.id):
+        return False
+    waits = task.on_hold or task.needs_approval or task.human_only or questions.unanswered(ctx, task.id)
+    return bool(waits) or task.status in (Status.REVIEW, Status.CANCELLED)
 
 
 def _require_open_to_agents(ctx: Context, task: Task, action: str) -> None:

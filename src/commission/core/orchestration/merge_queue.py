@@ -20,7 +20,7 @@ def enqueue(ctx: Context, task: str, base: str, tip: str, *, allow_secrets: bool
     If the same commit is queued for that base already, it keeps its place and becomes the caller's request.
     """
     with ctx.write():
-        authorization.require_holder(ctx, reads.show(ctx, task), "land")
+        authorization.require_holder(ctx, reads.show(ctx, task), "land", ships=True)
         key, entry = reads.key_of(ctx, task), queue_entries.latest(ctx, [task]).get(task)
         same = entry is not None and not entry.state.ended and (entry.base, entry.tip) == (base, tip)
         if entry and same and entry.state is QueueState.MERGING:

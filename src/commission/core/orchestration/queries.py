@@ -17,11 +17,11 @@ def own_project(ctx: Context) -> Project:
     return ctx.project()
 
 
-def authorize(ctx: Context, task: str, action: str) -> Task:
+def authorize(ctx: Context, task: str, action: str, *, ships: bool = False) -> Task:
     """Return the task, or refuse unless the caller is a person or its holder. `action` is the verb for a refusal."""
     with ctx.store.read():
         found = reads.show(ctx, task)
-        authorization.require_holder(ctx, found, action)
+        authorization.require_holder(ctx, found, action, ships=ships)
     return found
 
 

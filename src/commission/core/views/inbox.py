@@ -4,13 +4,14 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
+from commission.core.graph import attachments
 from commission.core.model.context import Context
-from commission.core.model.enums import Order, Status
+from commission.core.model.enums import Order, Status, UrlKind
 from commission.core.model.git_facts import GitFacts, GitNeeds, needs_git
 from commission.core.model.records import Task
 from commission.core.query import branch_owners, lists, permissions, queue_entries, readiness, reads
 from commission.core.workflow import questions, verdicts
-from commission.refusal import task_command
+from commission.refusal import command, task_command
 
 # The keys of the tasks that may have an item in the inbox. A task that needs approval only by the project's
 # policy appears once it is in review, or the inbox would list the whole backlog.
@@ -78,7 +79,10 @@ def _items(ctx: Context, git: GitFacts, task: Task) -> list[Item]:
     elif verdict and verdict.approved and _approval_is_for_commits(ctx, task):
         waiting = "waits in the merge queue" if queue_entries.is_pending(ctx, task.id) else "has not landed"
         message = f"{verdict.actor} approved it, and it {waiting}"
-        items.append(item("approved", message, task_command("workspace land", task.id)))
+        urls = attachments.urls_of(ctx, reads.key_of(ctx, task.id))
+        is_submitted = any(each.kind is UrlKind.PULL_REQUEST for each in urls)
+        hint = command("workspace sync") if is_submitted else task_command("workspace land", task.id)
+        items.append(item("approved", message, hint))
     elif in_review and not task.needs_approval and not queue_entries.is_pending(ctx, task.id):
         items.append(item("review", "it is in review", task_command("show", task.id)))
     if task.human_only and task.ready:

@@ -69,13 +69,16 @@ def authorize(ctx: Context, task: Task) -> None:
         raise refusals.held(task)
 
 
-def require_holder(ctx: Context, task: Task, action: str) -> None:
-    """Refuse an agent unless the task's latest claim is its own. Unlike `authorize`, this covers unclaimed tasks."""
-    if is_holder(ctx, task) or ctx.actor.human:
-        if not task.scratch:
-            require_own_task(ctx, task.id, action)
+def require_holder(ctx: Context, task: Task, action: str, *, ships: bool = False) -> None:
+    """Refuse an agent unless the task's latest claim is its own. Unlike `authorize`, this covers unclaimed tasks.
+
+    An agent that was started for one task may have a scratch workspace beside it, but ships nothing from there.
+    """
+    holds = is_holder(ctx, task) or ctx.actor.human
+    if ships or not (holds and task.scratch):
+        require_own_task(ctx, task.id, action)
+    if holds:
         return
-    require_own_task(ctx, task.id, action)
     if task.claim:
         raise refusals.held(task)
     raise Refusal(

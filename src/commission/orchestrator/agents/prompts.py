@@ -98,9 +98,11 @@ def invocation(
 
 def _prompt(session: Session, job: Job, *, headless: bool, fleet: bool) -> str:
     checks = ", ".join(f"`{hook.label}`" for hook in job.config.hooks.verify)
+    protected = ", ".join(f"`{glob}`" for glob in job.config.protect)
     parts = [
         _OPENING,
         checks and f"Your work has to pass these checks: {checks}.",
+        protected and f"A change to these needs a person's approval, so avoid it if you can: {protected}.",
         job.workspace.is_merging and _MERGING,
         headless and _UNATTENDED,
         bundles.bundle(session, job.workspace.task, last_step=_FLEET_FINISHES if fleet else "").text,

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,15 +14,20 @@ from commission.workspace.config.known_secrets import KnownSecrets
 from commission.workspace.state.records import Repository, Workspace, state_path
 
 
-def known(storage: Storage, configs: Configs, repository: Repository, task: str | None) -> KnownSecrets:
-    """The secrets of the caller's environment, of the main checkout's env files, and of the task's own."""
+def known(
+    storage: Storage, configs: Configs, repository: Repository, task: str | None, kept: Iterable[str] = ()
+) -> KnownSecrets:
+    """The secrets of the caller's environment, of the main checkout's env files, and of the task's own.
+
+    `kept` names more folders with env files: those in which `down` has kept something of the task.
+    """
     config = None
     # A broken config is no reason to let a secret through, nor to refuse a note.
     with suppress(Refusal):
         config = configs.if_present(repository)
     env = config.workspace.env if config else None
     names = {file.path for file in (env and env.files) or ()}
-    folders, harmless = [repository.root], []
+    folders, harmless = [repository.root, *kept], []
     for each in _workspaces(storage, repository) if config or _includes_files(repository) else ():
         names.update(each.env_files, each.secret_files)
     if own := _workspace_of(storage, task):

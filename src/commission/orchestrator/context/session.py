@@ -1,5 +1,6 @@
 """The session, which gives the orchestrator one caller's tasks, workspaces, configs and current folder."""
 
+import glob
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,10 +54,12 @@ class Session:
         """The repository that the caller is in. It refuses a caller who is in none."""
         return self.context.repository()
 
-    def known_secrets(self, repository: Repository, task: str | None) -> "KnownSecrets":
+    def known_secrets(self, repository: Repository, workspace_of: str | None, slug: str) -> "KnownSecrets":
+        """The secrets of a repository, of one task's workspace, and of what was kept of the task with this slug."""
         from commission.orchestrator.context import secret_guard
 
-        return secret_guard.known(self.context.storage, self.configs, repository, task)
+        kept = glob.glob(f"{glob.escape(self.home.path('kept', slug))}-*/files")
+        return secret_guard.known(self.context.storage, self.configs, repository, workspace_of, kept)
 
     def require_no_secret(self, text: str | None, task: str | None = None) -> None:
         """Refuse text that holds a known secret, before it goes to the store."""

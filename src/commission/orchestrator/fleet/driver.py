@@ -3,6 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 
 from commission.core.model.fleets import FleetClaim
 from commission.orchestrator.context.session import Session
@@ -10,6 +11,7 @@ from commission.orchestrator.fleet import selection
 from commission.orchestrator.fleet.machine import FleetMachine
 from commission.orchestrator.fleet.messages import Action, Candidate, Now
 from commission.orchestrator.fleet.options import FleetOptions
+from commission.refusal import Refusal
 
 
 def current_time() -> Now:
@@ -57,9 +59,11 @@ class Driver(ABC):
                 task, failures = tasks.show(orphan.task), tasks.attempts_spent(orphan.task)
                 self._do(fleet.adopted(task.id, task.title, task.status, orphan.outcome, failures))
         if fleet.may_ship:
-            for task in tasks.shippable(bounds, list(fleet.passes_over())):
-                if self._take_for_shipping(task.id):
-                    self._do(fleet.taken_for_shipping(task.id, task.title))
+            # git may fail on one task's branch, and that must not keep others from starting.
+            with suppress(Refusal):
+                for task in tasks.shippable(bounds, list(fleet.passes_over())):
+                    if self._take_for_shipping(task.id):
+                        self._do(fleet.taken_for_shipping(task.id, task.title))
         if red := fleet.red_base:
             self._do(fleet.repair_seen(*selection.repair(session, red, bounds)))
         elif self._reads_on():

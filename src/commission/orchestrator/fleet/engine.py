@@ -161,6 +161,8 @@ class Engine(Driver):
                     return self._fleet.passed_over(candidate.task, refusal.message)
                 case messages.Retake(task):
                     return self._fleet.retake_refused(task, refusal.message)
+                case messages.CheckActivity(task):
+                    return self._fleet.activity_seen(task, 0.0)
                 case messages.HandToPerson(task):
                     return [messages.LetGo(task, refusal.message)]
             return [Announce(News.WARNING, getattr(action, "task", ""), refusal.message)]

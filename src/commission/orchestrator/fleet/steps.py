@@ -102,14 +102,15 @@ def _start(session: Session, options: FleetOptions, task: str) -> StepResult:
     def before_launch(handle: Handle) -> None:
         job = handle.job
         autocommit.note_start(job)
+        sweep = None
         if missing := blockers.behind(session, job):
             # What an earlier run left has to be committed, or git would not merge.
             with suppress(Refusal):
-                _sweep(session, options, job)
+                sweep = _sweep(session, options, job)
             blockers.catch_up(session, job, missing, from_remote=options.from_remote)
         job.update(ending="")
         digest = _digest(job.workspace)
-        session.tasks.record_attempt(task, Outcome.STARTED, workspace_digest=digest)
+        session.tasks.record_attempt(task, Outcome.STARTED, workspace_digest=digest, sweep=sweep)
 
     request = Request(task, from_remote=options.from_remote, catch_up=False)
     run.for_fleet(session, request, Program(options.agent, options.argv), before_launch)
@@ -161,7 +162,7 @@ def _sweep(session: Session, options: FleetOptions, job: Job) -> Sweep:
         message = f"the workspace was left on another branch than {workspace.branch}"
         raise Refusal(Code.BAD_REF, message, hint=shlex.join(["git", "-C", workspace.path, "branch"]))
     fork = patches.fork_point(work.repository.git_dir, work.bases, work.tip) or workspace.commit
-    known = session.known_secrets(workspace.repository, task.id)
+    known = session.known_secrets(workspace.repository, task.id, workspace.slug)
     timeout = min(job.config.timeout, options.timeout or job.config.timeout)
     leftovers = autocommit.commit(job, known, fork, task.title, timeout=timeout)
     if leftovers.swept:

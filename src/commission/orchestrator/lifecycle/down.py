@@ -12,9 +12,11 @@ from commission.refusal import Code, Refusal, command, task_command
 from commission.text.wording import counted, first_few
 from commission.workspace import processes
 from commission.workspace.config import trust
-from commission.workspace.git import branches
+from commission.workspace.config.known_secrets import KnownSecrets
+from commission.workspace.git import bases, branches, patches
 from commission.workspace.git.unsaved_work import UnsavedWork
 from commission.workspace.job import Job
+from commission.workspace.merge import secret_scan
 from commission.workspace.provision import hook_output, hooks, kept
 from commission.workspace.state.records import Phase
 
@@ -67,6 +69,9 @@ def take_down(session: Session, job: Job, *, force: bool = False, keep_claim: bo
     ran = _pre_down(job, force, trusted=not trust.untrusted(session.home, workspace.repository, commands))
     if processes.stop(lambda: processes.of_workspace(job.workspace)) or ran:
         found = _check(job, force)
+    found.ignored.extend(
+        name for name in _env_files_that_the_gate_needs(session, job) if name not in found.ignored
+    )
     names = found.unsaved + [f"ignored: {path}" for path in found.ignored]
     saved = None
     if names:
@@ -99,6 +104,23 @@ def after_merge(session: Session, job: Job) -> bool:
         job.reporter.note(f"the workspace stays: {refusal.message}")
         return False
     return True
+
+
+def _env_files_that_the_gate_needs(session: Session, job: Job) -> list[str]:
+    """The workspace's env files, if its branch holds a secret that is known only from them, such as a hook's."""
+    workspace = job.workspace
+    repository = workspace.repository
+    names = [name for name in workspace.env_files if (workspace.folder / name).is_file()]
+    if not names:
+        return []
+    elsewhere = session.known_secrets(repository, None, workspace.slug).names
+    everywhere = session.known_secrets(repository, workspace.task, workspace.slug).names
+    only_here = {form: name for form, name in everywhere.items() if form not in elsewhere}
+    tip = branches.tip(repository, workspace.branch) if only_here else None
+    if not tip or tip == workspace.landed:
+        return []
+    fork = patches.fork_point(repository.git_dir, bases.tips(repository.git_dir, workspace.base), tip)
+    return names if fork and secret_scan.find(job.main_git, KnownSecrets(only_here), fork, tip) else []
 
 
 def _check(job: Job, force: bool) -> UnsavedWork:

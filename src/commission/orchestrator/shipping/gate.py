@@ -10,13 +10,13 @@ from functools import lru_cache
 
 from commission.core.model.records import Task
 from commission.core.model.shipping import Shipment, evidence
-from commission.orchestrator.context import lookup
+from commission.orchestrator.context import lookup, task_branch
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.context.task_branch import TaskBranch
 from commission.refusal import Code, Refusal, task_command
 from commission.text.wording import counted, first_few, listed
 from commission.workspace.config.known_secrets import KnownSecrets
-from commission.workspace.git import bases, commit_checks, merge_detection, patches
+from commission.workspace.git import bases, branches, commit_checks, merge_detection, patches
 from commission.workspace.git.command import Git
 from commission.workspace.merge import secret_scan
 from commission.workspace.merge.secret_scan import Leak
@@ -64,7 +64,8 @@ def check(session: Session, task: Task, commit: str, destination: Destination) -
     if not contents.changed:
         raise no_commits(task.id)
     _require_all_shown(task, work, fork, destination, config.base)
-    leak = _leak(repository, session.known_secrets(repository, task.id), fork, commit)
+    known = session.known_secrets(repository, task.id, task_branch.slug(task.id, task.created_at))
+    leak = _leak(repository, known, fork, commit)
     if leak and not destination.allow_secrets:
         raise leak.refusal(task_command("workspace diff", task.id))
     _require_fit(task, contents)
@@ -79,6 +80,7 @@ def check(session: Session, task: Task, commit: str, destination: Destination) -
         evidence=list(evidence(commit, "some" if config.hooks.verify else "")),
         protected=sorted(set(protected)),
         commits=contents.commits,
+        includes=_other_tasks_at(session, task, work, contents.commits),
         entry=destination.entry,
     )
     session.tasks.require_shippable(shipment)
@@ -122,6 +124,27 @@ def _branch_at(session: Session, task: Task, commit: str) -> TaskBranch:
         message = f"the branch of {task.id} is no longer at {commit[:10]}, the commit that was to be shipped"
         raise Refusal(Code.VERSION_CONFLICT, message, hint=task_command("workspace diff", task.id))
     return work
+
+
+def _other_tasks_at(session: Session, task: Task, work: TaskBranch, commits: list[str]) -> list[str]:
+    """The other tasks whose branch is at one of these commits, apart from those that were started from this one."""
+    repository, ours = work.repository, f"refs/heads/{work.branch}"
+    known = [(each.task, each.name, each.base) for each in branches.noted(repository)]
+    known += [
+        (each.task, each.branch, each.base)
+        for each in session.state.all().values()
+        if each.repository == repository
+    ]
+    others = [
+        (other, f"refs/heads/{name}")
+        for other, name, base in known
+        if other not in ("", task.id) and base != ours
+    ]
+    if not others:
+        return []
+    listing = work.git.text("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads").splitlines()
+    tips, included = dict(line.split(" ") for line in listing), set(commits)
+    return [other for other, ref in others if tips.get(ref) in included]
 
 
 def _config_paths(repository: Repository) -> set[str]:

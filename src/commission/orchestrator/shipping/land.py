@@ -102,7 +102,7 @@ def request(
         return Landed(task.id, task.status, QueueState.LANDED, None, task.delivery.merge_commit, False, True)
     if task.status is Status.CANCELLED:
         refusals.require_unfinished(task, "be landed")
-    session.tasks.authorize(task.id, "land")
+    session.tasks.authorize(task.id, "land", ships=True)
     session.require_no_secret(allow_secrets, task.id)
     earlier = session.tasks.entries_of([task.id]).get(task.id)
     if earlier and earlier.state is QueueState.MERGING:
@@ -200,7 +200,8 @@ def _give_up(session: Session, queued: dict[str, bool]) -> None:
 def _leave(session: Session, tasks: list[str]) -> None:
     for task in tasks:
         session.tasks.leave_unattended(task)
-    if not daemon.announce(session, repository_of(session.tasks.project_of(tasks[0])), refill_now=False):
+    repositories = {repository_of(session.tasks.project_of(task)) for task in tasks}
+    if not all(daemon.announce(session, each, refill_now=False) for each in repositories):
         again = task_command("workspace land", tasks[0])
         session.reporter.note(f"no daemon runs, so the queue moves only while something waits on it: {again}")
 

@@ -80,9 +80,8 @@ def find(git: Git, repository: Repository, ref: str) -> Branch:
 
 def left_by(repository: Repository, slug: str) -> Branch | None:
     """The branch that the task's last workspace left behind, if it is still there."""
-    try:
-        note = Branch(**json.loads(_note(repository, slug).read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
+    note = _read_note(_note(repository, slug))
+    if note is None:
         return None
     if commit := tip(repository, note.name):
         return replace(note, commit=commit)
@@ -120,6 +119,11 @@ def follow_rename(workspace: Workspace) -> Workspace:
     if current and current not in (ref, workspace.base) and current.startswith("refs/heads/"):
         return replace(workspace, branch=current.removeprefix("refs/heads/"), made_branch=False)
     return workspace
+
+
+def noted(repository: Repository) -> list[Branch]:
+    """The branches that removed workspaces left behind, as they were then. git is not asked."""
+    return [note for path in repository.own("branches").glob("*") if (note := _read_note(path))]
 
 
 def all_left(repository: Repository) -> dict[str, Branch]:
@@ -183,6 +187,13 @@ def _of_remote(repository: Repository, remote: str, name: str) -> Branch | None:
 
 def _note(repository: Repository, slug: str) -> Path:
     return repository.own("branches") / slug
+
+
+def _read_note(path: Path) -> Branch | None:
+    try:
+        return Branch(**json.loads(path.read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return None
 
 
 def _no_branch(git: Git, ref: str, reason: str) -> Refusal:

@@ -37,7 +37,7 @@ class UnsavedWork:
 
     changed: list[str] = field(default_factory=list)
     untracked: list[str] = field(default_factory=list)
-    # Ignored files that were added or edited since `up`, except known caches and build output.
+    # Ignored files that were added or edited since `up`, except known caches.
     ignored: list[str] = field(default_factory=list)
     # Descriptions of work that only git's own files hold, such as a rebase that is under way.
     pending: list[str] = field(default_factory=list)

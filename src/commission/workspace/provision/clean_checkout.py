@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from commission.workspace import plugins
 from commission.workspace.git import commit_checks, lookups, unsaved_work
 from commission.workspace.job import Job
-from commission.workspace.provision import chain, hook_output, setup_cache
+from commission.workspace.provision import chain, hook_output, services, setup_cache
 from commission.workspace.state import files, trash
 
 
@@ -58,7 +58,9 @@ def altered_since(job: Job, since_ns: int) -> list[str]:
 def release(job: Job) -> None:
     """Undo what `prepare` made for one commit: stop its processes, run the teardown hooks and free its ports."""
     chain.unwind(job, keep=[step.name for step in chain.plan(job) if step.ahead])
-    job.update(ports={}, env_files=(), env_keys=(), pending_hooks=(), services={}, strays=())
+    for name in job.workspace.services:
+        services.stop(job, name)
+    job.update(ports={}, env_files=(), env_keys=(), pending_hooks=(), strays=())
 
 
 def clear(job: Job) -> None:

@@ -41,7 +41,7 @@ def detached(
     instructions = {
         "run": run,
         "command": (program, list(argv), cwd, {**environ, "PWD": cwd}),
-        "log": log_path(job.home, job.workspace.task, service),
+        "log": log_path(job.home, job.logged_task, service),
         "service": service is not None,
         "secrets": job.secrets(),
     }

@@ -146,7 +146,7 @@ def _await_port(job: Job, name: str, run: ServiceRun, timeout: float) -> None:
         ):
             job.reporter.note(f"{name} {wrong_port}")
         if len(endings) >= _TRIES or waited > timeout or not job.workspace.services[name].running:
-            how, task = endings[-1] if endings else "kept running", job.workspace.task
+            how, task = endings[-1] if endings else "kept running", job.logged_task
             summary = (
                 f"the service {name} {how}, and port {run.port} did not answer in {durations.spell(waited)}"
             )
