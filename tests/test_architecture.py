@@ -53,12 +53,13 @@ def test_orchestrator_never_reaches_past_the_task_interface():
 
 
 @pytest.mark.parametrize(
-    "name", ["machine", "outcomes", "messages", "progress", "circuit_breaker", "side_jobs", "options"]
+    "name",
+    ["machine", "outcomes", "messages", "progress", "circuit_breaker", "side_jobs", "fleet_state", "options"],
 )
 def test_fleet_decides_without_io_or_a_clock(name):
     allowed = re.compile(
         r"re$|(collections|dataclasses|enum|typing)\.|commission\.(core\.model|refusal|text|workspace\.state\.exits)\."
-        r"|commission\.orchestrator\.fleet\.(messages|progress|circuit_breaker|side_jobs|options)\."
+        r"|commission\.orchestrator\.fleet\.(messages|progress|circuit_breaker|side_jobs|fleet_state|options)\."
     )
     tree = ast.parse((SOURCE / "orchestrator" / "fleet" / f"{name}.py").read_text())
     assert [module for module in imported(tree) if not allowed.match(module)] == []

@@ -179,3 +179,15 @@ def test_fleet_obeys_sigterm_whatever_hangs(served, where):
         assert running.wait(30) == 130
     eventually(lambda: not alive(pid_in(served.out / "pid")))
     assert (queue(served), served.json("show", "shop-1")["claim"]) == ([], None)
+
+
+def test_agent_whose_own_landing_meets_a_red_base_spends_no_attempt(served):
+    served.commit({"broken": ""})
+    served.configure(hooks={"verify": [GREEN]})
+    served.add()
+    summary = fleet(served, f"{COUNT}; {REPAIRS}; {COMMIT}; commission workspace land", "--land")
+    assert (sorted(summary["landed"]), summary["failed_attempts"], runs(served)) == (
+        ["shop-1", "shop-2"],
+        0,
+        1,
+    )

@@ -4,14 +4,14 @@ Each public method takes one fact, and returns the actions that follow from it. 
 order, and passes each answer back at once. The driver is `engine`, or `dry_run` for a simulation.
 """
 
-from collections import Counter
 from collections.abc import Mapping
 
 from commission.core.model import globs
 from commission.core.model.enums import Status
 from commission.core.model.fleets import MOST_ATTEMPTS, Outcome, RedBase
 from commission.core.model.shipping import QueueState
-from commission.orchestrator.fleet.circuit_breaker import QUICK, Backoff, Streak, Suspects
+from commission.orchestrator.fleet.circuit_breaker import QUICK
+from commission.orchestrator.fleet.fleet_state import FleetState
 from commission.orchestrator.fleet.messages import (
     Action,
     Announce,
@@ -24,7 +24,6 @@ from commission.orchestrator.fleet.messages import (
     HandToPerson,
     LetGo,
     News,
-    Now,
     RecordAttempt,
     RepairState,
     Retake,
@@ -34,9 +33,7 @@ from commission.orchestrator.fleet.messages import (
     TerminateStep,
     Verb,
 )
-from commission.orchestrator.fleet.options import FleetOptions
-from commission.orchestrator.fleet.progress import Run, RunPhase, Summary
-from commission.orchestrator.fleet.side_jobs import SideJobs
+from commission.orchestrator.fleet.progress import Run, RunPhase
 from commission.refusal import command, task_command
 from commission.text import durations
 from commission.workspace.state.exits import Cause, Exit
@@ -57,91 +54,7 @@ _SHIPPED = {Outcome.LANDED: News.LANDED, Outcome.SUBMITTED: News.SUBMITTED, Outc
 _HALTED = Exit(Cause.STOPPED_WITH_FLEET)
 
 
-class FleetMachine:
-    def __init__(self, options: FleetOptions, now: Now) -> None:
-        self.options = options
-        # The driver keeps these two current. The second is the most seconds that a step may take.
-        self.now, self.step_limit = now, float("inf")
-        self.runs: dict[str, Run] = {}
-        self.summary = Summary()
-        # At 1 the fleet drains, and from 2 it stops.
-        self._interrupts = 0
-        self._stopped_at = 0.0
-        self._streak, self._backoff, self._suspects = Streak(), Backoff(), Suspects()
-        self._taken: set[str] = set()
-        # For each task that is being skipped, the monotonic time until which it is.
-        self._avoided: dict[str, float] = {}
-        self._busy_globs: list[str] = []
-        # Whether the fleet has done something since it last looked for work, and when the next look is due
-        # anyway.
-        self.has_acted, self._next_look = True, 0.0
-        self._side_jobs = SideJobs()
-        # The task that is to repair the base, once that has been red.
-        self._repair: str | None = None
-
-    # What the driver may ask
-
-    @property
-    def stopping(self) -> bool:
-        return self._interrupts > 1
-
-    @property
-    def draining(self) -> bool:
-        """Whether the fleet starts nothing more."""
-        late = self.options.until is not None and self.now.wall >= self.options.until
-        return bool(self._interrupts or late or (self.summary.paused and not self.options.wait))
-
-    @property
-    def idle(self) -> bool:
-        """Whether nothing runs, and the latest look for work found none."""
-        return not (self.runs or self._side_jobs.running or self.has_acted)
-
-    @property
-    def finished(self) -> bool:
-        if self.draining:
-            return not (self.runs or self._side_jobs.running)
-        waits_for_more = self.options.wait and not self._reached_max_tasks()
-        return self.idle and not waits_for_more
-
-    @property
-    def may_ship(self) -> bool:
-        return self.options.ship is not None and not self._pausing()
-
-    @property
-    def has_room(self) -> bool:
-        """Whether another agent may start now."""
-        if self.draining or self._pausing():
-            return False
-        if (self._streak.suspicious or self.summary.paused) and self._awaits_proof():
-            return False
-        phases = Counter(run.phase for run in self.runs.values())
-        # Each of these is a process. What waits in the merge queue is not, and does not count.
-        if phases[RunPhase.COLLECTING] + phases[RunPhase.SHIPPING] >= 2 * self.options.agents:
-            return False
-        return phases[RunPhase.STARTING] + phases[RunPhase.WORKING] < self.options.agents
-
-    @property
-    def red_base(self) -> RedBase | None:
-        """The base that queued work waits on because it fails by itself. Then only its repair starts."""
-        return next((run.red for run in self.runs.values() if run.red), None)
-
-    @property
-    def queued(self) -> list[str]:
-        return [run.task for run in self.runs.values() if run.phase is RunPhase.QUEUED]
-
-    @property
-    def may_drive(self) -> bool:
-        return bool(self.queued) and not self._side_jobs.driving and not self.stopping
-
-    def passes_over(self) -> set[str]:
-        """Return the tasks not to offer: those that the fleet has claimed already, or is avoiding for now."""
-        avoided = (task for task, until in self._avoided.items() if until > self.now.monotonic)
-        return {*self.runs, *avoided, *self._suspects.set_aside(self.now.monotonic)}
-
-    def wants_to_look(self, *, store_changed: bool) -> bool:
-        due = store_changed or self.has_acted or self.now.monotonic >= self._next_look
-        return not self.draining and (due or not self.runs)
-
+class FleetMachine(FleetState):
     # Time and signals
 
     def interrupted(self, count: int) -> list[Action]:
@@ -487,9 +400,6 @@ class FleetMachine:
             return self._let_go(run, "its base fails its own checks")
         return []
 
-    def _may_start(self, task: str) -> bool:
-        return self.has_room and (self.red_base is None or task == self._repair)
-
     def _add_run(self, task: str, title: str) -> Run:
         self.runs[task] = Run(task, title, since=self.now.wall)
         return self.runs[task]
@@ -522,17 +432,3 @@ class FleetMachine:
         if self.options.wait:
             self.summary.paused = self.summary.hint = None
             self._backoff.reset()
-
-    def _awaits_proof(self) -> bool:
-        """Whether a run is under way that may yet show that agents can work."""
-        young = (RunPhase.STARTING, RunPhase.WORKING, RunPhase.COLLECTING)
-        return any(run.phase in young and not run.proved_healthy for run in self.runs.values())
-
-    def _pausing(self) -> bool:
-        return bool(self.summary.paused) and self.now.monotonic < self._backoff.ends_at
-
-    def _seems_stalled(self, run: Run) -> bool:
-        return bool(self.options.stall) and self.now.wall - max(run.since, run.active) > self.options.stall
-
-    def _reached_max_tasks(self) -> bool:
-        return self.options.max_tasks is not None and len(self._taken) >= self.options.max_tasks

@@ -9,7 +9,7 @@ from commission.orchestrator.context.session import Session
 from commission.orchestrator.fleet.messages import StepResult
 from commission.orchestrator.fleet.options import FleetOptions
 from commission.orchestrator.lifecycle import blockers
-from commission.orchestrator.shipping import land, submit
+from commission.orchestrator.shipping import land, queue_driver, submit
 from commission.orchestrator.shipping.base_checks import BaseIsRed
 from commission.orchestrator.supervision import leases
 from commission.refusal import Code, Refusal
@@ -43,6 +43,18 @@ def conclude(session: Session, task: str) -> StepResult:
     if result.error:
         return _refused(session, task, result.error.refusal())
     return _landed(result) if result.state is QueueState.LANDED else StepResult(Outcome.QUEUED)
+
+
+def met_a_red_base(session: Session, task: Task) -> bool:
+    """Whether the task's agent tried to land the work as it is now, and was refused because the base is red."""
+    entry = session.tasks.entries_of([task.id]).get(task.id)
+    if not (entry and entry.objection and entry.objection.code == Code.HOOK_FAILED and task.claim):
+        return False
+    work = lookup.branch(session, task)
+    by_its_agent = entry.requester.confined and entry.requester.claim == task.claim.id
+    if not (by_its_agent and work and work.tip == entry.tip):
+        return False
+    return queue_driver.red_base(session, work.repository, entry.base) is not None
 
 
 def _landed(result: land.Landed) -> StepResult:

@@ -32,7 +32,7 @@ from commission.workspace.job import HookFailed, Job, log_path, quoted_tail
 from commission.workspace.merge import autocommit
 from commission.workspace.output import logfile
 from commission.workspace.state import files
-from commission.workspace.state.exits import Exit
+from commission.workspace.state.exits import Cause, Exit
 from commission.workspace.state.records import Workspace
 
 RESULTS = TypeAdapter(StepResult)
@@ -137,7 +137,8 @@ def _judge_run(
     if ending.stopped or (step.stop and step.stop.stopped):
         return StepResult(Outcome.DROPPED, f"its agent {ending if ending.stopped else step.stop}", avoid=True)
     sweep = Sweep()
-    if ending.succeeded and lookup.branch(session, task):
+    gave_up = ending.cause is Cause.EXITED and shipping_steps.met_a_red_base(session, task)
+    if (ending.succeeded or gave_up) and lookup.branch(session, task):
         if workspace:
             with session.state.lock(workspace.id):
                 sweep = _sweep(session, options, session.job(lookup.usable(session, task.id)))
