@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import subprocess
 import tarfile
 import time
@@ -109,8 +110,9 @@ def assert_same(found, expected):
     assert cut_to(found, expected) == expected
 
 
-def without_new_kinds(answer):
-    """The inbox has come to list approved work that has not landed. Any other answer is returned as it is."""
+def as_released(answer):
+    """Undo two additions to the inbox: approved work that has not landed, and the commit in a hint to approve."""
+    answer = json.loads(re.sub(r" --if-commit \w+", "", json.dumps(answer)))
     return [each for each in answer if each.get("kind") != "approved"] if isinstance(answer, list) else answer
 
 
@@ -194,7 +196,7 @@ def test_lists_of_tasks_read_as_they_were(shared):
 
 
 def test_inbox_reads_as_it_was(shared):
-    assert_same(without_new_kinds(shared.json("inbox")), PRINTED["inbox"])
+    assert_same(as_released(shared.json("inbox")), PRINTED["inbox"])
 
 
 def test_rules_of_the_project_read_as_they_were(shared):
@@ -462,7 +464,7 @@ def test_backup_restores_to_the_same_answers(served):
     # Workspaces and tokens are not in a backup.
     for words, answer in PRINTED.items():
         if not words.startswith(("workspace", "token")):
-            assert_same(without_new_kinds(served.json(*words.split())), answer)
+            assert_same(as_released(served.json(*words.split())), answer)
 
 
 # What this version writes

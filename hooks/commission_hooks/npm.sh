@@ -4,6 +4,7 @@
 # detect: package-lock.json npm-shrinkwrap.json
 # unless: pnpm-lock.yaml
 # inputs: package-lock.json npm-shrinkwrap.json package.json .npmrc
+# builds if package.json,packages/*/package.json,apps/*/package.json has "(prepare|prepublish|(pre|post)?install)":\s*"(?!(husky( install)?|lefthook install|simple-git-hooks|npx only-allow \w+)")
 # offer web: `npm run dev -- --port $PORT` if package.json has "dev":\s*"(vite|next|nuxt|nuxi|astro)\b[^"&;|]*"
 # offer verify: `npm test` if package.json has "test":\s*"(?!echo)
 set -eu

@@ -5,6 +5,7 @@
 # detect: requirements.txt
 # unless: uv.lock
 # inputs: requirements*.txt requirements/*.txt constraints*.txt pyproject.toml setup.py setup.cfg .python-version
+# builds if requirements*.txt,requirements/*.txt has (?m)^\s*(\.|[\w-]+/|(\S+\s*@\s*)?file:)
 # offer verify: `.venv/bin/pytest` if requirements*.txt has (?m)^pytest(?![\w-])
 set -eu
 "${PYTHON:-python3}" -m venv .venv

@@ -50,10 +50,8 @@ class Code(StrEnum):
     NO_COMMITS = "no_commits"  # The branch has no work of its own.
     CONFLICT = "conflict"  # The branch does not merge.
     SECRET = "secret"  # A commit or a text holds a known secret; the message names its variable.
-    UNFIT_COMMIT = "unfit_commit"  # The branch has conflict markers, or a gitlink with no submodule.
-    UNSHOWN_COMMITS = (
-        "unshown_commits"  # Shipping the branch would take along commits that its diff leaves out.
-    )
+    UNFIT_COMMIT = "unfit_commit"  # It has conflict markers, or a gitlink or link that leads nowhere.
+    UNSHOWN_COMMITS = "unshown_commits"  # It would take along commits that its diff leaves out.
     DEQUEUED = "dequeued"  # The task was taken out of the merge queue.
     CHECKOUT_IN_THE_WAY = "checkout_in_the_way"  # git would not move the base.
     AGENT_RUNNING = "agent_running"  # An agent, service or fleet is in the way.

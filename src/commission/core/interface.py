@@ -90,6 +90,7 @@ class Tasks(ABC):
 
     # Claims and leases
     authorize = _method(queries.authorize)
+    authorize_shipping = _method(queries.authorize_shipping)
     require_own_task = _method(queries.require_own_task)
     is_holder = _method(queries.is_holder)
     lease_states = _method(claims.lease_states)

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from support import eventually
-from support.shipping import AGENT, COMMIT, logged, on_main, work
+from support.shipping import AGENT, COMMIT, fleet, logged, on_main, work
 
 ACTS = (
     "land {}",
@@ -29,7 +29,7 @@ def test_agent_does_nothing_to_an_unclaimed_task_until_it_claims_it(served):
     assert served.json("workspace", "land", "shop-1", env=AGENT)["status"] == "done"
 
 
-def test_launched_agent_acts_for_no_other_task_even_from_inside_or_with_a_claim(served):
+def test_launched_agent_acts_for_no_other_task_even_from_inside_it(served):
     served.configure(hooks={"submit": ["true"]})
     path = work(served, {"one": ""})
     served.json("release", "shop-1")
@@ -37,11 +37,13 @@ def test_launched_agent_acts_for_no_other_task_even_from_inside_or_with_a_claim(
         *(f"workspace {act.format('shop-1')}" for act in ACTS),
         "workspace run shop-1 -- true",
         "fleet -- true",
+        "claim shop-1",
+        "done shop-1",
     ]
     tries = "".join(
         f"commission {act} && echo 'could {act}';" for act in [*acts, "workspace run --new Helper -- true"]
     )
-    script = f"cd {path}; commission claim shop-1; {tries} true"
+    script = f"cd {path}; {tries} true"
     assert "could" not in served.run("workspace", "run", "--new", "Mine", "--", "sh", "-c", script).stdout
     assert "one" not in on_main(served)
 
@@ -113,3 +115,22 @@ def test_landing_is_logged_for_whoever_asked_and_not_for_the_driver(served):
     served.json("workspace", "land", "shop-2")
     assert served.json("show", "shop-1")["closed_by"] == "worker"
     served.assert_nothing_left()
+
+
+@pytest.mark.parametrize("mode", [(), ("--submit",)], ids=["review", "submit"])
+def test_agent_does_not_land_in_a_fleet_that_was_not_told_to(served, mode):
+    served.configure(hooks={"submit": ["true"]})
+    served.add()
+    fleet(served, f"{COMMIT}; commission note Trying; ! commission workspace land", *mode)
+    assert ("shop-1" in on_main(served), [event["actor"] for event in logged(served, "commented")]) == (
+        False,
+        ["sh"],
+    )
+
+
+def test_agent_lands_for_the_owner_who_launched_it(served):
+    served.configure()
+    owner = served.json("show", served.add())["filed_by"]
+    served.json("edit", "shop-1", "--owner", owner, "--owner-only")
+    served.run("workspace", "run", "shop-1", "--", "sh", "-ec", f"{COMMIT}; commission workspace land")
+    assert served.json("show", "shop-1")["closed_by"] == "sh"

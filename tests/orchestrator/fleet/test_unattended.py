@@ -191,3 +191,71 @@ def test_agent_whose_own_landing_meets_a_red_base_spends_no_attempt(served):
         0,
         1,
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "script"),
+    [
+        ("notes.log", "echo .env > .gitignore"),
+        ("draft", "mkdir docs; mv draft docs/"),
+        ("draft", """echo 'git add -A' > "$COMMISSION_ROOT/.git/hooks/pre-commit" """),
+    ],
+    ids=["no longer ignored", "moved", "staged by a hook"],
+)
+def test_persons_file_is_not_swept_up_by_a_detour(served, name, script):
+    served.configure()
+    hook(served, "pre-commit", "")
+    left_by_a_person(served, f"echo PERSON > {name}")
+    assert fleet(served, f"touch one; {script}", "--land")["landed"] == ["shop-1"]
+    assert ("one" in on_main(served), "PERSON" in served.git("log", "-p", "main")) == (True, False)
+
+
+def test_agents_own_file_is_swept_up_once_it_is_no_longer_ignored(served):
+    served.configure(hooks={"verify": ["test ! -f one || test -f data.log"]})
+    served.add()
+    fleet(
+        served, f"{COUNT}; if [ $n = 1 ]; then touch one data.log; else echo .env > .gitignore; fi", "--land"
+    )
+    assert ("data.log" in on_main(served), runs(served)) == (True, 2)
+
+
+def test_agents_file_lands_without_the_line_that_a_person_added_to_it(served):
+    served.configure()
+    served.add()
+    fleet(served, "seq 9 > feature; commission ask Right?", "--land")
+    served.sh("echo PERSON >> feature", cwd=served.json("workspace", "path", "shop-1")["path"])
+    served.json("answer", "shop-1", "Yes")
+    fleet(served, "touch docs", "--land")
+    assert served.git("show", "main:feature").split() == list("123456789")
+
+
+def test_evidence_counts_beside_a_file_that_is_not_swept_up(served):
+    served.configure(hooks={"setup": ["echo lock > package-lock.json"]})
+    served.json("gate", "set", "linted", "lint")
+    served.add("A task", "--gate", "linted")
+    assert fleet(served, "touch one; commission evidence lint=ok", "--land")["failed_attempts"] == 0
+
+
+def test_folder_that_becomes_a_link_is_swept_up(served):
+    served.configure()
+    served.commit({"lib/a": ""})
+    served.add()
+    fleet(served, "mv lib src; ln -s src lib; commission workspace diff", "--land")
+    assert on_main(served) == {".gitignore", "app.py", "lib", "src/a"}
+
+
+def test_agent_cannot_call_the_repair_off(served):
+    served.commit({"broken": ""})
+    served.configure(hooks={"verify": [GREEN]})
+    served.add()
+    script = (
+        f'[ $COMMISSION_TASK = shop-1 ] || {{ commission cancel -m "Works for me" || rm broken; }}; {COMMIT}'
+    )
+    assert sorted(fleet(served, script, "--land")["landed"]) == ["shop-1", "shop-2"]
+
+
+def test_base_whose_setup_fails_spends_no_attempt(served):
+    served.configure(hooks={"setup": ["false"]})
+    served.add()
+    summary = fleet(served, COMMIT, "--land", code=2)
+    assert (summary["failed_attempts"], "setup hook" in summary["paused"]) == (0, True)

@@ -77,3 +77,17 @@ def test_conflict_with_a_new_blocker_is_left_to_the_agent(served):
     assert (summary["landed"], summary["failed_attempts"]) == (["shop-2", "shop-1"], 1)
     assert "resolve them" in (served.out / "shop-1.2").read_text()
     assert (served.git("show", "main:app.py"), "more" in on_main(served)) == ("both", True)
+
+
+def test_blocker_with_no_commits_passes_on_its_own_blockers(served):
+    work(served, {"schema": ""})
+    served.json("done", "shop-1")
+    served.json("done", served.add("Sign off", "--after", "shop-1"))
+    served.refused("base_lacks_blockers", "workspace", "up", served.add("Use it", "--after", "shop-2"))
+
+
+def test_blocker_that_is_done_with_its_work_uncommitted_is_missed(served):
+    served.run("workspace", "run", "--new", "Schema", "--", "sh", "-c", "touch schema; commission done")
+    served.refused("base_lacks_blockers", "workspace", "up", served.add("Use it", "--after", "shop-1"))
+    served.json("workspace", "down", "shop-1", "--force")
+    assert served.up("shop-2")["task"] == "shop-2"

@@ -1,10 +1,15 @@
 """`verify` runs on a clean checkout, in a workspace that is kept between landings."""
 
+import json
 import shlex
 import shutil
 import sys
 from pathlib import Path
 
+import pytest
+
+from commission.workspace.config import recipes
+from support import require
 from support.shipping import land, on_main, work
 
 
@@ -138,3 +143,36 @@ def test_service_runs_for_each_verify_and_leaves_nothing(served):
     land(served)
     served.assert_nothing_left()
     assert "GET /one" in served.run("workspace", "logs", "shop-1", "--service", "web").stdout
+
+
+def test_recipe_that_builds_the_project_runs_again_for_each_commit(served):
+    require("npm")
+    scripts = {"prepare": "cp app.js built.log", "test": "node built.log"}
+    lock = {"name": "shop", "lockfileVersion": 3, "packages": {"": {"name": "shop"}}}
+    package = {
+        "package.json": json.dumps({"name": "shop", "scripts": scripts}),
+        "package-lock.json": json.dumps(lock),
+    }
+    served.commit({"app.js": "true", **package})
+    served.machine.env |= {"npm_config_offline": "true", "npm_config_update_notifier": "false"}
+    served.configure(hooks={"setup": [{"recipe": "npm"}], "verify": ["npm test"]})
+    work(served, {"one": ""})
+    land(served)
+    work(served, {"app.js": "throw 1"})
+    assert "by itself" not in served.refused("hook_failed", "workspace", "land", "shop-2")["message"]
+
+
+@pytest.mark.parametrize(
+    ("recipe", "files", "builds"),
+    [
+        ("pip", {"requirements.txt": "flask\n.[test]\n"}, True),
+        ("pip", {"requirements.txt": "-e .\n# .\ngit+https://example.invalid/a\n"}, False),
+        ("pnpm", {"packages/ui/package.json": '{"scripts": {"postinstall": "tsc"}}'}, True),
+        ("npm", {"package.json": '{"scripts": {"prepare": "husky"}}'}, False),
+    ],
+)
+def test_recipe_tells_whether_it_builds_the_project(tmp_path, recipe, files, builds):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert recipes.named(recipe).builds_sources(tmp_path) is builds

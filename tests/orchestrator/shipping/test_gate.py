@@ -35,6 +35,18 @@ FAULTS = {
     ),
     "conflict markers": ("unfit_commit", f"{CONFLICT}; git commit -qam Merge"),
     "one marker left over": ("unfit_commit", f"{CONFLICT}; sed -i '/^[<=]/d' app.py; git commit -qam Merge"),
+    "markers that the branch excuses": (
+        "needs_approval",
+        f"{CONFLICT}; echo 'app.py conflict-marker-size=20' > .gitattributes; git add .; git commit -qm Merge",
+    ),
+    "secret that base64 wraps": (
+        "secret",
+        "{ seq 12; cat .env; } | base64 > b64; git add .; git commit -qm Encode",
+    ),
+    "link into the workspace": (
+        "unfit_commit",
+        'ln -s "$PWD/own.log" settings; git add .; git commit -qm Link',
+    ),
     "nested repository": ("unfit_commit", NESTED),
     "commits that cancel out": ("no_commits", "git revert --no-edit HEAD"),
     "config": ("needs_approval", "echo {} > .commission.json; git add .; git commit -qm Config"),
@@ -97,6 +109,7 @@ def test_ordinary_values_of_an_env_file_stop_nothing(served):
         "AUTH_PROVIDER": "github",
         "REGION": "us-east-1",
         "NAME": "Shop4Everyone2030",
+        "SORT_KEY": "created_at",
     }
     values |= {"API_URL": "https://api.example.com/v1", "PUBLISHABLE_KEY": "pk_test_51HxYzAbCdEfGh"}
     served.write({".env": "".join(f"{name}={value}\n" for name, value in values.items())})
@@ -257,3 +270,21 @@ def test_secret_that_a_hook_made_for_the_workspace_is_known_after_down(served):
     served.sh("cp .env copy; git add copy; git commit -qm Copy", cwd=served.up()["path"])
     served.json("workspace", "down", "shop-1")
     assert served.refused("secret", "workspace", "land", "shop-1")["missing"] == ["DB_PASSWORD"]
+
+
+@pytest.mark.parametrize(("name", "code"), [("develop", "bad_ref"), (f"rotate-{SECRET}", "secret")])
+def test_branch_is_not_published_under_a_name_that_is_unfit(team, name, code):
+    shop, remote = team
+    shop.git("push", "-q", "origin", "main:develop")
+    shop.git("branch", "-m", name, cwd=work(shop, {"one": ""}))
+    shop.refused(code, "workspace", "submit", "shop-1")
+    assert set(remote.git("for-each-ref", "--format=%(objectname)").split()) == {main(shop)}
+
+
+@pytest.mark.parametrize("how", ["squash", "merge"])
+def test_branchs_own_subject_is_used_if_a_hook_refuses_ours(served, how):
+    served.configure(land=how)
+    work(served, {"one": ""})
+    hook(served, "commit-msg", 'head -1 "$1" | grep -q ^Change')
+    land(served)
+    assert served.git("log", "-1", "--format=%s") == "Change one"

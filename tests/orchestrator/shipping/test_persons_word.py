@@ -106,12 +106,37 @@ def test_approved_work_stays_in_the_inbox_until_it_has_landed(served):
     assert (served.json("inbox"), "one" in on_main(served)) == ([], True)
 
 
-def test_approval_of_a_named_commit_is_refused_once_the_branch_has_moved(served):
-    path = work(served, {"one": ""})
-    seen = served.json("workspace", "diff", "shop-1")["commit"]
-    later = served.commit({"two": ""}, cwd=path)
-    served.refused("version_conflict", "approve", "shop-1", "--if-commit", seen[:8])
-    assert served.json("approve", "shop-1", "--if-commit", later[:8])["changed"]
+def test_command_that_the_inbox_gives_approves_no_later_commit(served):
+    path = work(served, {"one": ""}, "--needs-approval")
+    (item,) = served.json("inbox")
+    served.commit({"two": ""}, cwd=path)
+    served.follow(item, code=2)
+    served.follow(*served.json("inbox"))
+    assert served.json("show", "shop-1")["verdict"]["stale"] is None
+
+
+def test_approval_does_not_cover_the_same_lines_in_another_place(served):
+    body = "    a()\n    b()\n    c()\n    require_admin()\n    d()\n    e()\n    f()\n"
+    opened = body.replace("    require_admin()\n", "")
+    served.commit({"app.py": f"def read():\n{body}def delete():\n{body}"})
+    path = work(served, {"app.py": f"def read():\n{opened}def delete():\n{body}"})
+    served.json("approve", "shop-1")
+    served.commit({"app.py": f"def read():\n{body}def delete():\n{opened}"}, cwd=path)
+    served.refused("needs_approval", "workspace", "land", "shop-1")
+
+
+@pytest.mark.parametrize(
+    "again", [("claim", "shop-1"), ("next", "--claim"), ("workspace", "up", "shop-1")], ids=" ".join
+)
+def test_new_claim_settles_a_rewrite_only_once_the_work_has_changed(served, again):
+    served.configure()
+    path = work(served, {"old": ""}, env=AGENT)
+    served.json("edit", "shop-1", "-d", "Do something else")
+    served.json("release", "shop-1", env=AGENT)
+    served.json(*again, env=AGENT)
+    served.refused("rewritten", "workspace", "land", "shop-1", env=AGENT)
+    served.commit({"new": ""}, cwd=path)
+    assert land(served, env=AGENT)["status"] == "done"
 
 
 @pytest.mark.parametrize(

@@ -169,3 +169,19 @@ def test_git_hook_that_hangs_is_stopped_at_the_deadline(served):
     assert "was stopped after" in served.refused("git_failed", "workspace", "land", "shop-1")["message"]
     os.unlink(served.root / ".git/hooks/pre-commit")
     assert land(served)["status"] == "done"
+
+
+def test_base_that_has_passed_is_found_red_when_it_fails_without_a_commit(served):
+    served.configure(hooks={"verify": ['test ! -f "$OUT/database-is-down"']})
+    tasks(served, "good", "good")
+    land(served)
+    (served.out / "database-is-down").touch()
+    assert "by itself" in served.refused("hook_failed", "workspace", "land", "shop-2")["message"]
+
+
+def test_refusal_that_nobody_waited_for_is_in_the_inbox(served):
+    served.configure(hooks={"verify": CHECK})
+    land(served, *tasks(served, "broken"), "--no-wait")
+    (item,) = eventually(lambda: served.json("inbox"))
+    assert "verify hook" in item["message"]
+    assert "verify hook" in served.follow(item).stdout

@@ -86,12 +86,16 @@ def unfinished_blockers(ctx: Context, task: str) -> dict[str, str]:
 def finished_blockers(ctx: Context, task: str) -> list[str]:
     """The ids of the done tasks whose work this task builds on.
 
-    Those are the blockers of the task and of its ancestors, and the descendants of those blockers.
+    Those are the blockers of the task and of its ancestors, and the descendants of those blockers. One that was
+    done with nothing merged, such as a sign-off, passes on its own blockers.
     """
     sql = f"""{LINEAGE}, work (key) AS (
             SELECT target FROM line CROSS JOIN links ON links.task = line.key AND links.type = 'blocks'
             UNION
             SELECT part.key FROM work CROSS JOIN tasks part ON part.parent = work.key
+            UNION
+            SELECT target FROM work CROSS JOIN tasks t ON t.key = work.key AND status = 'done' AND merged_at IS NULL
+            CROSS JOIN links ON links.task = work.key AND links.type = 'blocks'
         )
         SELECT id FROM work CROSS JOIN tasks USING (key)
         WHERE status = 'done' AND project = (SELECT project FROM tasks WHERE key = :key)"""

@@ -24,8 +24,10 @@ def record(
     *,
     workspace_digest: str | None = None,
     sweep: Sweep | None = None,
+    agent: str | None = None,
+    ship: str | None = None,
 ) -> None:
-    """Log how far an attempt has got."""
+    """Log how far an attempt has got. At its start, `agent` and `ship` say who runs and what the fleet will do."""
     storable_reason = reason and storable(reason)[:_LONGEST_REASON]
     swept = {
         name: first_few([*map(storable, paths)], _MOST_PATHS)
@@ -40,6 +42,8 @@ def record(
             outcome=outcome,
             reason=storable_reason,
             state=workspace_digest,
+            agent=agent,
+            ship=ship,
             **swept,
         )
 

@@ -62,6 +62,9 @@ class FleetClaim:
     outcome: Outcome | None
     # A digest of the workspace at the start of the latest attempt, if that event records one.
     workspace_digest: str | None
+    # From the same event: the agent's name, and whether the fleet is to `land`, `submit` or leave it in `review`.
+    agent: str | None = None
+    ship: str | None = None
 
 
 @dataclass(frozen=True)

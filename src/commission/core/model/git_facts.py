@@ -40,6 +40,8 @@ class GitNeeds:
     drafts: Sequence[BranchOwner] = ()
     # Branches, each with a patch that was recorded earlier. Does the branch still make those changes?
     comparisons: Sequence[tuple[BranchOwner, str | None]] = ()
+    # The branches whose commit is wanted.
+    tips: Sequence[BranchOwner] = ()
     # Branches that may hold work which their base lacks.
     landings: Sequence[BranchOwner] = ()
 
@@ -63,6 +65,8 @@ class GitFacts:
     # By task id and then by patch, whether the branch still makes exactly those changes, even if it has been
     # rebased. The empty string stands for no changes.
     comparisons: Mapping[str, Mapping[str, bool]] = field(default_factory=dict)
+    # By task id, the commit of a branch that has commits of its own.
+    tips: Mapping[str, str] = field(default_factory=dict)
     # The ids of the tasks whose branch holds work that its base lacks.
     unlanded: Sequence[str] = ()
 

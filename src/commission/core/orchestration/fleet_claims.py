@@ -41,7 +41,9 @@ def fleet_claims(ctx: Context, tasks: list[str] | None = None) -> dict[str, Flee
     for task, claim, session, ended, payload in rows:
         attempt = json.loads(payload or "{}")
         outcome = Outcome(attempt["outcome"]) if attempt else None
-        found[task] = FleetClaim(task, claim, session, bool(ended), outcome, attempt.get("state"))
+        found[task] = FleetClaim(
+            task, claim, session, bool(ended), outcome, *map(attempt.get, ("state", "agent", "ship"))
+        )
     return found
 
 
@@ -77,7 +79,8 @@ def retake(ctx: Context, git: GitFacts, task: str, lease: float, *, reopen: bool
             return "someone else has claimed it"
         if found.merged:
             return "it has landed"
-        if found.status is Status.CANCELLED or (found.status.finished and found.closed_by != ctx.actor.name):
+        ours = (ctx.actor.name, fleet_claims(ctx, [task])[task].agent)
+        if found.status is Status.CANCELLED or (found.status.finished and found.closed_by not in ours):
             return f"{found.closed_by} has closed it"
         if found.status is Status.DONE or (reopen and found.status is Status.REVIEW):
             reason = "Its agent called it done before its work was merged" if found.status.finished else None

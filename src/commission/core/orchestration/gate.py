@@ -101,7 +101,9 @@ def _is_kept_back(ctx: Context, task: Task) -> bool:
 
 
 def _require_open_to_agents(ctx: Context, task: Task, action: str) -> None:
-    if exclusion := permissions.exclusion(ctx, task):
+    exclusion = permissions.exclusion(ctx, task)
+    works_for_owner = task.claim is not None and task.claim.actor == task.owner
+    if exclusion and not (exclusion.code is Code.OWNER_ONLY and works_for_owner):
         raise exclusion
     for each in obstacles.of(ctx, task) if task.blocked else ():
         if each.code == Obstacle.BLOCKED:

@@ -2,8 +2,9 @@
 
 import json
 
-from commission.core.graph import queue_rows
+from commission.core.graph import attachments, queue_rows, search_index
 from commission.core.history import events
+from commission.core.model import validation
 from commission.core.model.context import Context
 from commission.core.model.enums import EventType, Status
 from commission.core.model.git_facts import GitFacts, needs_git
@@ -79,8 +80,14 @@ def set_entries(ctx: Context, keys: list[int], state: QueueState) -> None:
 
 
 def refuse_entry(ctx: Context, entry: QueueEntry, objection: Objection) -> None:
+    """End an entry. If nobody waits for it, the refusal goes into a comment, where the next holder finds it."""
     with ctx.write():
+        current = queue_entries.latest(ctx, [entry.task])[entry.task]
         queue_rows.refuse(ctx, entry, objection)
+        if current.key == entry.key and current.unattended and not current.state.ended:
+            text = "\n".join([f"It has not landed: {objection.message}", *objection.missing])
+            attachments.add_comment(ctx, entry.task, text[: validation.TEXT])
+            search_index.update(ctx, [reads.key_of(ctx, entry.task)])
 
 
 def park_entry(ctx: Context, entry: QueueEntry, objection: Objection, red_commit: str) -> None:

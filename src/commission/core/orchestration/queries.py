@@ -3,8 +3,10 @@
 from commission.core.graph import links
 from commission.core.model.context import Context
 from commission.core.model.records import Project, Task
+from commission.core.orchestration.fleet_claims import fleet_claims
 from commission.core.query import reads
 from commission.core.workflow import authorization
+from commission.refusal import Code, Refusal, task_command
 
 
 def registered_project(ctx: Context) -> Project | None:
@@ -17,12 +19,22 @@ def own_project(ctx: Context) -> Project:
     return ctx.project()
 
 
-def authorize(ctx: Context, task: str, action: str, *, ships: bool = False) -> Task:
+def authorize(ctx: Context, task: str, action: str) -> Task:
     """Return the task, or refuse unless the caller is a person or its holder. `action` is the verb for a refusal."""
     with ctx.store.read():
         found = reads.show(ctx, task)
-        authorization.require_holder(ctx, found, action, ships=ships)
+        authorization.require_holder(ctx, found, action)
     return found
+
+
+def authorize_shipping(ctx: Context, task: str, verb: str) -> None:
+    """Refuse unless the caller may `land` or `submit` the task. A fleet's agent may do only what its fleet would."""
+    with ctx.store.read():
+        authorization.require_holder(ctx, reads.show(ctx, task), verb, ships=True)
+        claim = fleet_claims(ctx, [task]).get(task) if ctx.actor.confined else None
+        if claim and claim.ship not in (None, verb):
+            message = f"the fleet that works on {task} was not told to {verb} it. Commit the work and exit"
+            raise Refusal(Code.HUMAN_ONLY, message, hint=task_command("workspace diff", task))
 
 
 def require_own_task(ctx: Context, task: str | None, action: str) -> None:

@@ -7,9 +7,9 @@ from commission.core.editing import create
 from commission.core.history import events
 from commission.core.model.context import Context
 from commission.core.model.enums import EventType, Status
-from commission.core.model.git_facts import NO_NEEDS, GitFacts, GitNeeds, needs_git
+from commission.core.model.git_facts import GitFacts, GitNeeds, needs_git
 from commission.core.model.records import Task
-from commission.core.query import branch_owners, reads
+from commission.core.query import reads
 from commission.core.workflow import authorization, claims, completion, rewrites, transitions
 from commission.refusal import Code, Refusal, command, task_command
 
@@ -37,8 +37,8 @@ class ClaimTerms:
     # for a caller that needs to reach the task's work anyway.
     even_unclaimed: bool
     occupant: Occupant | None = None
-    # Whether commission is about to launch an agent under the claim.
-    launches: bool = False
+    # The name of the agent that commission is about to launch under the claim, if it is.
+    launches: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,12 +51,7 @@ class Claimed:
     is_new: bool
 
 
-def _about_guidance_and_old_work(ctx: Context, task: str, _terms: ClaimTerms) -> GitNeeds:
-    old_work = branch_owners.about_work(ctx, task) if rewrites.is_unseen(ctx, task) else NO_NEEDS
-    return claims.about_guidance(ctx, task) | old_work
-
-
-@needs_git(_about_guidance_and_old_work)
+@needs_git(claims.about_starting)
 def claim_for_workspace(ctx: Context, git: GitFacts, task: str, terms: ClaimTerms) -> Claimed | None:
     """Claim a task, or confirm the caller's claim on it.
 
@@ -68,10 +63,9 @@ def claim_for_workspace(ctx: Context, git: GitFacts, task: str, terms: ClaimTerm
             return None
         if terms.launches or not found.scratch:
             authorization.require_own_task(ctx, task, "take up")
-        rewritten = rewrites.is_unseen(ctx, task)
         claimed = _claim(ctx, git, found, terms)
-        if rewritten and (claimed.is_new or terms.launches):
-            rewrites.mark_seen_with_work(ctx, git, task)
+        if terms.launches:
+            rewrites.mark_seen(ctx, git, task)
         _note_launch(ctx, task, terms)
         if terms.occupant and terms.occupant.claim != claimed.claim:
             message = f"the last holder of {task} still runs, as pid {terms.occupant.pid}"
@@ -134,8 +128,12 @@ def record_purge(ctx: Context, task: str, names: list[str]) -> None:
 
 def _note_launch(ctx: Context, task: str, terms: ClaimTerms) -> None:
     if terms.launches:
-        sql = "UPDATE claims SET by_person = 0, agent_worked = 1 WHERE task = :key"
-        ctx.store.change(sql, key=reads.key_of(ctx, task))
+        ctx.store.change(
+            """UPDATE claims SET by_person = 0, agent_worked = 1, helper = coalesce(nullif(:agent, actor), helper)
+            WHERE task = :key AND NOT ended""",
+            key=reads.key_of(ctx, task),
+            agent=terms.launches,
+        )
 
 
 def _claim(ctx: Context, git: GitFacts, task: Task, terms: ClaimTerms) -> Claimed:

@@ -22,7 +22,8 @@ _DERIVED = {
     "on_hold": f"t.closed_at IS NULL AND {ON_HOLD}",
     "hold": f"(SELECT json_array(reason, until, alone, actor) FROM holds h WHERE task = t.key AND {LIVE_HOLD})",
     "claim": f"""(SELECT json_array(id, actor, claimed_at, expires_at,
-            (SELECT ts FROM events WHERE task = t.key AND actor = c.actor ORDER BY cursor DESC LIMIT 1),
+            (SELECT ts FROM events WHERE task = t.key AND actor IN (c.actor, c.helper)
+                ORDER BY cursor DESC LIMIT 1),
             model, helper, json(work))
         FROM claims c WHERE task = t.key AND {LIVE_CLAIM})""",
     "project": "(SELECT name FROM projects WHERE key = t.project)",

@@ -9,15 +9,17 @@ from commission.core.model.context import Context
 from commission.core.model.enums import Order, Status, UrlKind
 from commission.core.model.git_facts import GitFacts, GitNeeds, needs_git
 from commission.core.model.records import Task
+from commission.core.model.shipping import QueueState
 from commission.core.query import branch_owners, lists, permissions, queue_entries, readiness, reads
 from commission.core.workflow import questions, verdicts
 from commission.refusal import command, task_command
 
 # The keys of the tasks that may have an item in the inbox. A task that needs approval only by the project's
 # policy appears once it is in review, or the inbox would list the whole backlog.
-_CANDIDATES = f"""SELECT key FROM tasks WHERE status = 'review'
+_MAY_NEED_APPROVAL = """SELECT key FROM tasks WHERE status = 'review'
     UNION SELECT key FROM tasks WHERE needs_approval
-    UNION SELECT task FROM approvals WHERE approved
+    UNION SELECT task FROM approvals WHERE approved"""
+_CANDIDATES = f"""{_MAY_NEED_APPROVAL}
     UNION SELECT task FROM questions WHERE answered_at IS NULL
     UNION SELECT key FROM tasks t WHERE human_only AND {readiness.READY}
     UNION SELECT key FROM (SELECT DISTINCT project FROM rules WHERE effect = 'human_only')
@@ -42,7 +44,15 @@ class Item:
 
 def _about_approved_work(ctx: Context) -> GitNeeds:
     done = _approved_and_done(ctx)
-    landings = GitNeeds(landings=[branch_owners.of(ctx, task) for task in done])
+    to_approve = ctx.store.rows(
+        f"""SELECT t.id FROM ({_MAY_NEED_APPROVAL}) CROSS JOIN tasks t USING (key) CROSS JOIN claims c ON c.task = t.key
+        WHERE {reads.in_scope(ctx)} AND t.closed_at IS NULL
+            AND ({permissions.NEEDS_APPROVAL} OR t.key IN (SELECT task FROM approvals))"""
+    )
+    landings = GitNeeds(
+        tips=[branch_owners.of(ctx, task) for task in (*done, *(task for (task,) in to_approve))],
+        landings=[branch_owners.of(ctx, task) for task in done],
+    )
     return verdicts.about_project(ctx) | verdicts.about_tasks(ctx, done) | landings
 
 
@@ -73,18 +83,20 @@ def _items(ctx: Context, git: GitFacts, task: Task) -> list[Item]:
     in_review, verdict = task.status is Status.REVIEW, verdicts.latest(ctx, git, task)
     lack = verdicts.lack(verdict) if task.needs_approval or verdict else None
     if lack and (in_review or (verdict.approved if verdict else _has_own_approval_flag(ctx, task))):
-        items.append(
-            item("approval", lack, task_command("approve", task.id, "--if-version", str(task.version)))
-        )
+        seen = ["--if-commit", git.tips[task.id][:12]] if task.id in git.tips else []
+        hint = task_command("approve", task.id, "--if-version", str(task.version), *seen)
+        items.append(item("approval", lack, hint))
     elif verdict and verdict.approved and _approval_is_for_commits(ctx, task):
         waiting = "waits in the merge queue" if queue_entries.is_pending(ctx, task.id) else "has not landed"
-        message = f"{verdict.actor} approved it, and it {waiting}"
+        message = f"{verdict.actor} approved it, and it {waiting}{_why_not_landed(ctx, task)}"
         urls = attachments.urls_of(ctx, reads.key_of(ctx, task.id))
         is_submitted = any(each.kind is UrlKind.PULL_REQUEST for each in urls)
         hint = command("workspace sync") if is_submitted else task_command("workspace land", task.id)
         items.append(item("approved", message, hint))
     elif in_review and not task.needs_approval and not queue_entries.is_pending(ctx, task.id):
-        items.append(item("review", "it is in review", task_command("show", task.id)))
+        items.append(
+            item("review", f"it is in review{_why_not_landed(ctx, task)}", task_command("show", task.id))
+        )
     if task.human_only and task.ready:
         items.append(
             item("task", "it is ready, and only a person may take it", task_command("claim", task.id))
@@ -107,3 +119,11 @@ def _approved_and_done(ctx: Context) -> list[str]:
     sql = f"""SELECT id FROM tasks t WHERE key IN (SELECT task FROM approvals WHERE approved AND patch IS NOT NULL)
         AND +status = 'done' AND coalesce(stage, 'built') = 'built' AND +{reads.in_scope(ctx)}"""
     return [task for (task,) in ctx.store.rows(sql)]
+
+
+def _why_not_landed(ctx: Context, task: Task) -> str:
+    """The end of a message for a task that the queue has refused while nobody waited for it."""
+    entry = queue_entries.latest(ctx, [task.id]).get(task.id)
+    if not (entry and entry.unattended and entry.state is QueueState.REFUSED and entry.objection):
+        return ""
+    return f". The merge queue refused it at {entry.tip[:10]}: {entry.objection.message.splitlines()[0]}"

@@ -9,8 +9,7 @@ from commission.core.history import events
 from commission.core.model import refusals, validation
 from commission.core.model.context import Context
 from commission.core.model.enums import EventType, Status
-from commission.core.model.fleets import SESSION_PREFIX
-from commission.core.model.git_facts import GitFacts, GitNeeds, needs_git
+from commission.core.model.git_facts import NO_NEEDS, GitFacts, GitNeeds, needs_git
 from commission.core.model.inputs import Where
 from commission.core.model.records import NO_PROJECT, SECOND, Change, Claim, LeaseState, Task, moment
 from commission.core.query import lists, permissions, reads
@@ -46,11 +45,18 @@ def about_guidance(ctx: Context, task: str, *_args: object, **_kwargs: object) -
     return GitNeeds(guidance=[get_project(ctx, task)])
 
 
+def about_starting(ctx: Context, task: str, *_args: object, **_kwargs: object) -> GitNeeds:
+    """A claim under which work starts needs the guidance, and the work so far if the task was rewritten."""
+    return about_guidance(ctx, task) | rewrites.about_unseen(ctx, task)
+
+
 def _about_own_guidance(ctx: Context, *_args: object, **_kwargs: object) -> GitNeeds:
-    return GitNeeds(guidance=[] if ctx.scope == NO_PROJECT else [ctx.project()])
+    if ctx.scope == NO_PROJECT:
+        return NO_NEEDS
+    return GitNeeds(guidance=[ctx.project()]) | rewrites.about_unseen(ctx)
 
 
-@needs_git(about_guidance)
+@needs_git(about_starting)
 def claim(
     ctx: Context, git: GitFacts, task: str, lease: float | None = None, *, helper: str | None = None
 ) -> Task:
@@ -69,7 +75,7 @@ def claim_with_nonce(
         _require_claimable(ctx, found)
         return found
 
-    return _take(ctx, git.guidance[get_project(ctx, task).key], checked, lease, helper, nonce)
+    return _take(ctx, git, git.guidance[get_project(ctx, task).key], checked, lease, helper, nonce)
 
 
 @needs_git(_about_own_guidance)
@@ -87,7 +93,7 @@ def claim_next(
         raise lists.nothing_ready()
     (guidance,) = git.guidance.values()
     return _take(
-        ctx, guidance, lambda: lists.next_task(ctx, **where), lease, helper, authorization.new_nonce()
+        ctx, git, guidance, lambda: lists.next_task(ctx, **where), lease, helper, authorization.new_nonce()
     )
 
 
@@ -198,6 +204,7 @@ def _require_claimable(ctx: Context, task: Task) -> None:
 
 def _take(
     ctx: Context,
+    git: GitFacts,
     guidance: dict[str, str] | None,
     choose: Callable[[], Task],
     lease: float | None,
@@ -221,13 +228,13 @@ def _take(
     }
     with ctx.write():
         task = choose()
+        if not task.scratch:
+            authorization.require_own_task(ctx, task.id, "take up")
         key, now = reads.key_of(ctx, task.id), ctx.now()
         claim_id = authorization.claim_id(key, nonce)
         if not ctx.store.change(_TAKE, key=key, id=claim_id, now=now, **values):
             raise refusals.held(task)
-        # A fleet also claims a task only to ship it. Its agents see the new text when they are launched.
-        if not (ctx.actor.session or "").startswith(SESSION_PREFIX):
-            rewrites.mark_seen(ctx, key)
+        rewrites.mark_seen(ctx, git, task.id)
         events.record(ctx, task.id, EventType.CLAIMED, lease=seconds, model=model, helper=helper)
         if task.status is not Status.OPEN:
             return reads.show(ctx, task.id)

@@ -7,9 +7,9 @@ person approves the task.
 from commission.core.graph import queue_rows
 from commission.core.model import validation
 from commission.core.model.context import Context
-from commission.core.model.git_facts import GitFacts
+from commission.core.model.git_facts import NO_NEEDS, GitFacts, GitNeeds
 from commission.core.model.records import Task
-from commission.core.query import reads
+from commission.core.query import branch_owners, reads
 from commission.core.workflow import authorization
 from commission.refusal import Code
 
@@ -35,18 +35,27 @@ def is_unseen(ctx: Context, task: str) -> bool:
     return bool(ctx.store.row(sql, id=task))
 
 
-def mark_seen(ctx: Context, key: int) -> None:
-    ctx.store.change("UPDATE rewrites SET seen = 1 WHERE task = :key AND NOT seen", key=key)
+def about_unseen(ctx: Context, task: str | None = None) -> GitNeeds:
+    """The work is needed of each task that has an unseen rewrite: of this one, or else of all in the caller's scope."""
+    chosen = reads.in_scope(ctx) if task is None else "t.id = :id"
+    sql = f"""SELECT t.id FROM rewrites r CROSS JOIN tasks t ON t.key = r.task
+        WHERE NOT seen AND t.closed_at IS NULL AND {chosen}"""
+    owners = [branch_owners.of(ctx, found) for (found,) in ctx.store.rows(sql, id=task)]
+    return GitNeeds(patches=owners, drafts=owners) if owners else NO_NEEDS
 
 
-def mark_seen_with_work(ctx: Context, git: GitFacts, task: str) -> None:
-    """Note that a holder starts from the new text, and which work it finds."""
-    ctx.store.change(
-        "UPDATE rewrites SET seen = 1, patch = :patch, draft = :draft WHERE task = :key",
-        key=reads.key_of(ctx, task),
-        patch=git.patches.get(task),
-        draft=git.drafts.get(task),
-    )
+def mark_seen(ctx: Context, git: GitFacts, task: str) -> None:
+    """Note that a holder starts from the new text, and which work it finds. `git` has what `about_unseen` names.
+
+    A fleet also claims a task only to ship it. It asks for no such facts then, so nothing is noted.
+    """
+    if task in git.drafts:
+        ctx.store.change(
+            "UPDATE rewrites SET seen = 1, patch = :patch, draft = :draft WHERE task = :key AND NOT seen",
+            key=reads.key_of(ctx, task),
+            patch=git.patches[task],
+            draft=git.drafts[task],
+        )
 
 
 def settle(ctx: Context, task: str) -> None:

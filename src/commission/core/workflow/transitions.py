@@ -69,7 +69,7 @@ def transition(
                 Code.NOT_CLAIMED, f"{task} starts when it is claimed", hint=task_command("claim", task)
             )
         if to.finished and not ctx.actor.human:
-            _require_no_objection(ctx, task, to)
+            _require_agent_may_close(ctx, found, to)
         if to in (Status.OPEN, Status.CANCELLED):
             queue_rows.withdraw(ctx, [task], Code.WRONG_STATUS, f"has made it {to}")
         move(ctx, found, to, closing, git=git)
@@ -135,13 +135,18 @@ def mark_claim_ended(ctx: Context, task: str, claim: str | None = None) -> bool:
     return bool(ctx.store.change(sql, task=task, claim=claim))
 
 
-def _require_no_objection(ctx: Context, task: str, to: Status) -> None:
+def _require_agent_may_close(ctx: Context, task: Task, to: Status) -> None:
     """Refuse an agent that would close a task over a person's head. Closing it would end its hold."""
     from commission.core.workflow import objections
 
-    objections.require_no_hold(ctx, task, f"be {to}", only_by_people=True)
+    objections.require_no_hold(ctx, task.id, f"be {to}", only_by_people=True)
     if to is Status.DONE:
-        objections.require_no_question(ctx, task, "be done")
+        objections.require_no_question(ctx, task.id, "be done")
+        if not task.scratch:
+            authorization.require_own_task(ctx, task.id, "finish")
+    elif ctx.store.row("SELECT 1 FROM repairs WHERE task = :key", key=reads.key_of(ctx, task.id)):
+        hint = task_command("ask", task.id, "Is this repair still needed?")
+        refusals.require_human(ctx.actor, f"call off {task.id}, the repair of a red base", hint)
 
 
 def _finishing(

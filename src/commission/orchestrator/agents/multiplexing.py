@@ -32,7 +32,7 @@ def open_window(session: Session, request: Request, program: Program, name: str)
     multiplexer = next((each for each in plugins.installed().multiplexers if each.name == name), None)
     if multiplexer is None or not shutil.which(name):
         raise runner.cannot_start(name, "there is no such program")
-    with up.opened(session, replace(request, for_agent=True)) as handle:
+    with up.opened(session, replace(request, for_agent=program.name)) as handle:
         job = handle.job
         run.require_no_agent(job.workspace)
         job.update(ending="")

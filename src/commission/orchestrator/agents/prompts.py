@@ -10,6 +10,7 @@ from pathlib import Path
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.inspect import bundles
 from commission.refusal import Code, Refusal, command
+from commission.text.wording import storable
 from commission.workspace import plugins, runner
 from commission.workspace.contract import Invocation, Launch
 from commission.workspace.job import Job
@@ -46,6 +47,11 @@ class Program:
 
     agent: str | None = None
     argv: Sequence[str] = ()
+
+    @property
+    def name(self) -> str:
+        """The name under which the log has what it does."""
+        return self.agent or storable(os.path.basename(self.argv[0]))[:100] or "agent"
 
     def require(self) -> None:
         """Refuse a program that is sure not to start. Call this before a task is claimed for it."""

@@ -95,7 +95,9 @@ def _under_keeper(
     session: Session, request: Request, program: Program, before_launch: Callable[[Handle], None] | None
 ) -> workspace_views.View:
     fleet = before_launch is not None
-    with up.opened(session, replace(request, tied_to_process=True, for_agent=True)) as handle:
+    with up.opened(
+        session, replace(request, tied_to_process=True, for_agent=_name(session, program, fleet=fleet))
+    ) as handle:
         job = handle.job
         agent = _register_agent(session, handle, request, release=handle.took, launched=True, tended=fleet)
         if before_launch:
@@ -116,7 +118,7 @@ def foreground(
     program.require()
     with ExitStack() as preparing:
         handle = preparing.enter_context(
-            up.opened(session, replace(request, tied_to_process=True, for_agent=True))
+            up.opened(session, replace(request, tied_to_process=True, for_agent=_name(session, program)))
         )
         job = handle.job
         stays_with_person = session.actor.human and os.isatty(0)
@@ -212,13 +214,16 @@ def _record(
     daemon_socket.notify(session.home)
 
 
+def _name(session: Session, program: Program, *, fleet: bool = False) -> str:
+    """The name of a launched agent. The claim is under that of whoever launches it, who may be a person or a fleet."""
+    return program.name if program.agent or fleet or session.actor.human else session.actor.name
+
+
 def _environment(session: Session, job: Job, agent: Agent, program: Program) -> dict[str, str]:
     # Leave out the env files: an application's API key would silently become the agent's own.
     environ = job.variables(env_files=False, run=agent.run)
     environ.pop(SESSION_VARIABLE, None)
-    # The claim is under the name of whoever launches the agent, who may be a person.
-    if program.agent or session.actor.human:
-        environ[identity.CALLER_VARIABLE] = program.agent or os.path.basename(program.argv[0])[:100]
+    environ[identity.CALLER_VARIABLE] = _name(session, program, fleet=agent.tended)
     # Remove the variables that agents set, since an agent that inherits them may refuse to start nested.
     for runtime in plugins.installed().runtimes:
         for name in (*runtime.markers, *runtime.session, *runtime.also_sets):

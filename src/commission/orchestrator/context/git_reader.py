@@ -29,6 +29,9 @@ def read(storage: Storage, configs: Configs, needs: GitNeeds) -> GitFacts:
         patches={owner.task: branch.patch() if (branch := find(owner)) else None for owner in needs.patches},
         drafts={owner.task: branch.draft() if (branch := find(owner)) else None for owner in needs.drafts},
         comparisons=comparisons,
+        tips={
+            owner.task: branch.tip for owner in needs.tips if (branch := find(owner)) and branch.has_commits()
+        },
         unlanded=[
             owner.task for owner in needs.landings if (branch := find(owner)) and not branch.is_in_base()
         ],

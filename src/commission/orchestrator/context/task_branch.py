@@ -39,11 +39,19 @@ class TaskBranch:
         status = status_cache.fresh(workspace) if workspace else None
         if not (workspace and status and status.lines):
             return None
+        # Few callers come this far, and that module loads all that a job needs.
+        from commission.workspace.merge import authorship
+
         git_dir = self.repository.git_dir
         fork = patches.fork_point(git_dir, self.bases, self.tip)
         with merge_tree.scratch_objects(Git().at(workspace.path), git_dir) as git:
-            tree = merge_tree.snapshot(git, workspace.admin, status.paths)
+            tree = merge_tree.snapshot(
+                git, workspace.admin, authorship.without_foreign(workspace, status.paths)
+            )
             return patches.identify_tree(git, fork, tree)
+
+    def has_commits(self) -> bool:
+        return not merge_detection.any_contains(self.repository.git_dir, self.bases, self.tip)
 
     def is_in_base(self) -> bool:
         git_dir = self.repository.git_dir

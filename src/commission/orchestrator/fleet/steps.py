@@ -29,7 +29,7 @@ from commission.workspace import plugins
 from commission.workspace.config.schema import Hooks, WorkspaceConfig
 from commission.workspace.git import lookups, patches, status_cache
 from commission.workspace.job import HookFailed, Job, log_path, quoted_tail
-from commission.workspace.merge import autocommit
+from commission.workspace.merge import authorship, autocommit
 from commission.workspace.output import logfile
 from commission.workspace.state import files
 from commission.workspace.state.exits import Cause, Exit
@@ -99,9 +99,11 @@ def _start(session: Session, options: FleetOptions, task: str) -> StepResult:
     if why_not := session.tasks.retake(task, leases.LEASE, reopen=True):
         return StepResult(Outcome.DROPPED, why_not)
 
+    program = Program(options.agent, options.argv)
+
     def before_launch(handle: Handle) -> None:
         job = handle.job
-        autocommit.note_start(job)
+        authorship.note_start(job)
         sweep = None
         if missing := blockers.behind(session, job):
             # What an earlier run left has to be committed, or git would not merge.
@@ -110,10 +112,23 @@ def _start(session: Session, options: FleetOptions, task: str) -> StepResult:
             blockers.catch_up(session, job, missing, from_remote=options.from_remote)
         job.update(ending="")
         digest = _digest(job.workspace)
-        session.tasks.record_attempt(task, Outcome.STARTED, workspace_digest=digest, sweep=sweep)
+        session.tasks.record_attempt(
+            task,
+            Outcome.STARTED,
+            workspace_digest=digest,
+            sweep=sweep,
+            agent=program.name,
+            ship=options.ship or "review",
+        )
 
     request = Request(task, from_remote=options.from_remote, catch_up=False)
-    run.for_fleet(session, request, Program(options.agent, options.argv), before_launch)
+    try:
+        run.for_fleet(session, request, program, before_launch)
+    except HookFailed as refusal:
+        if _has_changes(lookup.branch(session, session.tasks.show(task))):
+            raise
+        # The hook has failed on the base as it is.
+        return StepResult(Outcome.DROPPED, refusal.message, refusal.hint, maybe_outage=True)
     return StepResult(Outcome.STARTED)
 
 
@@ -123,7 +138,7 @@ def _collect(session: Session, options: FleetOptions, step: BeginStep) -> StepRe
         return _judge_run(session, options, step, ending, workspace)
     finally:
         if workspace and workspace.intact:
-            autocommit.note_end(session.job(workspace))
+            authorship.note_end(session.job(workspace))
 
 
 def _judge_run(

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from commission.core.model.records import Task
 from commission.orchestrator.context import lookup
 from commission.orchestrator.context.session import Session
+from commission.orchestrator.context.task_branch import TaskBranch
 from commission.refusal import Code, Refusal, task_command
 from commission.workspace.git import bases, lookups, merge_detection
 from commission.workspace.git.command import Git
 from commission.workspace.job import Job
-from commission.workspace.provision import setup_cache
+from commission.workspace.provision import hook_output, setup_cache
 from commission.workspace.state.records import Repository
 
 
@@ -24,6 +25,7 @@ class BlockersWork:
     # Its branch if that is still there, or else the commit.
     place: str
     # A commit has the work if it has the changes of any of these: the merge, or the branch's own tip.
+    # There are none if the work was never committed.
     commits: list[str]
 
 
@@ -34,6 +36,9 @@ def work_of(
     found = []
     for blocker in session.tasks.finished_blockers(task):
         branch = lookup.branch(session, blocker)
+        if branch and not blocker.merged and _is_all_uncommitted(session, branch):
+            found.append(BlockersWork(blocker.id, branch.branch, []))
+            continue
         recorded = _recorded_commits(blocker, has_branch=branch is not None)
         if fetch and blocker.merged and recorded and not lookups.resolve(repository.git_dir, recorded[0]):
             fetch = False
@@ -57,6 +62,14 @@ def lacking(repository: Repository, commit: str, wanted: Sequence[BlockersWork])
 
 
 def refusal(repository: Repository, task: str, base: str, missing: Sequence[BlockersWork]) -> Refusal:
+    if uncommitted := [work.task for work in missing if not work.commits]:
+        return Refusal(
+            Code.BASE_LACKS_BLOCKERS,
+            f"{task} builds on {uncommitted[0]}, which is done but has committed none of its work. Commit and land"
+            " that, or take its workspace down with --force",
+            missing=[f"{other} is not committed" for other in uncommitted],
+            hint=task_command("workspace diff", uncommitted[0]),
+        )
     on_remote = bases.published(repository, base)
     there = on_remote and not lacking(repository, on_remote.commit, missing)
     start = bases.short(on_remote.name) if on_remote and there else missing[0].place
@@ -114,6 +127,13 @@ def merge_base_in(job: Job, commit: str) -> None:
     if (workspace.folder / ".gitmodules").exists():
         job.git.run("submodule", "--quiet", "update", "--init", "--recursive")
     setup_cache.catch_up(job, head, lookups.head(git_dir, workspace.id) or head)
+
+
+def _is_all_uncommitted(session: Session, branch: TaskBranch) -> bool:
+    workspace = branch.workspace
+    if workspace is None or workspace.commit != branch.tip or not workspace.intact or branch.has_commits():
+        return False
+    return bool(hook_output.find_work(session.job(workspace)).unsaved)
 
 
 def _recorded_commits(blocker: Task, *, has_branch: bool) -> list[str]:

@@ -22,8 +22,8 @@ class Request:
     lease: float | None = None
     # Whether a process will be tied to the claim, which then gets a short lease.
     tied_to_process: bool = False
-    # Whether an agent is to be launched for the work, even if it is a person who asks.
-    for_agent: bool = False
+    # The name of the agent that is to be launched for the work, even if it is a person who asks.
+    for_agent: str | None = None
     # With `new`: whether to file a scratch task, which exists only for its workspace and ends with it.
     scratch: bool = False
     restore: Kept | None = None

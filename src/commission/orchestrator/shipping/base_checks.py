@@ -14,8 +14,9 @@ from commission.workspace.job import Job
 from commission.workspace.state import files
 from commission.workspace.state.records import Repository
 
-# A failure may have had a passing cause, such as a server that was down. After this many seconds it is forgotten.
-_FAILURE_LASTS = 30 * 60.0
+# The seconds for which a verdict is trusted. A base can start or stop failing without a commit, as when a server
+# that its tests need goes down.
+_PASS_LASTS, _FAILURE_LASTS = 10 * 60.0, 30 * 60.0
 _MOST_REMEMBERED = 20
 _LONGEST_EVIDENCE = 500
 
@@ -51,9 +52,6 @@ class BaseChecks:
         failure, _ = self._verdicts().get(self._key(commit), (None, 0.0))
         return failure
 
-    def passed(self, commit: str) -> None:
-        self._remember(commit, None)
-
     def repeat(self, verify: Callable[[], Refusal | None], failed: Refusal | None) -> Refusal | None:
         """Repeat a check that has failed as often as the config says, and return its last result."""
         for _ in range(self.config.queue.retries):
@@ -74,7 +72,7 @@ class BaseChecks:
         return {
             key: (failure, at)
             for key, (failure, at) in stored.items()
-            if not failure or now - at < _FAILURE_LASTS
+            if now - at < (_FAILURE_LASTS if failure else _PASS_LASTS)
         }
 
     def _remember(self, commit: str, failure: str | None) -> None:

@@ -4,6 +4,7 @@ It reads commits and the store, and never the task's folder, so it gives the sam
 """
 
 import os
+import re
 import shlex
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,11 +17,11 @@ from commission.orchestrator.context.task_branch import TaskBranch
 from commission.refusal import Code, Refusal, task_command
 from commission.text.wording import counted, first_few, listed
 from commission.workspace.config.known_secrets import KnownSecrets
-from commission.workspace.git import bases, branches, commit_checks, merge_detection, patches
+from commission.workspace.git import bases, branches, commit_checks, lookups, merge_detection, patches, search
 from commission.workspace.git.command import Git
 from commission.workspace.merge import secret_scan
 from commission.workspace.merge.secret_scan import Leak
-from commission.workspace.state.records import CONFIG_FILE, Repository
+from commission.workspace.state.records import CONFIG_FILE, FOLDER_PREFIX, Repository
 
 _MOST_NAMED = 50
 
@@ -68,7 +69,11 @@ def check(session: Session, task: Task, commit: str, destination: Destination) -
     leak = _leak(repository, known, fork, commit)
     if leak and not destination.allow_secrets:
         raise leak.refusal(task_command("workspace diff", task.id))
-    _require_fit(task, contents)
+    _require_fit(session, task, contents)
+    if not destination.lands:
+        _require_fit_to_publish(
+            session, task, work, fork, known, bases.on_remote(repository, destination.base, config.base)[0]
+        )
     protected = [path for path in contents.changed if path.lower() in _config_paths(repository)]
     for old, new in [(fork, commit), *([destination.built] if destination.built else [])]:
         # If the base has renamed a file, the change to it arrives under another path than the branch has.
@@ -78,7 +83,7 @@ def check(session: Session, task: Task, commit: str, destination: Destination) -
         commit,
         finishes=destination.lands,
         evidence=list(evidence(commit, "some" if config.hooks.verify else "")),
-        protected=sorted(set(protected)),
+        protected=sorted({*protected, *contents.excused}),
         commits=contents.commits,
         includes=_other_tasks_at(session, task, work, contents.commits),
         entry=destination.entry,
@@ -97,6 +102,9 @@ class _Contents:
     commits: list[str]
     changed: list[str]
     with_markers: list[str]
+    # Files with markers that pass only because the branch itself has changed their attributes.
+    excused: list[str]
+    link_targets: dict[str, str]
     stray_gitlinks: list[str]
 
 
@@ -105,10 +113,17 @@ class _Contents:
 def _contents(repository: Repository, fork: str, commit: str) -> _Contents:
     git = Git().of(repository)
     changed = commit_checks.changed_paths(git, fork, commit)
+    with_markers = by_old_attributes = commit_checks.with_conflict_markers(
+        git, fork, commit, attributes_of=commit
+    )
+    if any(os.path.basename(each.path) == ".gitattributes" for each in changed):
+        by_old_attributes = commit_checks.with_conflict_markers(git, fork, commit, attributes_of=fork)
     return _Contents(
         git.text("rev-list", f"{fork}..{commit}").split(),
         [each.path for each in changed],
-        commit_checks.with_conflict_markers(git, fork, commit),
+        with_markers,
+        [path for path in by_old_attributes if path not in with_markers],
+        commit_checks.link_targets(git, changed),
         commit_checks.stray_gitlinks(git, changed, commit),
     )
 
@@ -183,17 +198,49 @@ def _require_all_shown(
         )
 
 
-def _require_fit(task: Task, contents: _Contents) -> None:
+def _require_fit_to_publish(
+    session: Session, task: Task, work: TaskBranch, fork: str, known: KnownSecrets, remote: str
+) -> None:
+    """Refuse a branch whose name holds a secret, or that was renamed to one that others use on the remote."""
+    git_dir, rename = work.repository.git_dir, shlex.join(["git", "-C", work.repository.root, "branch"])
+    found = known.found_in(os.fsencode(work.branch))
+    if names := sorted({known.names[form] for form in found if not search.is_in_tree(work.git, fork, form)}):
+        message = (
+            f"the name of the branch of {task.id} holds the value of {', '.join(names)}. Rename the branch"
+        )
+        raise Refusal(Code.SECRET, message, missing=names, hint=task_command("show", task.id))
+    theirs = lookups.resolve(git_dir, f"refs/remotes/{remote}/{work.branch}")
+    if (
+        theirs is None
+        or session.tasks.was_submitted(task.id, theirs)
+        or not branches.was_renamed(work.repository, work.branch)
+    ):
+        return
+    if merge_detection.contains(git_dir, fork, theirs) or not merge_detection.contains(
+        git_dir, work.tip, theirs
+    ):
+        message = (
+            f"the branch of {task.id} was renamed to {work.branch}, which {remote} has already. Rename it"
+        )
+        raise Refusal(Code.BAD_REF, message, hint=rename)
+
+
+def _require_fit(session: Session, task: Task, contents: _Contents) -> None:
+    in_a_workspace = re.compile(
+        rf"(^|/){FOLDER_PREFIX}[0-9a-f]{{8}}(/|$)|^{re.escape(session.home.path('worktrees'))}/"
+    )
     if paths := contents.with_markers:
         message = (
-            f"{listed(paths, _MOST_NAMED)}: conflict markers were committed. Resolve the conflicts. For a file that"
-            " is meant to have such lines, set a larger conflict-marker-size in .gitattributes"
+            f"{listed(paths, _MOST_NAMED)}: conflict markers were committed. Resolve the conflicts. If a file is"
+            " meant to have such lines, a person can approve a larger conflict-marker-size for it in .gitattributes"
         )
     elif paths := contents.stray_gitlinks:
         message = (
             f"{listed(paths, _MOST_NAMED)}: a nested git repository was committed without its files, and is no"
             " submodule. Add it as one, or `git rm --cached` it, remove its .git folder and add its files"
         )
+    elif paths := [path for path, target in contents.link_targets.items() if in_a_workspace.search(target)]:
+        message = f"{listed(paths, _MOST_NAMED)}: a symbolic link leads into a workspace. Make it relative"
     else:
         return
     hint = task_command("workspace diff", task.id)

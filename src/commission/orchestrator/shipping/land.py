@@ -102,7 +102,7 @@ def request(
         return Landed(task.id, task.status, QueueState.LANDED, None, task.delivery.merge_commit, False, True)
     if task.status is Status.CANCELLED:
         refusals.require_unfinished(task, "be landed")
-    session.tasks.authorize(task.id, "land", ships=True)
+    session.tasks.authorize_shipping(task.id, "land")
     session.require_no_secret(allow_secrets, task.id)
     earlier = session.tasks.entries_of([task.id]).get(task.id)
     if earlier and earlier.state is QueueState.MERGING:
@@ -242,7 +242,11 @@ def _target(session: Session, task: Task, work: TaskBranch, into: str | None) ->
             f"{task.id} cannot land on {bases.short(ref)}, which is no other local branch. Name one with --into",
             hint=shlex.join(["git", "-C", repository.root, "branch"]),
         )
-    if ref != work.base:
+    if into is not None and ref != work.base:
+        if session.actor.confined:
+            raise refusals.not_human(
+                session.actor, "choose another base", task_command("workspace land", task.id)
+            )
         for other in session.state.all().values():
             if other.repository == repository and other.task and f"refs/heads/{other.branch}" == ref:
                 session.tasks.authorize(other.task, "land on the branch of")

@@ -113,6 +113,8 @@ class _Driver:
         self._on_tick, self._terminal = on_tick, terminal
         self._repository = repository_of(project)
         self._moves = 0
+        # The commit that the base was moved to, until a task has failed on top of it.
+        self._just_passed: str | None = None
         # Whether a batch has failed in a way that cannot be bisected, so that its entries are tried one by one.
         self._one_by_one = False
 
@@ -198,7 +200,10 @@ class _Driver:
         failure = checks.repeat(lambda: self._verify([culprit]), first_failure)
         if failure is None:
             self._land([culprit])
-        elif red := checks.failure(culprit.onto, lambda: self._verify_base(culprit)):
+            return
+        # A base that has only just passed is not verified again for one failure, but is for a second in a row.
+        just_passed, self._just_passed = self._just_passed == culprit.onto, None
+        if red := not just_passed and checks.failure(culprit.onto, lambda: self._verify_base(culprit)):
             refusal = BaseIsRed(entry.task, failure, RedBase(self._base, culprit.onto, red))
             session.tasks.park_entry(entry, Objection.of(refusal), culprit.onto)
         else:
@@ -244,8 +249,6 @@ class _Driver:
         """Pass a verified batch through the gate again, and move the base to its tip."""
         session, job, verified = self._session, self._job, batch[-1].commit
         self._require_unmoved()
-        if self._checks.config.hooks.verify:
-            self._checks.passed(verified)
         shipments = []
         for built in batch:
             with self._refusing(built):
@@ -258,7 +261,7 @@ class _Driver:
             self._move(batch, verified)
             merging = session.tasks.entries_of([each.entry.task for each in batch]).values()
             queue_recovery.conclude(session, self._repository, list(merging))
-        self._at, self._moves = verified, 0
+        self._at, self._moves, self._just_passed = verified, 0, verified
 
     def _move(self, batch: Sequence[Built], verified: str) -> None:
         try:

@@ -49,7 +49,7 @@ def submit(
     if task.status is Status.CANCELLED:
         refusals.require_unfinished(task, "be submitted")
     require_hook(session, repository_of(session.tasks.project_of(task.id)))
-    session.tasks.authorize(task.id, "submit", ships=True)
+    session.tasks.authorize_shipping(task.id, "submit")
     session.require_no_secret(allow_secrets, task.id)
     work = local_checks.finished_branch(session, task, collected=collected)
     session.configs.trusted(work.repository)
@@ -114,7 +114,7 @@ def _opened(session: Session, task: Task) -> Iterator[Job]:
         job = session.job(lookup.prepared(session, task.id))
         lookup.require_intact(job.workspace)
         local_checks.require_no_other_agent(job.workspace)
-        session.tasks.authorize(task.id, "submit", ships=True)
+        session.tasks.authorize_shipping(task.id, "submit")
         yield job
 
 

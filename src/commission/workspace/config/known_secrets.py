@@ -11,6 +11,8 @@ from ahocorasick_rs import BytesAhoCorasick
 from commission.workspace.config import secrets
 from commission.workspace.state import files
 
+_SHORTEST_WRAPPED = 16
+
 
 class KnownSecrets:
     def __init__(self, names: Mapping[bytes, str]) -> None:
@@ -21,6 +23,11 @@ class KnownSecrets:
         self._search = BytesAhoCorasick(self._forms) if names else None
 
     def found_in(self, data: bytes) -> set[bytes]:
+        """The forms that are in the data. A long one is found across line breaks too, which `base64` makes."""
+        joined = self._matches(data.translate(None, b"\r\n")) if b"\n" in data else ()
+        return self._matches(data) | {form for form in joined if len(form) >= _SHORTEST_WRAPPED}
+
+    def _matches(self, data: bytes) -> set[bytes]:
         matches = self._search.find_matches_as_indexes(data, overlapping=True) if self._search else ()
         return {self._forms[index] for index, _, _ in matches}
 

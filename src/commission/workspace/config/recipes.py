@@ -22,8 +22,7 @@ class Offer:
     pattern: str
 
     def fits(self, folder: Path) -> bool:
-        texts = (path.read_text("utf-8", "replace") for path in folder.glob(self.files) if path.is_file())
-        return any(re.search(self.pattern, text) for text in texts)
+        return _any_has(folder, self.files, self.pattern)
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,11 @@ class Recipe:
     # The teardown hooks in which the recipe also runs.
     also: list[str]
     offers: list[Offer]
+    # Globs, each with a pattern. If such a file matches, the recipe builds the project's own sources.
+    builds: list[tuple[str, str]]
+
+    def builds_sources(self, folder: Path) -> bool:
+        return any(_any_has(folder, files, pattern) for files, pattern in self.builds)
 
     def fits(self, folder: Path) -> bool:
         detected, excluded = (
@@ -72,9 +76,17 @@ def named(name: str) -> Recipe:
     header = {key: words.split() for key, words in re.findall(r"^# ([a-z]+): (.*)$", text, re.M)}
     lists = {key: header.get(key, []) for key in ("detect", "unless", "env", "remote", "inputs", "also")}
     (hook,) = header.get("hook", ["setup"])
-    return Recipe(name, path, hook, incremental=header.get("incremental") == ["yes"], offers=offers, **lists)
+    builds = re.findall(r"^# builds if (\S+) has (.*)$", text, re.M)
+    incremental = header.get("incremental") == ["yes"]
+    return Recipe(name, path, hook, incremental=incremental, offers=offers, builds=builds, **lists)
 
 
 def implied(hooks: Hooks, name: str) -> list[Hook]:
     """The `post_up` recipes that also run as the teardown hook `name`, to clean up after themselves."""
     return [hook for hook in reversed(hooks.post_up) if hook.recipe and name in also(hook.recipe)]
+
+
+def _any_has(folder: Path, files: str, pattern: str) -> bool:
+    """Whether a file matches the pattern. `files` is one or more globs, separated by commas."""
+    paths = (path for glob in files.split(",") for path in folder.glob(glob) if path.is_file())
+    return any(re.search(pattern, path.read_text("utf-8", "replace")) for path in paths)

@@ -30,10 +30,12 @@ _STOCK = frozenset(
     """secret password passwd changeme change-me change_me example default testing placeholder undefined
     minioadmin redacted""".split()  # noqa: SIM905
 )
-# Under such a name even a plain word is a secret. `AUTH_PROVIDER` is only secret-like.
+# Under the first kind of name even a plain word is a secret. Under the second it is not, as in `SORT_KEY=created_at`.
 _SURELY_SECRET_NAME = re.compile(
-    r"SECRET|PASSW(OR)?D|PASSPHRASE|(KEY|TOKEN|PASS|PAT|PIN|SALT|PWD)S?_?[0-9]*$"
+    r"(SECRET|PASSW(OR)?D|PASSPHRASE|TOKEN|PASS|PAT|PIN|SALT|PWD|(API|SECRET|PRIVATE|ACCESS)_?KEY)S?_?[0-9]*$"
 )
+_LIKELY_SECRET_NAME = re.compile(r"SECRET|PASSW(OR)?D|KEYS?_?[0-9]*$")
+_PLAIN_WORDS = re.compile(r"[a-z_]{1,15}[0-9]?")
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{10,}")
 # An address, a path or a file's name, or several words.
 _PLACE_OR_PROSE = re.compile(r"[/.@ ]")
@@ -105,6 +107,8 @@ def _is_guarded(name: str, value: str) -> bool:
     if len(value.strip()) < _SHORTEST_GUARDED or value.lower() in _STOCK or _is_public(value):
         return False
     if secret_like(name) and _SURELY_SECRET_NAME.search(name.upper()):
+        return True
+    if secret_like(name) and _LIKELY_SECRET_NAME.search(name.upper()) and not _PLAIN_WORDS.fullmatch(value):
         return True
     if any(map(_looks_random, _LONG_RUN.findall(value))):
         return True

@@ -103,6 +103,11 @@ def renamed_to(repository: Repository, name: str) -> str | None:
     return found.rpartition("@{")[0].removeprefix("refs/heads/") if found else None
 
 
+def was_renamed(repository: Repository, name: str) -> bool:
+    search = ("--grep-reflog=^[Bb]ranch: renamed ", "--max-count=1", f"refs/heads/{name}", "--")
+    return bool(Git().of(repository).maybe("log", "-g", "--no-show-signature", "--format=%gD", *search))
+
+
 def follow_rename(workspace: Workspace) -> Workspace:
     """Return the workspace with its branch's present name, which differs if the branch has been renamed."""
     repository, ref = workspace.repository, f"refs/heads/{workspace.branch}"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from commission.workspace.git.command import Git
 
-_GITLINK = "160000"
+_GITLINK, _SYMLINK = "160000", "120000"
 _USUAL_MARKER_SIZE = 7
 _MARKER = re.compile(rb"(<{7,}|>{7,})(?: (.*?))?\r?")
 # What git writes after a marker when it has no branch's name to give.
@@ -67,17 +67,23 @@ def stray_gitlinks(git: Git, changed: Sequence[ChangedPath], tip: str) -> list[s
     return [path for path in gitlinks if path not in declared]
 
 
-def with_conflict_markers(git: Git, fork: str, tip: str) -> list[str]:
+def link_targets(git: Git, changed: Sequence[ChangedPath]) -> dict[str, str]:
+    """Map each symbolic link that the changes add or alter to what it points at."""
+    return {each.path: git.text("cat-file", "blob", each.id) for each in changed if each.mode == _SYMLINK}
+
+
+def with_conflict_markers(git: Git, fork: str, tip: str, *, attributes_of: str) -> list[str]:
     """The files to which the changes add conflict markers that git may have left.
 
     Lines that only look like markers pass: those in a new block of code in Markdown, those in a new file with
-    labels that git would not have written here, and those of another length than the file's `conflict-marker-size`.
+    labels that git would not have written here, and those of another length than the file's `conflict-marker-size`
+    in the commit `attributes_of`.
     """
     found = []
     for change in changed_paths(git, fork, tip, "-M", "--text", "-G^(<<<<<<<|>>>>>>>)"):
         is_new = not int(change.old_mode)
         markers = list(_markers(change.path, _added_runs(git, change)))
-        size = _marker_size(git, tip, change.path) if markers else 0
+        size = _marker_size(git, attributes_of, change.path) if markers else 0
         labels = [label for length, label in markers if length == size]
         if any(not is_new or _is_gits_label(git, label) for label in labels):
             found.append(change.path)

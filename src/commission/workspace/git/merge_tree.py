@@ -40,10 +40,19 @@ def snapshot(git: Git, admin: str, paths: Iterable[str]) -> str:
         shutil.copy2(f"{admin}/index", scratch)
         aside = git.setting(GIT_INDEX_FILE=f"{scratch}/index")
         whole = ("-c", "core.splitIndex=false", "-c", "core.safecrlf=false")
-        aside.run(
-            *whole, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", feed=nul_ended(paths)
-        )
+        stage(aside, paths, *whole)
         return aside.text(*whole, "write-tree")
+
+
+def stage(git: Git, paths: Iterable[str], *options: str) -> None:
+    """Put these paths into the index as they are on disk in `git`'s folder. `options` go before git's command."""
+    listed = dict.fromkeys(paths)
+    links = tuple(f"{path}/" for path in listed if os.path.islink(f"{git.folder}/{path}"))
+    # git will not look for a file in a folder that has become a symbolic link.
+    if gone := {path for path in listed if path.startswith(links)}:
+        git.run(*options, "update-index", "--force-remove", "-z", "--stdin", feed=nul_ended(gone))
+    rest = nul_ended(path for path in listed if path not in gone)
+    git.run(*options, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", feed=rest)
 
 
 def conflicts(scratch_git: Git, pairs: Sequence[tuple[str, str]]) -> list[list[str] | None]:

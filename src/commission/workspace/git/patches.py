@@ -34,14 +34,22 @@ def same(git: Git, git_dir: str, bases: list[str], tip: str, named: str | None) 
     starts = (
         [fork] if fork != tip else [git.maybe("rev-parse", "-q", "--verify", f"{tip}~{n}") for n in (own, 1)]
     )
-    if any(_patch_id(git, start, tip) == patch_id for start in starts):
-        return True
-    # A clean rebase can change the lines around a change, and with them the patch id. So repeat the rebase.
+    if not lookups.resolve(git_dir, named_tip):
+        # git has dropped that commit, or the changes were never in one.
+        return any(_patch_id(git, start, tip) == patch_id for start in starts)
+    # A patch id does not see where in a file a change is, and a clean rebase can alter it. So repeat the rebase.
     tree = git.text("rev-parse", f"{tip}^{{tree}}")
     with merge_tree.scratch_objects(git, git_dir) as scratch_git:
-        return any(
-            start and merge_tree.merged_tree(scratch_git, start, named_tip) == tree for start in starts
-        )
+        return any(start and _replayed(scratch_git, start, named_tip, int(own)) == tree for start in starts)
+
+
+def _replayed(scratch_git: Git, start: str, tip: str, own: int) -> str | None:
+    """The tree that results from putting the last `own` commits up to `tip` on top of `start`."""
+    commits = scratch_git.text("rev-list", "--parents", f"--max-count={own}", tip).splitlines()
+    if commits and all(len(line.split()) == 2 for line in commits):
+        # With this parent the merge sees only those commits, even if the base has been rewritten since.
+        start = merge_tree.commit(scratch_git, f"{start}^{{tree}}", commits[-1].split()[1])
+    return merge_tree.merged_tree(scratch_git, start, tip)
 
 
 def fork_point(git_dir: str, bases: list[str], tip: str) -> str | None:

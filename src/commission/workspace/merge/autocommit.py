@@ -1,67 +1,24 @@
-"""Committing what an agent left uncommitted, and nothing that was there before its run.
+"""Committing what an agent left uncommitted, and nothing else."""
 
-At the start of a run, each uncommitted file is noted as foreign, unless the last run left it so. A copy of it is
-kept in the worktree's admin folder, so that the agent's own change to such a file can be told from the rest.
-"""
-
-import hashlib
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from commission.refusal import Code, Refusal, task_command
 from commission.text.wording import first_few, listed
 from commission.workspace import plugins
 from commission.workspace.config.known_secrets import KnownSecrets
-from commission.workspace.git import merge_tree, status_cache, unsaved_work
+from commission.workspace.git import merge_tree, unsaved_work
 from commission.workspace.git.command import Git, nul_ended
 from commission.workspace.job import Job
-from commission.workspace.merge import secret_scan
-from commission.workspace.state import files
+from commission.workspace.merge import authorship, secret_scan
+from commission.workspace.merge.authorship import Leftovers
 
 _MOST_NAMED = 50
-# Beyond these, a foreign file gets no copy. It is then left out whatever the agent does to it.
-_MOST_COPIES, _LARGEST_COPY = 500, 8 << 20
 _FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
-
-
-@dataclass(frozen=True)
-class Leftovers:
-    """A workspace's uncommitted paths, by whose work they are."""
-
-    own: list[str] = field(default_factory=list)
-    # Tracked files that were changed before the run and again in it, each with only the second change.
-    separated: dict[str, bytes] = field(default_factory=dict)
-    foreign: list[str] = field(default_factory=list)
-
-    @property
-    def swept(self) -> list[str]:
-        return sorted([*self.own, *self.separated])
-
-
-def note_start(job: Job) -> None:
-    """Record which uncommitted files are not the work of the agent that is about to start."""
-    ended, known = job.recall("run-ended") or {}, job.recall("foreign") or {}
-    foreign = {}
-    for path, signature in _uncommitted(job).items():
-        if ended.get(path) != signature:
-            foreign[path] = signature
-            _keep_copy(job, path, possible=len(foreign) <= _MOST_COPIES)
-        elif path in known:
-            foreign[path] = known[path]
-    job.remember("foreign", foreign)
-    job.remember("run-open", True)
-
-
-def note_end(job: Job) -> None:
-    """Record the uncommitted files as a run has left them, so that the next run can take them over."""
-    if job.recall("run-open"):
-        job.remember("run-ended", _uncommitted(job))
-        job.remember("run-open", False)
 
 
 def commit(job: Job, known: KnownSecrets, fork: str, title: str, *, timeout: float) -> Leftovers:
@@ -72,7 +29,7 @@ def commit(job: Job, known: KnownSecrets, fork: str, title: str, *, timeout: flo
         raise _refusal(
             job, f"the workspace was left in a state that cannot be merged: {'; '.join(found.pending)}"
         )
-    leftovers = _sort(job) if found.unsaved else Leftovers()
+    leftovers = authorship.sort(job) if found.unsaved else Leftovers()
     if nested := [path for path in leftovers.own if path.endswith("/")]:
         raise _refusal(
             job,
@@ -85,70 +42,8 @@ def commit(job: Job, known: KnownSecrets, fork: str, title: str, *, timeout: flo
     _require_no_secret(job, known, fork, leftovers)
     if leftovers.swept:
         _commit(job, leftovers, title, timeout)
+        authorship.note_committed(workspace)
     return leftovers
-
-
-def _uncommitted(job: Job) -> dict[str, files.Signature]:
-    status = status_cache.fresh(job.workspace)
-    return {path: files.signature(job.workspace.folder / path) for path in (status.paths if status else ())}
-
-
-def _copy_of(job: Job, path: str) -> Path:
-    return Path(job.workspace.admin, "commission-foreign", hashlib.sha256(os.fsencode(path)).hexdigest())
-
-
-def _keep_copy(job: Job, path: str, *, possible: bool) -> None:
-    copy, source = _copy_of(job, path), job.workspace.folder / path
-    copy.unlink(missing_ok=True)
-    if possible and _is_small_file(source):
-        copy.parent.mkdir(mode=0o700, exist_ok=True)
-        files.copy(source, copy)
-
-
-def _is_small_file(path: Path) -> bool:
-    return path.is_file() and not path.is_symlink() and path.stat().st_size <= _LARGEST_COPY
-
-
-def _sort(job: Job) -> Leftovers:
-    before, leftovers = job.recall("foreign") or {}, Leftovers()
-    for path, signature in _uncommitted(job).items():
-        copy, present = _copy_of(job, path), job.workspace.folder / path
-        if path not in before or (signature and not before[path]):
-            leftovers.own.append(path)
-        elif (
-            signature == before[path]
-            or not copy.exists()
-            or not _is_small_file(present)
-            or (old := copy.read_bytes()) == (new := present.read_bytes())
-        ):
-            leftovers.foreign.append(path)
-        elif set(old.split()).isdisjoint(new.split()):
-            leftovers.own.append(path)
-        elif (own_change := _separate(job, path)) is not None:
-            leftovers.separated[path] = own_change
-        else:
-            leftovers.foreign.append(path)
-    return leftovers
-
-
-def _separate(job: Job, path: str) -> bytes | None:
-    """The committed file with only the changes that were made to it during the run. None if it is not tracked."""
-    code, committed, _ = job.git.attempt("cat-file", "--filters", f"HEAD:{path}")
-    if code != 0:
-        return None
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(committed)
-        file.flush()
-        code, merged, _ = job.git.attempt(
-            "merge-file", "-p", file.name, str(_copy_of(job, path)), f"./{path}"
-        )
-    if code != 0:
-        raise _refusal(
-            job,
-            f"{path} had uncommitted changes before this run, and yours cannot be told from those."
-            " Commit what is yours",
-        )
-    return merged
 
 
 def _stage(git: Git, leftovers: Leftovers) -> None:
@@ -156,9 +51,13 @@ def _stage(git: Git, leftovers: Leftovers) -> None:
     literal = git.setting(GIT_LITERAL_PATHSPECS="1")
     if leftovers.foreign:
         literal.run("reset", "--quiet", *_FROM_STDIN, feed=nul_ended(leftovers.foreign))
-    git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", feed=nul_ended(leftovers.own))
+    merge_tree.stage(git, leftovers.own)
+    _stage_separated(git, leftovers)
+
+
+def _stage_separated(git: Git, leftovers: Leftovers) -> None:
     for path, content in leftovers.separated.items():
-        mode = literal.text("ls-tree", "HEAD", "--", path).partition(" ")[0]
+        mode = "100755" if os.access(f"{git.folder}/{path}", os.X_OK) else "100644"
         blob = git.text("hash-object", "-w", "--stdin", f"--path={path}", feed=content)
         git.run("update-index", "--add", "--cacheinfo", mode, blob, path)
 
@@ -201,8 +100,21 @@ def _commit(job: Job, leftovers: Leftovers, title: str, timeout: float) -> None:
             )
             if code != 0:
                 raise _refusal(job, f"its uncommitted work could not be committed{job.quote(out + err)}")
+            _take_back_foreign(git, leftovers)
     literal = job.git.setting(GIT_LITERAL_PATHSPECS="1")
     literal.run("reset", "--quiet", *_FROM_STDIN, feed=nul_ended(leftovers.swept))
+
+
+def _take_back_foreign(git: Git, leftovers: Leftovers) -> None:
+    """Amend the commit if one of git's hooks has staged more than the agent's own work, as `git add -A` does."""
+    if leftovers.foreign:
+        literal = git.setting(GIT_LITERAL_PATHSPECS="1")
+        literal.run("reset", "--quiet", *_FROM_STDIN, "HEAD^", feed=nul_ended(leftovers.foreign))
+    _stage_separated(git, leftovers)
+    if (leftovers.foreign or leftovers.separated) and git.attempt(
+        "diff-index", "--cached", "--quiet", "HEAD"
+    )[0] != 0:
+        git.run("commit", "--quiet", "--amend", "--no-edit", "--no-verify", "--allow-empty")
 
 
 def _refusal(job: Job, message: str) -> Refusal:

@@ -89,21 +89,39 @@ class _Builder:
         return self._run("rebase", *_REBASE, self.onto, self.work.tip)
 
     def merge(self) -> str:
-        self._start()
-        message = f"Merge {self.work.task}: {self._subject}"
-        return self._run("merge", *_MERGE, "--no-ff", "--no-edit", "-m", message, self.work.tip)
+        def commit(subject: str) -> str:
+            self._start()
+            return self._run("merge", *_MERGE, "--no-ff", "--no-edit", "-m", subject, self.work.tip)
+
+        return self._with_subject(f"Merge {self.work.task}: {self._title}", commit)
 
     def squash(self) -> str:
-        self._start()
-        self._run("merge", *_MERGE, "--squash", "--ff", self.work.tip)
+        def commit(subject: str) -> str:
+            self._start()
+            self._run("merge", *_MERGE, "--squash", "--ff", self.work.tip)
+            listed = "\n".join(f"* {each}" for each in self._own_subjects())
+            message = f"{subject}\n\n{listed}\n\nTask: {self.work.task}"
+            return self._run("commit", "commit", "--quiet", "--cleanup=whitespace", "-m", message)
+
+        return self._with_subject(self._title, commit)
+
+    def _with_subject(self, ours: str, commit: Callable[[str], str]) -> str:
+        """If git's hooks refuse our subject, as those for conventional commits do, use the branch's first one."""
+        try:
+            return commit(ours)
+        except Refusal:
+            theirs = next(iter(self._own_subjects()), ours)
+            if theirs == ours:
+                raise
+        return commit(theirs)
+
+    def _own_subjects(self) -> list[str]:
         options = ("--no-show-signature", "--no-merges", "--reverse", f"--max-count={_MOST_SUBJECTS}")
-        listed = self.git.text("log", *options, "--format=* %<(200,trunc)%s", f"{self.onto}..{self.work.tip}")
-        subjects = "\n".join(line.rstrip() for line in listed.splitlines())
-        message = f"{self._subject}\n\n{subjects}\n\nTask: {self.work.task}"
-        return self._run("commit", "commit", "--quiet", "--cleanup=whitespace", "-m", message)
+        listed = self.git.text("log", *options, "--format=%<(200,trunc)%s", f"{self.onto}..{self.work.tip}")
+        return [line.rstrip() for line in listed.splitlines()]
 
     @property
-    def _subject(self) -> str:
+    def _title(self) -> str:
         return " ".join(self.work.title.split())
 
     def _start(self) -> None:

@@ -34,7 +34,7 @@ def find(git: Git, known: KnownSecrets, fork: str, tip: str) -> Leak | None:
 
     A value that a file of `fork` holds is no secret. It may be the application's name, say.
     """
-    found = search.in_new_objects(git, fork, tip, known.found_in, known.longest) if known.names else {}
+    found = search.in_new_objects(git, fork, tip, known.found_in, 2 * known.longest) if known.names else {}
     leaked = {value: places for value, places in found.items() if not search.is_in_tree(git, fork, value)}
     if not leaked:
         return None

@@ -57,18 +57,19 @@ def catch_up(job: Job, old: str, new: str) -> None:
     """In a workspace that is in use, rerun the `setup` hooks whose inputs differ between two commits."""
     for hook in job.config.hooks.setup:
         globs = [
-            f":(glob){path}" if _is_glob(path) else f":(literal){path}" for path in _declared(hook) or ()
+            f":(glob){path}" if _is_glob(path) else f":(literal){path}" for path in _declared(job, hook) or ()
         ]
         if globs and job.git.run("diff-tree", "-r", "--name-only", old, new, "--", *globs):
             hooks.run(job, "setup", hook)
 
 
-def _declared(hook: Hook) -> list[str] | None:
-    if hook.inputs is None and hook.recipe:
-        return [
-            posixpath.normpath(f"{hook.cwd}/{name}") for name in recipes.named(hook.recipe).inputs
-        ] or None
-    return hook.inputs
+def _declared(job: Job, hook: Hook) -> list[str] | None:
+    if hook.inputs is not None or not hook.recipe:
+        return hook.inputs
+    recipe = recipes.named(hook.recipe)
+    # What it installs is then a copy or a build of the sources, and is outdated by any change to them.
+    names = ["."] if recipe.builds_sources(job.workspace.folder / hook.cwd) else recipe.inputs
+    return [posixpath.normpath(f"{hook.cwd}/{name}") for name in names] or None
 
 
 def _is_glob(path: str) -> bool:
@@ -76,7 +77,7 @@ def _is_glob(path: str) -> bool:
 
 
 def _inputs(job: Job, hook: Hook) -> str:
-    workspace, paths = job.workspace, _declared(hook)
+    workspace, paths = job.workspace, _declared(job, hook)
     if paths is None:
         sources = [file.path for file in environment.planned_files(job.config.env, workspace)]
         return _digest(workspace.commit, job.fingerprints, [_input(job, path) for path in sources])
