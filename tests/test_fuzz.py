@@ -22,6 +22,7 @@ from commission.workspace.config import (
     config_file,
     envfiles,
     placeholders,
+    secret_forms,
     secrets,
 )
 from commission.workspace.git import branches
@@ -244,7 +245,8 @@ def test_no_secret_in_an_env_file_survives_the_masker(tmp_path_factory, value, n
         seen = envfiles.variables(envfiles.read(path), path)["API_KEY"]
         forms = [each.encode() for each in (seen, json.dumps(seen)[1:-1])]
         stream = MaskedStream(
-            Masker(secrets.patterns(envfiles.possible_secrets(path), {}, (), ())), parts.append
+            Masker(secret_forms.to_mask(secrets.among(envfiles.possible_secrets(path), {}, (), ()))),
+            parts.append,
         )
         output = noise.join([b"\0" * padding, *forms, path.read_bytes()])
         for start in range(0, len(output), read + padding):

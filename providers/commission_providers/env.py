@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
-from commission.text.wording import counted
+from commission.text.wording import counted, listed
 from commission.workspace import envwriter
-from commission.workspace.config import envfiles, environment
+from commission.workspace.config import env_plan, envfiles
 from commission.workspace.config.schema import EnvFile
 from commission.workspace.contract import Provider, Result, hookimpl
 from commission.workspace.job import Job
+
+_MOST_NAMED = 10
 
 
 @hookimpl
@@ -27,19 +29,35 @@ def commission_providers() -> list[Provider]:
 
 def check_sources(job: Job) -> None:
     for file in _planned(job):
-        envwriter.require_untracked(job, file.path)
         source = Path(job.workspace.repository.root, file.path)
         envfiles.variables(envfiles.with_values(envfiles.read(source), file.set, source), source)
 
 
 def write_files(job: Job) -> Result:
-    for file in _planned(job):
-        if not envwriter.write(job, file.path, environment.filled(file, job.workspace, job.plugin_variables)):
+    planned = _planned(job)
+    for file in planned:
+        values = env_plan.values(planned, file, job.workspace, job.plugin_variables)
+        if envwriter.copy(job, file.path, values):
+            _note_what_is_not_read(job, file.path)
+        else:
             job.reporter.note(f"the main checkout has no {file.path}, so the workspace has none either")
     return Result(
         detail=f"{', '.join(job.workspace.env_files)} ({counted(len(job.workspace.env_keys), 'variable')})"
     )
 
 
+def _note_what_is_not_read(job: Job, path: str) -> None:
+    source = Path(job.workspace.repository.root, path)
+    if source.exists() and not source.is_file():
+        job.reporter.note(
+            f"{path} is a named pipe, so the workspace has a link to it. Its values are not read, and not masked"
+        )
+    elif lines := envfiles.foreign_lines(envfiles.read(source)):
+        named = listed([f"line {number}" for number in lines], _MOST_NAMED)
+        job.reporter.note(
+            f"{path}: {named}: in another dialect or encoding, so copied and masked but not exported"
+        )
+
+
 def _planned(job: Job) -> list[EnvFile]:
-    return environment.planned_files(job.config.env, job.workspace)
+    return env_plan.files(job.config.env, job.workspace)

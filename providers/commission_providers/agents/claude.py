@@ -17,6 +17,7 @@ def commission_runtimes() -> list[Runtime]:
             # extension.
             also_sets=["CLAUDECODE"],
             pid="CLAUDE_PID",
+            account=["ANTHROPIC_", "CLAUDE_"],
             program="claude",
             launch=launch,
             outage=OUTAGE,

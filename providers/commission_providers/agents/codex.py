@@ -13,6 +13,7 @@ def commission_runtimes() -> list[Runtime]:
             name="codex",
             markers=["CODEX_THREAD_ID"],
             session=["CODEX_THREAD_ID"],
+            account=["OPENAI_", "CODEX_"],
             program="codex",
             launch=launch,
             outage=OUTAGE,

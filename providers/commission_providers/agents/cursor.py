@@ -13,6 +13,7 @@ def commission_runtimes() -> list[Runtime]:
         Runtime(
             name="cursor",
             markers=["CURSOR_AGENT"],
+            account=["CURSOR_"],
             program="agent",
             launch=launch,
             outage=OUTAGE,

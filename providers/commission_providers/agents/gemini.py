@@ -14,6 +14,7 @@ def commission_runtimes() -> list[Runtime]:
         Runtime(
             name="gemini",
             markers=["GEMINI_CLI"],
+            account=["GEMINI_", "GOOGLE_API_KEY", "GOOGLE_GENAI_"],
             program="gemini",
             launch=launch,
             outage=OUTAGE,

@@ -15,6 +15,7 @@ def commission_runtimes() -> list[Runtime]:
             markers=["OPENCODE", "OPENCODE_PID"],
             session=["OPENCODE_PID"],
             pid="OPENCODE_PID",
+            account=["OPENCODE_", "OPENROUTER_"],
             program="opencode",
             launch=launch,
             outage=OUTAGE,

@@ -24,7 +24,6 @@ from commission.orchestrator.shipping import queue_driver
 from commission.orchestrator.supervision import daemon, leases, recovery
 from commission.refusal import Refusal
 from commission.workspace.git import bases, status_cache
-from commission.workspace.state.records import Phase
 
 IDLE_LIMIT = 30 * 60.0
 
@@ -106,7 +105,7 @@ class Supervisor:
             if not each.task and each.repository.git_dir in refs:
                 refs[each.repository.git_dir].add(f"/{bases.short(each.base)}")
         self._watcher.want(
-            {each.id: each.path for each in records if each.phase is Phase.READY},
+            {each.id: each.path for each in records if pool.is_watched(each)},
             {git_dir: (job.folder, refs[git_dir]) for git_dir, job in self._refills.items()},
         )
         if any(each.task for each in records) or any(job.channel for job in self._jobs()):

@@ -101,6 +101,8 @@ class Runtime:
     # Variables that the agent sets but that do not identify it. They are cleared with the markers when an
     # agent is launched.
     also_sets: Sequence[str] = ()
+    # How the variables start that choose the agent's account or server. No env file sets them for an agent.
+    account: Sequence[str] = ()
     # The variable that holds the agent's pid. Without one, the agent is the caller's nearest ancestor that
     # runs `program`.
     pid: str = ""

@@ -5,43 +5,51 @@ from pathlib import Path
 
 from commission.refusal import Code, Refusal, command
 from commission.workspace import excludes
-from commission.workspace.config import envfiles, environment
+from commission.workspace.config import env_plan, envfiles
 from commission.workspace.job import Job
 from commission.workspace.state import files
 
 
 def write(job: Job, path: str, values: Mapping[str, str]) -> bool:
-    """Write the workspace's env file at `path` with these values set. False if there is nothing to write.
+    """Set these values in the workspace's env file at `path`, and for all its commands. False if there is no file.
 
-    The file starts as a copy of the main checkout's. It is private, ignored by git, masked, and loaded for
-    hooks and `exec`.
+    The file starts as a copy of the main checkout's. It is private, ignored by git, and masked. If git tracks it,
+    the values go into the `.local` file beside it.
     """
+    path = env_plan.writable(job.workspace, path)
+    if not copy(job, path, values):
+        return False
+    for other in job.workspace.env_files:
+        if env_plan.may_override(other, path):
+            present = {entry.name for entry in envfiles.entries(envfiles.read(job.workspace.folder / other))}
+            if shared := {name: value for name, value in values.items() if name in present}:
+                copy(job, other, shared)
+    job.update(generated=job.workspace.generated | dict.fromkeys(values, path))
+    return True
+
+
+def copy(job: Job, path: str, values: Mapping[str, str]) -> bool:
+    """Give the workspace an untracked env file of the main checkout, with these values. False if there is none."""
     workspace = job.workspace
-    require_untracked(job, path)
     target, source = workspace.folder / path, Path(workspace.repository.root, path)
     if not files.stays_inside(workspace.path, path):
         raise Refusal(Code.BAD_ENV_FILE, f"{path} leads out of the workspace", hint=command("init"))
     if path in workspace.env_files or not source.exists():
         source = target
-    if not values and not source.exists():
+    if not values and (not source.exists() or source.is_dir()):
         return False
-    text = envfiles.with_values(envfiles.read(source), values, source)
-    names = envfiles.variables(text, source)
+    content = envfiles.content_with(source, values)
+    names = (entry.name for entry in envfiles.entries(envfiles.read(source)) if entry.is_understood)
     target.parent.mkdir(parents=True, exist_ok=True)
     excludes.hide(job, [path])
     job.update(
         env_files=tuple(dict.fromkeys([*workspace.env_files, path])),
-        env_keys=tuple(sorted({*workspace.env_keys, *names})),
+        env_keys=tuple(sorted({*workspace.env_keys, *names, *values} - {""})),
     )
-    files.publish(target, text.encode() if values else source.read_bytes())
+    if source.is_file() or values:
+        files.publish(target, content)
+    elif source != target:
+        # A password manager serves a named pipe to whoever opens it, so the application has to open the same one.
+        target.unlink(missing_ok=True)
+        target.symlink_to(source)
     return True
-
-
-def require_untracked(job: Job, path: str) -> None:
-    if environment.tracked(job.workspace, path):
-        raise Refusal(
-            Code.BAD_ENV_FILE,
-            f"{path} is tracked by git, and values never go into a tracked file. "
-            f"Name an untracked one, such as {path}.local, under workspace.env.files in the config",
-            hint=command("init"),
-        )

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,13 +15,16 @@ from commission.host import system
 from commission.refusal import Code, Refusal, command, task_command
 from commission.text import durations
 from commission.workspace import runner
-from commission.workspace.config import environment
+from commission.workspace.config import env_plan, environment, placeholders, virtualenvs
 from commission.workspace.config.environment import Visibility
+from commission.workspace.config.exports import Exports, Reader
 from commission.workspace.config.schema import WorkspaceConfig
-from commission.workspace.git.command import Git
+from commission.workspace.config.secret_sources import SecretSources
+from commission.workspace.git.command import Git, without_location
 from commission.workspace.output.logfile import Log
 from commission.workspace.output.masking import MaskedStream, Masker
 from commission.workspace.output.reporter import Reporter
+from commission.workspace.output.secret_watch import Masks, SecretWatch
 from commission.workspace.state import files, ports
 from commission.workspace.state.records import OWNER_VARIABLE, Process, Workspace
 from commission.workspace.state.state_file import State
@@ -104,37 +107,80 @@ class Job:
     @property
     def git_with_hooks(self) -> Git:
         """A `Git` that runs in the workspace with the repository's hooks, under the deadline that hooks have."""
-        return replace(self.git, hooks=True, timeout=self.config.timeout)
+        active = virtualenvs.activate(self.git.environ, self.home, self.workspace, ["."])
+        return replace(self.git, environ=active, hooks=True, timeout=self.config.timeout)
 
     @cached_property
     def main_git(self) -> Git:
         """A `Git` that runs in the main checkout."""
         return self._git.of(self.workspace.repository)
 
-    def variables(self, *, env_files: bool = True, run: str | None = None) -> dict[str, str]:
-        """The environment for a command of this workspace."""
-        from_files = (
-            environment.file_variables(
-                self.config.env, self.workspace, self.plugin_variables, self.visibility
-            )
-            if env_files
-            else {}
-        )
-        ours = environment.own_variables(self.home, self.workspace, self.visibility)
-        marker = {OWNER_VARIABLE: f"{self.workspace.id}/{run or self.workspace.busy or os.urandom(4).hex()}"}
-        return self._inherited | self.plugin_variables | from_files | ours | marker
+    def variables(
+        self,
+        *,
+        reader: Reader = Reader.APPLICATION,
+        run: str | None = None,
+        cwd: str | Path | None = None,
+        asked: Collection[str] = (),
+    ) -> dict[str, str]:
+        """The environment for a command of this workspace, which may have `asked` for variables by name."""
+        workspace = self.workspace
+        is_inside = cwd is None or workspace.contains(str(cwd))
+        top = workspace.path if is_inside else workspace.repository.root
+        folder = Path(os.path.relpath(cwd or top, top))
+        inherited = self._inherited
+        if is_inside:
+            is_at_top = not folder.parts and self.visibility is Visibility.WHOLE
+            installed_in = [hook.cwd for hook in self.config.hooks.setup] if is_at_top else []
+            nearest_first = [*map(str, (folder, *folder.parents)), *installed_in]
+            inherited = virtualenvs.activate(inherited, self.home, workspace, nearest_first)
+        is_written = self.visibility is Visibility.WHOLE
+        exports = Exports(self.config.env, workspace, self._git, self.plugin_variables, inherited, is_written)
+        loaded = without_location(exports.variables(reader, str(folder), asked))
+        ours = environment.own_variables(self.home, workspace, self.visibility) | {
+            OWNER_VARIABLE: f"{workspace.id}/{run or workspace.busy or os.urandom(4).hex()}",
+        }
+        if loaded:
+            ours[environment.LOADED_VARIABLE] = " ".join(loaded)
+        return inherited | self.plugin_variables | loaded | ours
 
-    def secrets(self) -> list[bytes]:
-        return environment.secret_patterns(
-            self.config.env, self.workspace, self.plugin_variables, self.environ
+    def secret_sources(self) -> SecretSources:
+        workspace, repository = self.workspace, self.workspace.repository
+        planned = env_plan.files(self.config.env, workspace)
+        return SecretSources(
+            folders=[repository.root, workspace.path],
+            names=sorted({*(file.path for file in planned), *workspace.env_files, *workspace.secret_files}),
+            public=self.config.env.public,
+            harmless=[*placeholders.values(workspace).values(), workspace.branch],
+            generated=[name for name, template in self.config.env.settings() if "{" in template],
+            git_dir=repository.git_dir,
+            base=workspace.base,
+            memory=f"{self.home.private('run', 'tracked')}/{files.name_for(workspace.project)}",
         )
+
+    def secrets(self) -> tuple[Masks, SecretWatch]:
+        """What is to be masked now, and a watch for what the env files gain later."""
+        sources, planned = self.secret_sources(), env_plan.files(self.config.env, self.workspace)
+        to_set = [
+            pair
+            for file in planned
+            if file.set
+            for pair in env_plan.values(planned, file, self.workspace, {}).items()
+        ]
+        watch = SecretWatch(
+            sources.folders, sources.names, lambda paths: sources.masks(paths, to_set, self.environ)
+        )
+        return watch.news() or {}, watch
+
+    def masker(self) -> Masker:
+        return Masker(*self.secrets())
 
     def mask(self, text: str) -> str:
-        return Masker(self.secrets()).mask_text(text)
+        return self.masker().mask_text(text)
 
     def quote(self, output: bytes) -> str:
         """The last lines of a program's output, masked, for the end of a refusal."""
-        return quoted_tail(Masker(self.secrets()).mask(output))
+        return quoted_tail(self.masker().mask(output))
 
     def log(self) -> Log:
         return Log(log_path(self.home, self.logged_task or self.workspace.id))
@@ -148,12 +194,14 @@ class Job:
         cwd: Path | None = None,
         timeout: float | None = None,
         variables: Mapping[str, str] | None = None,
+        reader: Reader = Reader.APPLICATION,
+        asked: Collection[str] = (),
     ) -> str:
         """Run a command as a hook: timed, masked, streamed and logged.
 
         Return the end of its output, or raise `HookFailed` if it fails.
         """
-        masker = Masker(self.secrets())
+        masker = self.masker()
         label = masker.mask_text(label or " ".join(argv))
         folder = str(cwd or self.workspace.path)
         tail: deque[bytes] = deque(maxlen=_LAST_BYTES)
@@ -169,7 +217,11 @@ class Job:
             result = runner.run(
                 argv,
                 cwd=folder,
-                environ={**self.variables(), **(variables or {}), "PWD": folder},
+                environ={
+                    **self.variables(reader=reader, cwd=folder, asked=asked),
+                    **(variables or {}),
+                    "PWD": folder,
+                },
                 out=stream.write,
                 timeout=timeout or self.config.timeout,
                 on_tick=self.beat,
@@ -198,7 +250,7 @@ class Job:
 
     @cached_property
     def _inherited(self) -> dict[str, str]:
-        return environment.inherited(self.environ, self.workspace)
+        return environment.inherited(self.environ)
 
     @cached_property
     def _git(self) -> Git:

@@ -17,6 +17,11 @@ from commission.host import daemon_control, polling, system
 from commission.workspace.output.logfile import Log
 from commission.workspace.output.masking import MaskedStream, Masker
 from commission.workspace.output.pipe import OutputPipe
+from commission.workspace.output.secret_watch import Masks, SecretWatch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 # The program's path, its arguments, folder and environment.
 Command = tuple[str, list[str], str, dict[str, str]]
@@ -196,6 +201,20 @@ def _stop_all_below(environ: dict[str, str], grace: float | None) -> None:
         processes.stop(lambda: _all_below(environ), processes.GRACE if grace is None else grace)
 
 
+def _masker(instructions: "dict[str, Any]") -> Masker:
+    sources = instructions["sources"]
+
+    def load(paths: list[str]) -> Masks:
+        # Few commands change an env file, and a keeper stays small until its own does.
+        from commission.workspace.config.secret_sources import SecretSources
+
+        return SecretSources(**sources).masks(paths)
+
+    return Masker(
+        instructions["masks"], SecretWatch(sources["folders"], sources["names"], load, instructions["seen"])
+    )
+
+
 def main() -> None:
     system.detach_from_starter(3)
     with open(0, "rb", closefd=False) as channel:
@@ -208,7 +227,10 @@ def main() -> None:
     if "watch" in instructions:
         keeper.watch(*instructions["watch"])
     else:
-        log, masker = Log(instructions["log"]), Masker(instructions["secrets"])
+        log, masker = (
+            Log(instructions["log"]),
+            _masker(instructions),
+        )
         keeper.keep(
             instructions["run"], instructions["command"], log, masker, service=instructions["service"]
         )

@@ -1,4 +1,5 @@
 import base64
+import os
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -44,7 +45,8 @@ def test_planted_secrets_appear_nowhere(shop):
 
     seen += [text.encode() for text in shop.machine.output]
     seen.append(subprocess.check_output(["git", "cat-file", "--batch-all-objects", "--batch"], cwd=shop.root))
-    for path in [*shop.machine.data.rglob("*"), *(shop.root / ".git").rglob("*")]:
+    walked = (*os.walk(shop.machine.data), *os.walk(shop.root / ".git"))
+    for path in (Path(folder, name) for folder, _, names in walked for name in names):
         # Workspaces, and what is kept of them, are where the values belong.
         if not {"kept", "shop"} & set(path.parts[len(shop.machine.data.parts) :]):
             with suppress(OSError):
@@ -77,7 +79,9 @@ def test_values_never_go_into_a_tracked_file_or_out_of_the_workspace(shop):
     shop.commit({".env": "SHARED=1\n"})
     assert shop.up()["env_files"] == []
     shop.configure(env={"set": {"PORT": "{ports.web}"}})
-    assert "tracked" in shop.refused("bad_env_file", "workspace", "up", "--new", "A task")["message"]
+    workspace = shop.up()
+    assert Path(workspace["path"], ".env.local").read_text() == f"PORT={workspace['ports']['web']}\n"
+    assert shop.git("status", "--porcelain", cwd=workspace["path"]) == ""
     shop.sh('mkdir "$OUT/outside"; ln -s "$OUT/outside" link; git add link; git commit -qm Link')
     shop.configure(env={"files": ["link/.env"], "set": {"PORT": "1"}})
     shop.refused("bad_env_file", "workspace", "up", "--new", "A task")
@@ -142,7 +146,7 @@ def test_env_file_reads_the_same_however_it_was_saved(tmp_path, text):
 @pytest.mark.parametrize("line", ["KEY hunter2", 'KEY="hunter2', "hunter2", "hunter2+/x="])
 def test_bad_line_is_named_by_number_and_never_by_value(line):
     with pytest.raises(Refusal, match=r"\.env: line 3 ") as refusal:
-        envfiles.variables(f"A=1\n\n{line}\nB=2\n", Path(".env"))
+        envfiles.require_understood(f"A=1\n\n{line}\nB=2\n", Path(".env"))
     assert "hunter2" not in str(refusal.value.as_json())
 
 

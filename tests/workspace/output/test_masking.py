@@ -5,13 +5,13 @@ from urllib.parse import quote, quote_plus
 import pytest
 from hypothesis import given, strategies as st
 
-from commission.workspace.config import secrets
+from commission.workspace.config import secret_forms, secrets
 from commission.workspace.output.masking import MaskedStream, Masker
 
 
 def streamed(patterns, chunks):
     parts = []
-    stream = MaskedStream(Masker(patterns), parts.append)
+    stream = MaskedStream(Masker.of(patterns), parts.append)
     for chunk in chunks:
         stream.write(chunk)
     stream.close()
@@ -49,7 +49,7 @@ def test_large_reads_are_masked_like_small_ones(patterns, data):
 
 def test_only_a_possible_start_of_a_secret_is_held_back():
     parts = []
-    MaskedStream(Masker([b"secret"]), parts.append).write(b"Continue? sec")
+    MaskedStream(Masker.of([b"secret"]), parts.append).write(b"Continue? sec")
     assert parts == [b"Continue? "]
 
 
@@ -59,7 +59,7 @@ def test_long_secret_is_masked_whole():
 
 
 def masker(files=(), inherited=(), public=()):
-    return Masker(secrets.patterns(dict(files).items(), dict(inherited), public, ()))
+    return Masker(secret_forms.to_mask(secrets.among(dict(files).items(), dict(inherited), public, ())))
 
 
 VALUE = 'p@ss "word"/é+42?>>'
@@ -93,8 +93,8 @@ def test_each_line_of_a_key_and_the_password_of_a_url_are_masked():
     assert masks.mask_text("second line, hunter!2, hunter%212") == "***, ***, ***"
 
 
-def test_public_values_stay_readable_unless_the_name_is_secret_like():
+def test_public_values_stay_readable_whatever_their_name():
     files = {"DEBUG": "true", "PORT": "3000", "MODE": "development", "APP": "The Big Shop", "PIN": "4711"}
     inherited = {"GH_TOKEN": "inherited", "EDITOR": "some-editor", "SSH_AUTH_SOCK": "/run/agent"}
     text = "true 3000 development The Big Shop some-editor /run/agent"
-    assert masker(files, inherited, ["APP", "PIN"]).mask_text(f"{text} 4711 inherited") == f"{text} *** ***"
+    assert masker(files, inherited, ["APP", "PIN"]).mask_text(f"{text} 4711 inherited") == f"{text} 4711 ***"

@@ -25,7 +25,7 @@ def test_hooks_run_in_order_each_in_its_place_with_its_variables(shop):
         folder, *lines = (shop.out / name).read_text().splitlines()
         variables = dict(line.split("=", 1) for line in lines)
         ours = {key.removeprefix("COMMISSION_") for key in variables if key.startswith("COMMISSION_")}
-        assert ours - {"NO_DAEMON", "OWNER", "EXPORT"} == expected | {"ROOT", "DB"}, name
+        assert ours - {"NO_DAEMON", "OWNER", "EXPORT", "LOADED"} == expected | {"ROOT", "DB"}, name
         assert folder == (str(shop.root) if name in ("pre_up", "post_down") else workspace["path"])
         assert (variables["APP_MODE"], variables["MINE"]) == ("fast", "yes")
         assert variables.get("PORT") == variables.get("COMMISSION_PORT_WEB")

@@ -24,7 +24,8 @@ Several agents share this repository. `commission` keeps its tasks, and gives ea
 
 ## The loop
 1. `commission workspace up --next` claims the best ready task and prints the path of its own git worktree. \
-Work only there. (`commission next --claim` claims without a worktree.)
+Work only there, and do not use `git stash`, which all worktrees share. \
+(`commission next --claim` claims without a worktree.)
 2. `commission bundle ID` prints all you need for it. Inside a workspace, leave ID out.
 3. Work and commit. `commission note ID "text"` records progress for whoever comes next.
 4. `commission check ID N` ticks criterion N (from 0), once it is true. \

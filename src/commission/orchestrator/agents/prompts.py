@@ -29,7 +29,8 @@ _LONGEST_PROMPT = 100_000
 
 _OPENING = """\
 You have one task, below. The current folder is a git worktree that is yours alone, on a branch for this task. \
-Work only here, and commit what you do. Do not push or switch branches.
+Work only here, and commit what you do. Do not push or switch branches. \
+Do not use `git stash`: all worktrees share one stash, so you could take another agent's changes. Commit instead.
 `commission note "text"` records progress, `commission check N` ticks a criterion once it is true, and \
 `commission add "title"` files other work that you find. `commission prime` explains more."""
 _UNATTENDED = """\

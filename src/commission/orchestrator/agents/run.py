@@ -20,6 +20,8 @@ from commission.orchestrator.lifecycle.request import Handle, Request
 from commission.orchestrator.supervision import daemon, leases
 from commission.refusal import Code, Refusal, command, task_command
 from commission.workspace import plugins
+from commission.workspace.config.environment import LOADED_VARIABLE
+from commission.workspace.config.exports import Reader
 from commission.workspace.contract import Runtime
 from commission.workspace.job import Job
 from commission.workspace.provision import launch
@@ -174,7 +176,7 @@ def execute(
     task = session.tasks.authorize(session.here.task_id(task_id), "run commands for")
     job = session.job(lookup.usable(session, task.id))
     cwd = session.here.path if job.workspace.contains(session.here.path) else job.workspace.path
-    environ = job.variables() | {identity.CALLER_VARIABLE: session.actor.name}
+    environ = job.variables(cwd=cwd) | {identity.CALLER_VARIABLE: session.actor.name}
     code, left = launch.attached(job, argv, environ, cwd=cwd, to_stderr=output_to_stderr)
     job.keep_track_of([process for pid in left if (process := Process.of(pid))])
     return _shell_exit_code(code)
@@ -220,8 +222,13 @@ def _name(session: Session, program: Program, *, fleet: bool = False) -> str:
 
 
 def _environment(session: Session, job: Job, agent: Agent, program: Program) -> dict[str, str]:
-    # Leave out the env files: an application's API key would silently become the agent's own.
-    environ = job.variables(env_files=False, run=agent.run)
+    environ = job.variables(reader=Reader.AGENT, run=agent.run)
+    # A value that is set for the application must not become the agent's own account.
+    accounts = tuple(prefix for runtime in plugins.installed().runtimes for prefix in runtime.account)
+    for name in environ.get(LOADED_VARIABLE, "").split():
+        if name.startswith(accounts):
+            del environ[name]
+            environ |= {name: job.environ[name]} if name in job.environ else {}
     environ.pop(SESSION_VARIABLE, None)
     environ[identity.CALLER_VARIABLE] = _name(session, program, fleet=agent.tended)
     # Remove the variables that agents set, since an agent that inherits them may refuse to start nested.

@@ -134,4 +134,6 @@ class LocalContext:
         config = self._slowly(repository, lambda ctx: ctx.configs.of(repository))
         name = config.project or repositories.name_of(repository)
         places.mark_place(repository.git_dir)
-        return registration.register_project(self, repository.git_dir, repository.root, name, config.prefix)
+        return registration.register_project(
+            self, repository.git_dir, repository.registered_root, name, config.prefix
+        )

@@ -63,4 +63,4 @@ def _move(session: Session, project: Project) -> None:
     trust.move(session.home, old, new)
     places.mark_place(new.git_dir)
     session.reporter.note(f"the repository has moved from {old.root}; its tasks and workspaces follow it")
-    session.tasks.move_project(project, new.git_dir, new.root)
+    session.tasks.move_project(project, new.git_dir, new.registered_root)

@@ -8,7 +8,6 @@ from commission.orchestrator.context.session import Session
 from commission.orchestrator.context.task_branch import TaskBranch
 from commission.refusal import Code, Refusal, command
 from commission.workspace.git import bases, diffs, patches
-from commission.workspace.output.masking import Masker
 from commission.workspace.state.records import Workspace
 
 # git ignores such a line between two patches.
@@ -74,7 +73,7 @@ def parts(session: Session, task: Task, work: TaskBranch) -> Parts:
         )
     workspace = lookup.usable(session, task.id) if work.workspace else None
     job = session.job(workspace or drafts.new(session, session.tasks.project_of(task.id)))
-    masker = Masker(job.secrets())
+    masker = job.masker()
 
     def between(start: str, folder: Workspace | None) -> Diff:
         files, patch = diffs.between(repository, start, work.tip, folder)

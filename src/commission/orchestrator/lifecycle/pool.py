@@ -119,6 +119,13 @@ def spares(session: Session) -> list[Workspace]:
     return [each for each in session.state.all().values() if each.phase is Phase.SPARE]
 
 
+def is_watched(workspace: Workspace) -> bool:
+    """Whether the daemon watches a worktree's files. It goes on doing so while a spare becomes a workspace."""
+    if workspace.verifier or workspace.phase in (Phase.BUILDING, Phase.REMOVING):
+        return False
+    return workspace.warm or workspace.phase is not Phase.PREPARING
+
+
 def expired(session: Session) -> list[Workspace]:
     return [each for each in spares(session) if time.time() - each.since > LIFETIME]
 

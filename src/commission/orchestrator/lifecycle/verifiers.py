@@ -13,7 +13,6 @@ from commission.orchestrator.lifecycle import pool
 from commission.orchestrator.supervision import daemon, teardown
 from commission.refusal import Code, Refusal, task_command
 from commission.text.wording import first_few
-from commission.workspace import processes
 from commission.workspace.git import unsaved_work
 from commission.workspace.git.command import Git
 from commission.workspace.job import HookFailed, Job
@@ -167,8 +166,6 @@ def _run_hooks(job: Job, variables: dict[str, str]) -> None:
 def _without_task_folders(session: Session, verifier: Workspace) -> dict[str, str]:
     """The caller's environment, without what leads into a task's workspace, such as its active virtualenv."""
     environ, records = dict(os.environ), session.state.all()
-    if own := records.get(processes.workspace_in(environ)):
-        environ = {name: value for name, value in environ.items() if name not in own.env_keys}
     for each in records.values():
         if each.task:
             for path in (each.path, f"{each.folder.with_name(files.name_for(each.task))}/"):

@@ -2,9 +2,11 @@
 
 import codecs
 import io
+import json
 import re
 import shlex
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from dotenv.parser import Binding, parse_stream
@@ -13,79 +15,123 @@ from commission.refusal import Code, Refusal
 
 LIMIT = 1 << 20
 # Looked up now, so that the daemon loads the codec once for all its workers.
-_ENCODING = codecs.lookup("utf-8-sig").name
+codecs.lookup("utf-8-sig")
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*")
-_REFERENCE = re.compile(r"\$\{(\w+)\}")
+_REFERENCE = re.compile(r"\$\{(\w+)(?::?-([^{}]*))?\}")
 _NEEDS_NO_QUOTES = re.compile(r"[\w./:@%+,=-]*", re.ASCII)
+# The start of an assignment in any dialect, such as YAML's, fish's or PowerShell's.
+_ANY_ASSIGNMENT = re.compile(
+    r"\s*(?:export\s+|set\s+(?:-\w+\s+)?|\$env:)?([A-Za-z_][\w.-]*)(?:\s*[=:]|\s)\s*"
+)
+_QUOTED = re.compile(r'"([^"\n]+)"(?!\s*:)')
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class EnvEntry:
+    """One assignment in an env file, or what stands between two."""
+
+    # As it is written, with the blank lines before it and its line end.
+    text: str
+    line: int
+    name: str = ""
+    value: str = ""
+    # False in another dialect or encoding. The name and the value are then guesses.
+    is_understood: bool = True
+
+    @property
+    def written_value(self) -> str:
+        return self.text.partition("=")[2].strip()
 
 
 def read(path: Path) -> str:
-    """The file's text, with no BOM and with plain line ends. Empty if there is no file."""
-    try:
-        with path.open(encoding=_ENCODING) as file:
-            text = file.read(LIMIT + 1)
-    except FileNotFoundError:
-        return ""
-    except UnicodeDecodeError:
-        raise _bad(path, "it is not UTF-8 text") from None
-    except OSError as error:
-        raise _bad(path, str(error.strerror)) from None
-    if len(text) > LIMIT:
-        raise _bad(path, f"it is longer than {LIMIT:,} characters")
-    return text
+    """The file's text, with no BOM and with plain line ends. Empty unless it is a regular file."""
+    return _read(path)[0]
 
 
-def variables(text: str, path: Path) -> dict[str, str]:
-    """Parse an env file's text. Outside single quotes, `${NAME}` expands to an earlier variable of the file."""
+def entries(text: str) -> Iterator[EnvEntry]:
+    bindings = parse_stream(io.StringIO(text))
+    for binding in bindings:
+        raw = binding.original.string
+        line = binding.original.line + raw[: len(raw) - len(raw.lstrip())].count("\n")
+        in_backticks = bool(binding.key) and raw.partition("=")[2].lstrip(" \t").startswith("`")
+        if in_backticks and raw.count("`") == 1:
+            # Node's dotenv lets such a value run over several lines.
+            for following in bindings:
+                raw += following.original.string
+                if "`" in following.original.string:
+                    break
+        if in_backticks or _is_foreign(binding):
+            yield EnvEntry(raw, line, *_guess(raw), is_understood=False)
+        elif binding.key and binding.value is not None:
+            yield EnvEntry(raw, line, binding.key, binding.value)
+        else:
+            yield EnvEntry(raw, line)
+
+
+def variables(text: str, path: Path, known: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The variables on the lines that are understood.
+
+    Outside single quotes, `${NAME}` and `${NAME:-default}` stand for an earlier variable, or one that is `known`.
+    """
     found: dict[str, str] = {}
     room = LIMIT
 
     def expand(match: re.Match[str]) -> str:
         nonlocal room
-        room -= len(value := found.get(match[1], match[0]))
+        value = found.get(match[1], (known or {}).get(match[1]))
+        value = (match[0] if value is None else value) if match[2] is None else value or match[2]
+        room -= len(value)
         if room < 0:
             raise _bad(path, f"its ${{NAME}} references grow past {LIMIT:,} characters")
         return value
 
-    for binding in _bindings(text):
-        if _is_bad(binding):
-            raw = binding.original.string
-            line = binding.original.line + raw[: len(raw) - len(raw.lstrip())].count("\n")
-            raise _bad(path, f"line {line} is not NAME=value")
-        if binding.key and binding.value is not None:
-            literal = binding.original.string.partition("=")[2].lstrip().startswith("'")
-            found[binding.key] = binding.value if literal else _REFERENCE.sub(expand, binding.value)
+    for entry in entries(text):
+        if entry.name and entry.is_understood:
+            literal = entry.written_value.startswith("'")
+            found[entry.name] = entry.value if literal else _REFERENCE.sub(expand, entry.value)
     return found
+
+
+def foreign_lines(text: str) -> list[int]:
+    """The numbers of the lines that are in another dialect or encoding."""
+    return [entry.line for entry in entries(text) if not entry.is_understood]
+
+
+def require_understood(text: str, path: Path) -> None:
+    if lines := foreign_lines(text):
+        raise _bad(path, f"line {lines[0]} is not NAME=value")
 
 
 def possible_secrets(path: Path) -> list[tuple[str, str]]:
-    """Return every name and value in an env file, including overridden ones and lines that do not parse."""
+    """Return every name and value in an env file, including overridden ones and guesses at foreign lines."""
     try:
-        with path.open(encoding=_ENCODING, errors="surrogateescape") as file:
-            text = file.read(LIMIT)
-    except OSError:
+        text = read(path)
+    except Refusal:
         return []
     found = []
-    for binding in _bindings(text):
-        if _is_bad(binding):
-            name, _, value = binding.original.string.strip().partition("=")
-            found.append((name, value.strip("'\" ")) if value else ("", name))
-        elif binding.key and binding.value:
-            found.append((binding.key, binding.value))
-    return found
+    for entry in entries(text):
+        found.append((entry.name, entry.value))
+        if not entry.is_understood:
+            # An open quote may have swallowed other assignments, and a value may be JSON.
+            for line in entry.text.splitlines():
+                found += [_guess(line), _guess(line.partition(" #")[0]), ("", line.strip())]
+            found += ((entry.name, quoted) for quoted in _QUOTED.findall(entry.value))
+    return list(dict.fromkeys(pair for pair in found if pair[1]))
 
 
 def with_values(text: str, values: Mapping[str, str], path: Path) -> str:
     """Return the text with these variables set. Existing ones are replaced in place, new ones appended."""
     lines = []
     replaced = set()
-    for binding in _bindings(text):
-        raw = binding.original.string
-        if binding.key and binding.key in values:
+    for entry in entries(text):
+        raw = entry.text
+        # Where a foreign value ends is a guess. It stays, and the new one comes later and wins.
+        if entry.name in values and (entry.is_understood or "\n" not in raw.strip()):
             lead = re.match(r"\s*(export\s+)?", raw)
-            raw = f"{lead[0] if lead else ''}{_line(binding.key, values[binding.key], path)}"
-            replaced.add(binding.key)
+            raw = f"{lead[0] if lead else ''}{_line(entry.name, values[entry.name], path)}"
+            replaced.add(entry.name)
         lines.append(raw)
     if lines and not lines[-1].endswith("\n"):
         lines.append("\n")
@@ -94,16 +140,42 @@ def with_values(text: str, values: Mapping[str, str], path: Path) -> str:
     )
 
 
-def _bindings(text: str) -> Iterator[Binding]:
-    return parse_stream(io.StringIO(text))
+def content_with(path: Path, values: Mapping[str, str]) -> bytes:
+    """The file's bytes with these variables set, in the encoding that it has."""
+    text, encoding = _read(path)
+    if not values and path.is_file():
+        return path.read_bytes()
+    return with_values(text, values, path).encode(encoding.removesuffix("-sig"), "surrogateescape")
 
 
-def _is_bad(binding: Binding) -> bool:
+def _read(path: Path) -> tuple[str, str]:
+    try:
+        # Opening a named pipe would wait for a writer.
+        if not path.is_file():
+            return "", "utf-8"
+        with path.open("rb") as file:
+            raw = file.read(LIMIT + 1)
+    except OSError as error:
+        raise _bad(path, str(error.strerror)) from None
+    if len(raw) > LIMIT:
+        raise _bad(path, f"it is larger than {LIMIT:,} bytes")
+    encoding = json.detect_encoding(raw)
+    errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
+    return io.TextIOWrapper(io.BytesIO(raw), encoding, errors).read(), encoding
+
+
+def _is_foreign(binding: Binding) -> bool:
     if binding.key is None:
         return binding.error
     if binding.value is None:
         return not binding.original.string.lstrip().startswith("export ")
-    return not _NAME.fullmatch(binding.key) or "\0" in binding.value
+    return not _NAME.fullmatch(binding.key) or bool(_NOT_TEXT.search(binding.value))
+
+
+def _guess(text: str) -> tuple[str, str]:
+    start = _ANY_ASSIGNMENT.match(text.rstrip())
+    name, rest = (start[1], text[start.end() :]) if start else ("", text)
+    return name, rest.strip().strip("'\"`").strip()
 
 
 def _line(name: str, value: str, path: Path) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ahocorasick_rs import BytesAhoCorasick
 
-from commission.workspace.config import secrets
+from commission.workspace.config import secret_forms, secrets
 from commission.workspace.state import files
 
 _SHORTEST_WRAPPED = 16
@@ -65,4 +65,4 @@ def _load(
         from commission.workspace.config import envfiles
 
         values += envfiles.possible_secrets(Path(path))
-    return KnownSecrets(secrets.guarded(values, dict(environ), public, harmless))
+    return KnownSecrets(secret_forms.to_guard(secrets.among(values, dict(environ), public, harmless)))

@@ -1,125 +1,132 @@
-"""Which values are secret, and the forms in which programs print them."""
+"""Which values are secret. Masking, the gate and the store all go by this one rule."""
 
-import base64
-import json
-import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from urllib.parse import quote, quote_plus, unquote
+from dataclasses import dataclass
+from urllib.parse import unquote
 
-_SECRET_NAME = re.compile(
-    r"SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|APIKEY|TOKEN(?![A-Z])"
-    r"|(?<![A-Z])(KEYS?|PASS|PAT|PIN|AUTH|AUTHORIZATION|SALT|COOKIE|DSN|PRIVATE)(?![A-Z])|_PWD$"
+_SECRET_WORDS = (
+    r"SECRETS?|PASSW(OR)?D|PASSPHRASE|CREDENTIALS?|APIKEY|TOKEN(?![A-Z])|_PWD"
+    r"|(?<![A-Z])(KEYS?|PASS|PAT|PIN|AUTH|AUTHORIZATION|SALT|COOKIE|DSN|PRIVATE)(?![A-Z])"
 )
-# A name that ends like this holds a fact about a secret, not the secret.
-_ABOUT_A_SECRET = re.compile(r"_(SOCK|FILE|PATH|DIR|ENABLED|DISABLED|REQUIRED|TTL|LENGTH)$|^GIT_CONFIG_KEY_")
-_PLAINLY_PUBLIC = re.compile(
-    r"true|false|development|production|staging|testing|localhost|127\.0\.0\.1|0\.0\.0\.0|warning|verbose"
-    r"|disabled|enabled|postgres|postgresql|https?://(localhost|127\.0\.0\.1)(:[0-9]+)?/?",
+_HAS_SECRET_WORD = re.compile(_SECRET_WORDS)
+# A name such as `AUTH_DRIVER` or `TOKEN_ISSUER` only mentions a secret. These name one.
+_NAMES_A_SECRET = re.compile(rf"({_SECRET_WORDS})(_?[0-9]+|_(BASE|VALUE|PROD|DEV|TEST|LIVE|OLD|NEW))*$")
+_KEY_OF_DATA = re.compile(r"(SORT|PRIMARY|FOREIGN|PARTITION|CACHE|ROUTING|PUBLIC)_KEYS?$|(USE|REQUIRE)_\w+$")
+# Among inherited variables, these hold the place of a secret.
+_PLACE_OF_A_SECRET = re.compile(r"_(SOCK|FILE|PATH|DIR)$|^GIT_CONFIG_KEY_")
+
+_STOCK = re.compile(
+    r"null|nil|none|undefined|true|false|yes|no|on|off|enabled|disabled|required|optional|empty|unset|todo"
+    r"|secret|password|passwd|pass|pwd|token|key|change[-_ ]?(me|this|it)|example|sample|default|placeholder"
+    r"|dummy|fake|redacted|test|testing|dev|development|local|localhost|staging|production|root|admin|user|guest"
+    r"|postgres|postgresql|mysql|redis|minio|minioadmin|x+|\*+|\.+|<[^<>]*>|your[-_ ][a-z_ -]*",
     re.IGNORECASE,
 )
+_REFERENCE = re.compile(r"\$\{\w+(?::?-([^{}]*))?\}|\$[A-Z_]{3,}[A-Z0-9_]*\b")
 _AFTER_USER = re.compile(r"://[^/:@]*:(.+)")
 _IN_QUERY = re.compile(r"[?&;](?:password|pwd|token|key|secret)=([^&;\s]+)", re.IGNORECASE)
 
-# Shorter values, and shorter parts or encodings of one, would match ordinary output all the time.
-_SHORTEST_VALUE = 8
-_SHORTEST_PART = 4
+_RUN = re.compile(r"[A-Za-z0-9]+")
+_WORDS_AND_NUMBER = re.compile(r"[A-Z]{0,5}(?:[A-Z]?[a-z]{2,}+){1,6}[A-Z]{0,5}[0-9]{0,4}|[A-Z]+[0-9]{0,4}")
+_UNPRONOUNCEABLE = re.compile(r"[b-df-hj-np-tv-xz]{7}", re.IGNORECASE)
+# What stands between the words of a sentence, a path, an address or a list.
+_ORDINARY_CHARACTERS = re.compile(r"""[\w\s./:@,;~*'"()<>\[\]{}-]*""")
+_URL = re.compile(r"[\w+]*://\S*|\w+:\S*=\S*")
+_PLACE_OR_PROSE = re.compile(r"[/.@:, ]")
+# A word, a number, an identifier, or a short name with dashes. Anything longer may be a passphrase.
+_PLAIN_NAME = re.compile(r"[^\W\d_]{1,20}|\d+|[A-Za-z]+(_[A-Za-z]+){1,2}|(?=.*[_-])[\w-]{1,15}")
+_CALLS_ITSELF_SECRET = re.compile(r"secret|passw", re.IGNORECASE)
 
-_SHORTEST_GUARDED = 6
-_STOCK = frozenset(
-    """secret password passwd changeme change-me change_me example default testing placeholder undefined
-    minioadmin redacted""".split()  # noqa: SIM905
-)
-# Under the first kind of name even a plain word is a secret. Under the second it is not, as in `SORT_KEY=created_at`.
-_SURELY_SECRET_NAME = re.compile(
-    r"(SECRET|PASSW(OR)?D|PASSPHRASE|TOKEN|PASS|PAT|PIN|SALT|PWD|(API|SECRET|PRIVATE|ACCESS)_?KEY)S?_?[0-9]*$"
-)
-_LIKELY_SECRET_NAME = re.compile(r"SECRET|PASSW(OR)?D|KEYS?_?[0-9]*$")
-_PLAIN_WORDS = re.compile(r"[a-z_]{1,15}[0-9]?")
-_LONG_RUN = re.compile(r"[A-Za-z0-9]{10,}")
-# An address, a path or a file's name, or several words.
-_PLACE_OR_PROSE = re.compile(r"[/.@ ]")
-_LONGEST_ORDINARY = 15
+# Shorter values would match ordinary output all the time.
+_SHORTEST_NAMED, _SHORTEST_UNNAMED = 4, 8
+_LONGEST_NUMBER = 15
 
 
-def patterns(
+@dataclass(frozen=True)
+class Secret:
+    name: str
+    value: str
+    # Whether the value gives nothing away by itself, as a placeholder does. It is masked only beside its name.
+    is_common: bool = False
+    # Whether the value is the password in the variable's URL.
+    is_in_url: bool = False
+
+
+def among(
     from_files: Iterable[tuple[str, str]],
     inherited: Mapping[str, str],
     public: Collection[str],
     harmless: Collection[str],
-) -> list[bytes]:
-    """Return the byte strings to mask: each secret value, in every form in which it may be printed.
+) -> list[Secret]:
+    """Return the secrets among the variables of env files and of the environment.
 
-    `public` names variables, and `harmless` lists values, that stay readable unless the name looks secret.
+    `public` names variables, and `harmless` lists values, that are no secret. The caller has still to ask
+    whether a tracked file holds a value, which makes it common.
     """
-    values: set[str] = set()
-    for name, value in from_files:
-        plain = name in public or value in harmless or len(value) < _SHORTEST_VALUE or _is_public(value)
-        if secret_like(name) or not plain:
-            values.add(value)
-        values.update(_passwords(value))
-    for name, value in inherited.items():
-        if secret_like(name) and len(value) >= _SHORTEST_PART and not _is_public(value):
-            values.add(value)
-        values.update(_passwords(value))
-    return [form for value in values if value.strip() for form in _forms(value)]
+    pairs = [(name, value, True) for name, value in from_files]
+    pairs += [(name, value, is_credential(name)) for name, value in inherited.items()]
+    readable = {"", *harmless, *(value for name, value, _ in pairs if name in public)}
+    found: list[Secret] = []
+    for name, value, counts_whole in pairs:
+        if value.strip() in readable or value in readable:
+            continue
+        if counts_whole:
+            found += filter(None, (_judge(name, part) for part in _literal_parts(value)))
+        found += (
+            Secret(name, part, _is_placeholder(part), is_in_url=True)
+            for password in _passwords(value)
+            for part in _literal_parts(password)
+        )
+    return list(dict.fromkeys(found))
 
 
-def guarded(
-    from_files: Iterable[tuple[str, str]],
-    inherited: Mapping[str, str],
-    public: Collection[str],
-    harmless: Collection[str],
-) -> dict[bytes, str]:
-    """Map each form of each value that may be neither shipped nor stored to its variable's name.
-
-    These are fewer than what is masked. Masking an ordinary word costs little, but refusing it stops work.
-    """
-    names: dict[str, str] = {}
-    inherited_secrets = [
-        (name, value) for name, value in inherited.items() if secret_like(name) or "@" in value
-    ]
-    for from_a_file, pairs in ((False, inherited_secrets), (True, from_files)):
-        for name, value in pairs:
-            if name in public or value in harmless:
-                continue
-            if (from_a_file or secret_like(name)) and _is_guarded(name, value):
-                names[value] = name or "a line of an env file"
-            names |= {password: name for password in _passwords(value) if _is_guarded("PASSWORD", password)}
-    return {
-        form: name
-        for value, name in names.items()
-        for form in _forms(value)
-        # Of a value with several lines, one such as `-----BEGIN PRIVATE KEY-----` gives nothing away.
-        if form == os.fsencode(value) or (len(form) >= _SHORTEST_VALUE and b" " not in form)
-    }
+def is_credential(name: str) -> bool:
+    """Whether a variable's name says that it has to do with a secret."""
+    return bool(_HAS_SECRET_WORD.search(name.upper())) and not _PLACE_OF_A_SECRET.search(name.upper())
 
 
-def secret_like(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name.upper())) and not _ABOUT_A_SECRET.search(name.upper())
+def _judge(name: str, value: str) -> Secret | None:
+    upper = name.upper()
+    if _NAMES_A_SECRET.search(upper) and not _KEY_OF_DATA.search(upper):
+        return Secret(name, value, _is_placeholder(value))
+    if len(value) >= _SHORTEST_UNNAMED and not _is_ordinary(value) and not _STOCK.fullmatch(value):
+        return Secret(name, value)
+    return None
 
 
-def _is_public(value: str) -> bool:
-    return bool(_PLAINLY_PUBLIC.fullmatch(value))
+def _is_placeholder(value: str) -> bool:
+    return len(value.strip()) < _SHORTEST_NAMED or bool(_STOCK.fullmatch(value))
 
 
-def _is_guarded(name: str, value: str) -> bool:
-    if len(value.strip()) < _SHORTEST_GUARDED or value.lower() in _STOCK or _is_public(value):
+def _is_ordinary(value: str) -> bool:
+    """Whether a value is made of words and numbers, as a name, a sentence, a path or an address is."""
+    runs = _RUN.findall(value)
+    mixed = [run for run in runs if len(run) > 2 and not run.isdecimal() and not _is_words(run)]
+    if len(mixed) > 2 or any(len(run) >= _SHORTEST_UNNAMED for run in mixed):
         return False
-    if secret_like(name) and _SURELY_SECRET_NAME.search(name.upper()):
-        return True
-    if secret_like(name) and _LIKELY_SECRET_NAME.search(name.upper()) and not _PLAIN_WORDS.fullmatch(value):
-        return True
-    if any(map(_looks_random, _LONG_RUN.findall(value))):
-        return True
-    return len(value) > _LONGEST_ORDINARY and not _PLACE_OR_PROSE.search(value)
+    if any(len(run) > _LONGEST_NUMBER for run in runs if run.isdecimal()):
+        return False
+    if "\n" in value.strip():
+        return False
+    if not _PLACE_OR_PROSE.search(value):
+        return bool(_PLAIN_NAME.fullmatch(value)) and not _CALLS_ITSELF_SECRET.search(value)
+    return bool(_ORDINARY_CHARACTERS.fullmatch(value) or _URL.fullmatch(value))
 
 
-def _looks_random(run: str) -> bool:
-    """Whether a run of letters and digits is neither a word, nor a word with a number, nor a short number."""
-    return len(run) > 24 or not re.fullmatch(
-        r"(?:[A-Z]?[a-z]{2,}+){1,4}[0-9]{0,4}|[A-Z]+[0-9]{0,4}|[0-9]{1,15}", run
-    )
+def _is_words(run: str) -> bool:
+    return len(run) <= 32 and bool(_WORDS_AND_NUMBER.fullmatch(run)) and not _UNPRONOUNCEABLE.search(run)
+
+
+def _literal_parts(value: str) -> list[str]:
+    """The value, or if it refers to other variables, the text around those references and their defaults."""
+    parts = _REFERENCE.split(value)
+    if len(parts) == 1:
+        return [value]
+    around, defaults = parts[::2], parts[1::2]
+    # A `$` in a password is no reference to a program that expands nothing.
+    whole = [value] if "${" not in value and any(around) else []
+    return [*whole, *filter(None, defaults), *(part for part in around if len(part) >= _SHORTEST_UNNAMED)]
 
 
 def _passwords(value: str) -> Iterator[str]:
@@ -127,35 +134,3 @@ def _passwords(value: str) -> Iterator[str]:
     logins = (each for word in value.split() for each in _AFTER_USER.findall(word.rpartition("@")[0]))
     for password in (*logins, *_IN_QUERY.findall(value)):
         yield from (password, unquote(password))
-
-
-def _forms(value: str) -> set[bytes]:
-    raw = os.fsencode(value)
-    escaped = json.dumps(value)[1:-1]
-    spellings = {
-        quote(raw),
-        quote(raw, safe=""),
-        quote(raw, safe="!*'()"),
-        quote_plus(raw),
-        escaped,
-        escaped.replace("/", "\\/"),
-        json.dumps(value, ensure_ascii=False)[1:-1],
-        # The value as it is written between quotes in an env file.
-        value.replace("\\", "\\\\").replace("'", "\\'"),
-    }
-    parts = {*map(os.fsencode, spellings), *_base64(raw), *(line.strip() for line in raw.splitlines())}
-    return {raw} | {part for part in parts if len(part) >= _SHORTEST_PART}
-
-
-def _base64(raw: bytes) -> Iterator[bytes]:
-    for encode in (base64.b64encode, base64.urlsafe_b64encode):
-        yield encode(raw).rstrip(b"=")
-        # Inside a longer text the value may start at any of three offsets, and shares a letter with
-        # its neighbour at each end.
-        for offset, first in ((0, 0), (1, 2), (2, 3)):
-            yield encode(bytes(offset) + raw)[first : (offset + len(raw)) * 4 // 3]
-    # The `base64` program and OpenSSL break their lines. A short last line says too little to mask.
-    whole = base64.b64encode(raw)[: len(raw) * 4 // 3]
-    for width in (64, 76):
-        lines = (whole[start : start + width] for start in range(0, len(whole), width))
-        yield from (line for line in lines if len(line) >= _SHORTEST_VALUE)

@@ -14,7 +14,7 @@ from commission.workspace.state import files
 from commission.workspace.state.records import CONFIG_FILE, Repository
 
 # Set in an env file, these make an innocent command load other code.
-_LOADS_CODE = re.compile(
+LOADS_CODE = re.compile(
     r"PATH|ENV|BASH_ENV|SHELL|(LD|DYLD|GIT)_\w+|PYTHON(PATH|HOME|STARTUP)|NODE_(OPTIONS|PATH)|RUBYOPT|PERL5(OPT|LIB)"
 )
 
@@ -41,7 +41,7 @@ def commands(config: Config, only: Collection[str] | None = None) -> list[str]:
         ]
     if lines or only is None:
         lines += [
-            f"env: {name}={value}" for name, value in workspace.env.settings() if _LOADS_CODE.fullmatch(name)
+            f"env: {name}={value}" for name, value in workspace.env.settings() if LOADS_CODE.fullmatch(name)
         ]
     return lines
 

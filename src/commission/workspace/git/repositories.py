@@ -11,10 +11,9 @@ def describe(location: Location, folder: str) -> Repository:
     """Return the repository at `location`, with its main checkout. `folder` is where it was found from."""
     git_dir = location.git_dir
     parent, name = os.path.split(git_dir)
-    config = ("config", "--file", f"{git_dir}/config")
-    if Git().maybe(*config, "--bool", "core.bare") == "true":
+    if _setting(git_dir, "--bool", "core.bare") == "true":
         return Repository(git_dir, git_dir)
-    if elsewhere := Git().maybe(*config, "core.worktree"):
+    if elsewhere := _setting(git_dir, "core.worktree"):
         return Repository(git_dir, os.path.realpath(os.path.join(git_dir, elsewhere)))
     if name == ".git":
         return Repository(git_dir, parent)
@@ -24,6 +23,12 @@ def describe(location: Location, folder: str) -> Repository:
 
 
 def name_of(repository: Repository) -> str:
-    parent, name = os.path.split(repository.root)
-    hidden = repository.bare and name.startswith(".")
+    parent, name = os.path.split(repository.registered_root)
+    hidden = repository.registered_root == repository.git_dir and name.startswith(".")
     return (os.path.basename(parent) if hidden else name.removesuffix(".git")) or "project"
+
+
+def _setting(git_dir: str, *query: str) -> str | None:
+    # The first sparse checkout moves these settings to the second file.
+    paths = filter(os.path.exists, (f"{git_dir}/config.worktree", f"{git_dir}/config"))
+    return next(filter(None, (Git().maybe("config", "--file", path, *query) for path in paths)), None)

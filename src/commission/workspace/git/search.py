@@ -34,14 +34,19 @@ def in_new_objects(
             places = {b"commit": f"the message of {name[:10].decode()}", b"tree": "the name of a file"}
             found.setdefault(value, []).append(places.get(kind) or paths[name])
 
-    reader = _BatchReader(search, overlap=longest)
-    code, err = git.stream(
-        "cat-file", "--batch", feed=b"".join(name + b"\n" for name in paths), sink=reader.read
-    )
+    code, err = read_objects(git, paths, search, overlap=longest)
     if code != 0:
         message = f"the commits up to {new[:10]} cannot be read: {err.decode(errors='replace').strip()}"
         raise Refusal(Code.GIT_FAILED, message, hint=command("doctor"))
     return found
+
+
+def read_objects(
+    git: Git, names: Iterable[bytes], piece: Callable[[bytes, bytes, bytes], None], *, overlap: int
+) -> tuple[int | None, bytes]:
+    """Call `piece` with the name, the kind and each part of these objects. Return git's exit code and errors."""
+    feed = b"".join(name + b"\n" for name in names)
+    return git.stream("cat-file", "--batch", feed=feed, sink=_BatchReader(piece, overlap=overlap).read)
 
 
 class _BatchReader:

@@ -91,7 +91,7 @@ def _require_no_secret(job: Job, known: KnownSecrets, fork: str, leftovers: Left
 def _commit(job: Job, leftovers: Leftovers, title: str, timeout: float) -> None:
     paths = "\n".join(f"- {path}" for path in first_few(leftovers.swept, _MOST_NAMED))
     text = f"{' '.join(title.split())}\n\nLeft uncommitted by the agent of {job.workspace.task}:\n{paths}"
-    with _index_aside(job, job.git) as git:
+    with _index_aside(job, replace(job.git_with_hooks, hooks=False)) as git:
         _stage(git, leftovers)
         # A file can be listed as changed and yet be as it was committed, once git's filters have seen it.
         if git.attempt("diff-index", "--cached", "--quiet", "HEAD")[0] != 0:

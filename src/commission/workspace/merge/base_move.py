@@ -70,7 +70,7 @@ def _marker(commit: str) -> str:
 
 def _checkout_of(job: Job, ref: str) -> str | None:
     repository = job.workspace.repository
-    if not repository.bare and lookups.target(repository.git_dir, "HEAD") == ref:
+    if repository.registered_root != repository.git_dir and lookups.target(repository.git_dir, "HEAD") == ref:
         return repository.root
     listed = job.main_git.text("for-each-ref", "--format=%(worktreepath)", ref)
     return listed if listed and os.path.lexists(f"{listed}/.git") else None

@@ -38,7 +38,7 @@ def find(git: Git, known: KnownSecrets, fork: str, tip: str) -> Leak | None:
     leaked = {value: places for value, places in found.items() if not search.is_in_tree(git, fork, value)}
     if not leaked:
         return None
-    mask = Masker(leaked).mask_text
+    mask = Masker.of(leaked).mask_text
     return Leak(
         sorted({known.names[value] for value in leaked}),
         sorted({mask(place) for places in leaked.values() for place in places}),

@@ -5,12 +5,21 @@ from collections.abc import Callable, Iterable
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
+from commission.workspace.output import escape_codes
+from commission.workspace.output.secret_watch import Masks, SecretWatch
+
 MASK = b"***"
 
 Sink = Callable[[bytes], object]
+# A start, an end, and what is shown in place of the bytes between them.
+Span = tuple[int, int, bytes]
 
 # A long secret is matched in pieces of this size, which bounds what a stream holds back.
 _PIECE = 64
+# A value beside its name cannot be matched in pieces. Only this much of it is masked.
+_LONGEST_PATTERN = 512
+# How far back from the end of a read a secret may start, if escape codes stand inside it.
+_LONGEST_WITH_CODES = 4096
 # The sieve is a fast first pass that looks at every n-th byte only. It needs to see this many bytes of a
 # secret to keep false hits rare.
 _SIEVE_BYTES = 4
@@ -19,10 +28,20 @@ _WORTH_SIEVING = 16 * 1024
 
 
 class Masker:
-    def __init__(self, secrets: Iterable[bytes]) -> None:
-        self._patterns = sorted({piece for secret in secrets for piece in _pieces(secret)})
-        self._exact = BytesAhoCorasick(self._patterns) if self._patterns else None
-        self._sieve: tuple[int, BytesAhoCorasick] | None = None
+    def __init__(self, masks: Masks, watch: SecretWatch | None = None) -> None:
+        """`masks` maps each secret to what is shown in its place. Those that `watch` finds later are added."""
+        self._watch = watch
+        self._masks: dict[bytes, bytes] = {}
+        self._learn(masks)
+
+    @staticmethod
+    def of(secrets: Iterable[bytes]) -> "Masker":
+        return Masker(dict.fromkeys(secrets, MASK))
+
+    def catch_up(self) -> None:
+        """Learn the secrets that env files have gained."""
+        if self._watch and (news := self._watch.news()):
+            self._learn(news)
 
     def mask(self, data: bytes) -> bytes:
         parts: list[bytes] = []
@@ -34,19 +53,50 @@ class Masker:
     def mask_text(self, text: str) -> str:
         return self.mask(text.encode(errors="surrogateescape")).decode(errors="replace")
 
-    def spans(self, data: bytes) -> list[tuple[int, int]]:
-        """Return the start and end of each secret in `data`, sorted by start. The spans may overlap."""
-        if self._exact is None:
+    def spans(self, data: bytes) -> list[Span]:
+        """Return where each secret is in `data`, sorted by start. The spans may overlap."""
+        if not self._patterns:
             return []
-        return sorted(
-            (low + start, low + end)
-            for low, high in self._candidate_ranges(data)
-            for _, start, end in self._exact.find_matches_as_indexes(data[low:high], overlapping=True)
-        )
+        found = self._find(data)
+        if _hides_bytes(data) and (visible := self._find(escape_codes.shown(data))):
+            offsets = escape_codes.Offsets(data)
+            for start, end, mask in visible:
+                start, end = offsets.start(start), offsets.end(end)
+                found.append((start, end, mask + escape_codes.colours(data[start:end])))
+        return sorted(found)
 
     def undecided(self, data: bytes) -> int:
         """Return the offset at which a secret may start and run past the end of `data`, else `len(data)`."""
-        for start in range(max(0, len(data) - _PIECE + 1), len(data)):
+        plain = self._undecided(data)
+        skipped = max(0, len(data) - _LONGEST_WITH_CODES)
+        if not self._patterns or not _hides_bytes(tail := data[skipped:]):
+            return plain
+        tail = tail[: escape_codes.unfinished(tail)]
+        visible = escape_codes.shown(tail)
+        start = self._undecided(visible)
+        return min(
+            plain, skipped + (escape_codes.Offsets(tail).start(start) if visible[start:] else len(tail))
+        )
+
+    def _learn(self, masks: Masks) -> None:
+        for secret, mask in masks.items():
+            self._masks |= dict.fromkeys(
+                _pieces(secret) if mask == MASK else [secret[:_LONGEST_PATTERN]], mask
+            )
+        self._patterns = sorted(self._masks)
+        self._longest = max(map(len, self._patterns), default=0)
+        self._exact = BytesAhoCorasick(self._patterns)
+        self._sieve: tuple[int, BytesAhoCorasick] | None = None
+
+    def _find(self, data: bytes) -> list[Span]:
+        return [
+            (low + start, low + end, self._masks[self._patterns[index]])
+            for low, high in self._candidate_ranges(data)
+            for index, start, end in self._exact.find_matches_as_indexes(data[low:high], overlapping=True)
+        ]
+
+    def _undecided(self, data: bytes) -> int:
+        for start in range(max(0, len(data) - self._longest + 1), len(data)):
             tail = data[start:]
             # If any pattern continues the tail, the first one that sorts after the tail does.
             place = bisect_left(self._patterns, tail + b"\0")
@@ -59,10 +109,11 @@ class Masker:
         if len(data) < _WORTH_SIEVING:
             return [(0, len(data))]
         stride, sieve = self._sieve = self._sieve or _build_sieve(self._patterns)
+        margin = max(_PIECE, self._longest)
         stretches: list[tuple[int, int]] = []
         for _, start, _ in sieve.find_matches_as_indexes(data[::stride]):
             # The sieve does not report hits that overlap this one, so extend the range to cover them too.
-            low, high = max(0, start * stride - 2 * _PIECE), start * stride + 3 * _PIECE
+            low, high = max(0, start * stride - 2 * margin), start * stride + 3 * margin
             if stretches and low <= stretches[-1][1]:
                 low = stretches.pop()[0]
             stretches.append((low, high))
@@ -80,6 +131,7 @@ class MaskedStream:
         self._covered = -1
 
     def write(self, data: bytes) -> None:
+        self._masker.catch_up()
         data = self._held + data
         # Hold back a possible start of a secret: the rest may come in the next read.
         self._send(data, self._masker.undecided(data))
@@ -90,17 +142,21 @@ class MaskedStream:
     def _send(self, data: bytes, cut: int) -> None:
         parts = []
         covered = self._covered
-        for start, end in self._masker.spans(data):
+        for start, end, mask in self._masker.spans(data):
             if start >= cut:
                 break
             if start > covered:
-                parts += [data[max(covered, 0) : start], MASK]
+                parts += [data[max(covered, 0) : start], mask]
             covered = max(covered, end)
         parts.append(data[max(covered, 0) : cut])
         self._held, self._covered = data[cut:], max(covered - cut, -1)
         if output := b"".join(parts):
             for sink in self._sinks:
                 sink(output)
+
+
+def _hides_bytes(data: bytes) -> bool:
+    return b"\x1b" in data or b"\0" in data
 
 
 def _pieces(secret: bytes) -> list[bytes]:

@@ -60,7 +60,7 @@ def release(job: Job) -> None:
     chain.unwind(job, keep=[step.name for step in chain.plan(job) if step.ahead])
     for name in job.workspace.services:
         services.stop(job, name)
-    job.update(ports={}, env_files=(), env_keys=(), pending_hooks=(), strays=())
+    job.update(ports={}, env_files=(), env_keys=(), generated={}, pending_hooks=(), strays=())
 
 
 def clear(job: Job) -> None:

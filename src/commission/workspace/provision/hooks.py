@@ -1,15 +1,19 @@
 """Running the config's hooks."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from commission.refusal import command
 from commission.workspace import envwriter
-from commission.workspace.config import envfiles, environment, recipes
+from commission.workspace.config import env_plan, envfiles, recipes
+from commission.workspace.config.exports import Reader
 from commission.workspace.config.schema import Hook, Hooks
 from commission.workspace.job import HookFailed, Job
 
 _IN_MAIN_CHECKOUT = ("pre_up", "post_down")
+# These run no tests, so a variable that one of them names cannot beat a value that is meant for tests.
+_MAY_ASK = ("pre_up", "setup", "post_up", "submit", "pre_down", "post_down")
 
 
 def listed(hooks: Hooks, name: str) -> list[Hook]:
@@ -45,14 +49,27 @@ def run(job: Job, name: str, hook: Hook, variables: Mapping[str, str] | None = N
     if name == "post_up":
         exports.touch(0o600)
         extra["COMMISSION_EXPORT"] = str(exports)
+    installs = name == "setup" and bool(hook.recipe)
     try:
         output = job.run(
-            name, ["/bin/sh", *script], label=hook.label, cwd=cwd, timeout=hook.timeout, variables=extra
+            name,
+            ["/bin/sh", *script],
+            label=hook.label,
+            cwd=cwd,
+            timeout=hook.timeout,
+            variables=extra,
+            reader=Reader.INSTALLER if installs else Reader.APPLICATION,
+            asked=_variables_named_by(hook) if name in _MAY_ASK and not installs else (),
         )
-        values = envfiles.variables(envfiles.read(exports), exports) if name == "post_up" else {}
+        exported = envfiles.read(exports) if name == "post_up" else ""
     finally:
         exports.unlink(missing_ok=True)
-    if values:
-        planned = environment.planned_files(job.config.env, job.workspace)
-        envwriter.write(job, planned[0].path if planned else ".env", values)
+    envfiles.require_understood(exported, exports)
+    if values := envfiles.variables(exported, exports):
+        envwriter.write(job, env_plan.first_file(job.config.env, job.workspace), values)
     return output
+
+
+def _variables_named_by(hook: Hook) -> set[str]:
+    text = recipes.named(hook.recipe).path.read_text() if hook.recipe else hook.run or ""
+    return {name for name in re.findall(r"\$\{?(\w+)", text) if not name.startswith("COMMISSION_")}

@@ -8,6 +8,7 @@ import signal
 import socket
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
 from functools import partial
 
 from commission import daemon_socket
@@ -38,12 +39,15 @@ def detached(
     program = shutil.which(os.path.join(cwd, argv[0]) if "/" in argv[0] else argv[0], path=environ["PATH"])
     if not program:
         raise runner.cannot_start(argv[0], "there is no such program")
+    masks, watch = job.secrets()
     instructions = {
         "run": run,
         "command": (program, list(argv), cwd, {**environ, "PWD": cwd}),
         "log": log_path(job.home, job.logged_task, service),
         "service": service is not None,
-        "secrets": job.secrets(),
+        "masks": masks,
+        "sources": asdict(job.secret_sources()),
+        "seen": watch.seen,
     }
     _start_keeper(job.home, instructions, argv[0], started)
 
@@ -74,7 +78,7 @@ def attached(
         together = to_stderr or (not os.isatty(1) and os.path.samestat(os.fstat(1), os.fstat(2)))
         streams = (2, 2) if together else (1, 2)
         piped = {stream for stream in streams if not os.isatty(stream)}
-        masker = Masker(job.secrets() if piped else ())
+        masker = job.masker() if piped else Masker({})
         for stream in piped:
             masked = MaskedStream(masker, partial(_write_all, stream, pipes), *filter(None, [log]))
             pipes[stream] = OutputPipe(masked.write)

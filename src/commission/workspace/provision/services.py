@@ -79,8 +79,8 @@ def start(job: Job, name: str) -> bool:
     with job.reporter.step("services", f"{name} at {_url(port)}" if port else name):
         try:
             # The copied env file's PORT is the main checkout's, and many servers read it.
-            environ = job.variables(run=run.id) | ({"PORT": str(port)} if port else {})
             cwd = str(job.workspace.folder / service.cwd)
+            environ = job.variables(run=run.id, cwd=cwd) | ({"PORT": str(port)} if port else {})
             launch.detached(
                 job, ["/bin/sh", "-c", service.run], environ, run.id, started, cwd=cwd, service=name
             )

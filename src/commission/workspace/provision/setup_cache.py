@@ -9,7 +9,7 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from commission.workspace.config import environment, recipes
+from commission.workspace.config import env_plan, recipes
 from commission.workspace.config.schema import Hook
 from commission.workspace.contract import Result, Stale
 from commission.workspace.git import lookups
@@ -79,7 +79,7 @@ def _is_glob(path: str) -> bool:
 def _inputs(job: Job, hook: Hook) -> str:
     workspace, paths = job.workspace, _declared(job, hook)
     if paths is None:
-        sources = [file.path for file in environment.planned_files(job.config.env, workspace)]
+        sources = [file.path for file in env_plan.files(job.config.env, workspace)]
         return _digest(workspace.commit, job.fingerprints, [_input(job, path) for path in sources])
     return _digest([(path, _input(job, path)) for path in paths])
 

@@ -5,6 +5,7 @@ A field with an `alias` is stored under that name. Stored names change only thro
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -44,8 +45,14 @@ class Process:
 @dataclass(frozen=True)
 class Repository:
     git_dir: str
-    # The main checkout, or the same as `git_dir` if the repository is bare.
-    root: str
+    # The main checkout as git knows it, which is `git_dir` if git calls the repository bare.
+    registered_root: str = field(metadata={"alias": "root"})
+
+    @property
+    def root(self) -> str:
+        """The main checkout. In a bare clone, that is the user's worktree for the default branch, if there is one."""
+        is_bare_clone = self.registered_root == self.git_dir
+        return (_default_worktree(self.git_dir) if is_bare_clone else None) or self.registered_root
 
     @property
     def bare(self) -> bool:
@@ -60,6 +67,26 @@ class Repository:
     def lock(self) -> Lock:
         """Return the lock for git's lists of worktrees, branches and settings, which git does not guard well."""
         return Lock(str(self.own("lock")))
+
+
+def _default_worktree(git_dir: str) -> str | None:
+    """The worktree that has the default branch checked out, or else one that is named after that branch."""
+    found: dict[bool, str] = {}
+    with suppress(OSError):
+        head = Path(git_dir, "HEAD").read_bytes()
+        # With reftable every HEAD file is the same placeholder.
+        is_known = not head.endswith(b"/.invalid\n")
+        names = [os.fsdecode(head).strip().rpartition("/")[2]] if is_known else ["main", "master", "trunk"]
+        for name in sorted(os.listdir(f"{git_dir}/worktrees")):
+            if name.startswith(FOLDER_PREFIX):
+                continue
+            admin = Path(git_dir, "worktrees", name)
+            with suppress(OSError):
+                has_branch = is_known and (admin / "HEAD").read_bytes() == head
+                link = admin / os.fsdecode((admin / "gitdir").read_bytes()).removesuffix("\n")
+                if (has_branch or name in names) and link.is_file():
+                    found[has_branch] = os.path.realpath(link.parent)
+    return found.get(True) or found.get(False)
 
 
 class Phase(StrEnum):
@@ -151,6 +178,8 @@ class Workspace:
     ports: dict[str, int] = field(default_factory=dict)
     env_files: tuple[str, ...] = ()
     env_keys: tuple[str, ...] = ()
+    # The variables that hooks and providers have set, each with its env file.
+    generated: dict[str, str] = field(default_factory=dict)
     secret_files: tuple[str, ...] = ()
     # When the worktree was created and when it became ready, in nanoseconds by the file system's clock. Files
     # last changed between the two were written by commission or its hooks.

@@ -1,0 +1,96 @@
+"""Which env files a workspace gets, and which values the config sets in them."""
+
+import os
+import posixpath
+from collections.abc import Mapping
+from pathlib import Path
+
+from commission.workspace.config import envfiles, placeholders
+from commission.workspace.config.schema import Env, EnvFile
+from commission.workspace.git import lookups
+from commission.workspace.state.records import Workspace
+
+# The files that applications load in development, weakest first, and those that they load in tests.
+IN_DEVELOPMENT = (
+    ".env",
+    ".env.dev",
+    ".env.development",
+    ".env.local",
+    ".env.dev.local",
+    ".env.development.local",
+)
+_IN_TESTS = (".env.test", ".env.testing", ".env.test.local")
+
+
+def files(env: Env, workspace: Workspace) -> list[EnvFile]:
+    """Return the env files that the workspace gets, each with all the variables that the config sets in it."""
+    named = _named(env, workspace)
+    planned: dict[str, dict[str, str]] = {}
+    if env.set:
+        planned[first_file(env, workspace)] = dict(env.set)
+    for file in named:
+        if not tracked(workspace, file.path):
+            planned.setdefault(file.path, {})
+        if file.set:
+            planned.setdefault(writable(workspace, file.path), {}).update(file.set)
+    return [EnvFile.model_construct(path=path, set=values) for path, values in planned.items()]
+
+
+def first_file(env: Env, workspace: Workspace) -> str:
+    """The file for the values that name none: those of `env.set`, and those that hooks export."""
+    named = [file.path for file in _named(env, workspace) if env.files or file.path in (".env", ".env.local")]
+    return writable(workspace, named[0] if named else ".env")
+
+
+def writable(workspace: Workspace, path: str) -> str:
+    """The file that takes the values meant for `path`. Beside one that is tracked or a pipe, that is its `.local`."""
+    while tracked(workspace, path) or _is_special(Path(workspace.repository.root, path)):
+        path += ".local"
+    return path
+
+
+def tracked(workspace: Workspace, path: str) -> bool:
+    return lookups.object_id(workspace.repository.git_dir, workspace.commit, path) is not None
+
+
+def is_for_tests(path: str) -> bool:
+    return not {"test", "testing"}.isdisjoint(posixpath.basename(path).split("."))
+
+
+def may_override(path: str, other: str) -> bool:
+    """Whether an application in development that loads the file `other` could take a value from `path` instead."""
+    same_folder = posixpath.dirname(path) == posixpath.dirname(other)
+    return path != other and same_folder and not is_for_tests(path) and not is_for_tests(other)
+
+
+def values(
+    planned: list[EnvFile], file: EnvFile, workspace: Workspace, from_plugins: Mapping[str, str]
+) -> dict[str, str]:
+    """Return the variables to set in one of the planned files, with the workspace's values filled in."""
+    # A value that must differ per workspace is replaced wherever the main checkout's would beat it.
+    wanted = dict(from_plugins)
+    for other in reversed(planned):
+        if may_override(file.path, other.path):
+            wanted |= _filled(other, workspace)
+    present = {
+        entry.name for entry in envfiles.entries(envfiles.read(Path(workspace.repository.root, file.path)))
+    }
+    return {name: value for name, value in wanted.items() if name in present} | _filled(file, workspace)
+
+
+def _filled(file: EnvFile, workspace: Workspace) -> dict[str, str]:
+    known = placeholders.values(workspace)
+    return {name: placeholders.fill(template, known) for name, template in file.set.items()}
+
+
+def _named(env: Env, workspace: Workspace) -> list[EnvFile]:
+    if env.files is not None:
+        return env.files
+    paths = {name: f"{workspace.repository.root}/{name}" for name in (*IN_DEVELOPMENT, *_IN_TESTS)}
+    # Some people name their virtualenv `.env`.
+    found = (name for name, path in paths.items() if os.path.exists(path) and not os.path.isdir(path))
+    return [EnvFile.model_construct(path=name) for name in found]
+
+
+def _is_special(path: Path) -> bool:
+    return path.exists() and not path.is_file()

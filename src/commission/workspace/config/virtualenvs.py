@@ -1,0 +1,138 @@
+"""Which Python a workspace's commands find: the workspace's own, and never one that runs another tree's code."""
+
+import hashlib
+import os
+import re
+import shlex
+import sysconfig
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from commission.home import Home
+from commission.workspace.state import files
+from commission.workspace.state.records import FOLDER_PREFIX, Workspace
+
+_NAMES = (".venv", "venv", "env", ".env")
+# These make a tool install into the caller's environment.
+_ACTIVATION = ("VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT", "POETRY_ACTIVE", "PIPENV_ACTIVE", "UV_SYSTEM_PYTHON")
+_LAYER = "commission-python"
+_LONGEST_FINDER = 1 << 20
+
+# uv makes virtualenvs without pip, so a plain `pip` would be some other environment's.
+_PIP = """#!/bin/sh
+python=$(command -v python3) || { echo "pip: there is no python3" >&2; exit 127; }
+case $python in "$COMMISSION_WORKSPACE"/*)
+    "$python" -c 'import pip' 2>/dev/null || "$python" -m ensurepip >&2 || exit
+esac
+exec "$python" -m pip "$@"
+"""
+
+
+def activate(
+    environ: Mapping[str, str], home: Home, workspace: Workspace, folders: Iterable[str]
+) -> dict[str, str]:
+    """Return the environment with the workspace's virtualenv active: the first that one of the folders has."""
+    variables = {name: value for name, value in environ.items() if name not in _ACTIVATION}
+    if os.path.isabs(variables.get("UV_PROJECT_ENVIRONMENT", "")):
+        del variables["UV_PROJECT_ENVIRONMENT"]
+    if "PYTHONPATH" in variables:
+        variables["PYTHONPATH"] = ":".join(
+            _moved(each, workspace) for each in variables["PYTHONPATH"].split(":")
+        )
+
+    path: list[str] = []
+    is_layered = False
+    for entry in variables.get("PATH", os.defpath).split(":"):
+        prefix = Path(entry).parent
+        is_virtualenv = os.path.isabs(entry) and _is_virtualenv(prefix)
+        if not is_virtualenv and not os.path.isdir(f"{prefix}/conda-meta"):
+            path.append(entry)
+        elif not _runs_another_tree(prefix, workspace):
+            if is_virtualenv and not is_layered:
+                path, is_layered = [*path, *_layer_over(prefix, workspace)], True
+            path.append(entry)
+
+    active = Path(_moved(environ.get("VIRTUAL_ENV", ""), workspace))
+    candidates = [active] if workspace.contains(str(active)) else []
+    candidates += [workspace.folder / folder / name for folder in folders for name in _NAMES]
+    own = next(filter(_is_virtualenv, candidates), None)
+    if own:
+        variables["VIRTUAL_ENV"] = str(own)
+    # A command may make the virtualenv and use it at once.
+    first = [*(f"{each}/bin" for each in (candidates[0], own) if each), _programs(home)]
+    variables.setdefault("PIP_REQUIRE_VIRTUALENV", "1")
+    return variables | {"PATH": ":".join(dict.fromkeys([*first, *path]))}
+
+
+def _is_virtualenv(folder: Path) -> bool:
+    return os.path.isfile(f"{folder}/pyvenv.cfg")
+
+
+def _other_trees(workspace: Workspace) -> re.Pattern[str]:
+    """Matches the start of a path in the main checkout, or in another workspace."""
+    others = rf"/[^\n'\"]{{0,1000}}?/(?!{workspace.id}){FOLDER_PREFIX}[0-9a-f]{{8}}"
+    return re.compile(
+        rf"(?!{re.escape(workspace.path)})({re.escape(workspace.repository.root)}|{others})(?![^/\n'\"])"
+    )
+
+
+def _moved(path: str, workspace: Workspace) -> str:
+    """A path in another tree of the repository, as the same path in the workspace."""
+    real = os.path.realpath(path) if os.path.isabs(path) else ""
+    found = _other_trees(workspace).match(real)
+    return workspace.path + real[found.end() :] if found else path
+
+
+def _runs_another_tree(prefix: Path, workspace: Workspace) -> bool:
+    """Whether an environment lies in another tree of the repository, or has one installed as editable."""
+    others = _other_trees(workspace)
+    if others.match(os.path.realpath(prefix)):
+        return True
+    for site in prefix.glob("lib/*/site-packages"):
+        for name in os.listdir(site):
+            if name.endswith((".pth", ".egg-link")) or (name.endswith(".py") and "editable" in name):
+                with suppress(OSError), open(site / name, errors="replace") as file:
+                    places = re.findall(r"(?:^|['\"])(/[^\n'\"]*)", file.read(_LONGEST_FINDER), re.MULTILINE)
+                    if any(others.match(os.path.realpath(place)) for place in places):
+                        return True
+    return False
+
+
+def _layer_over(prefix: Path, workspace: Workspace) -> list[str]:
+    """Make a virtualenv that has the packages of the user's, and takes all that is installed. Return its `bin`."""
+    if workspace.contains(os.path.realpath(prefix)) or not os.path.isdir(workspace.admin):
+        return []
+    layer = Path(workspace.admin, f"{_LAYER}-{_digest(str(prefix))}")
+    if not _is_virtualenv(layer):
+        (layer / "bin").mkdir(parents=True, exist_ok=True)
+        for site in prefix.glob("lib/*/site-packages"):
+            own_site = layer / site.relative_to(prefix)
+            own_site.mkdir(parents=True, exist_ok=True)
+            files.publish(own_site / "below.pth", f"import site; site.addsitedir({str(site)!a})\n".encode())
+        for python in prefix.glob("bin/python*"):
+            with suppress(FileExistsError):
+                (layer / "bin" / python.name).symlink_to(python.resolve())
+        files.publish(layer / "pyvenv.cfg", (prefix / "pyvenv.cfg").read_bytes())
+    return [f"{layer}/bin"]
+
+
+def _programs(home: Home) -> str:
+    """A folder with `pip` as above, and with `commission`, whose own environment may have left the PATH."""
+    commission = f"{sysconfig.get_path('scripts')}/commission"
+    folder = Path(home.path("run", f"programs-{_digest(_PIP + commission)}"))
+    if not (folder / "pip").exists():
+        home.private("run", folder.name)
+        scripts = {"commission": f'#!/bin/sh\nexec {shlex.quote(commission)} "$@"\n'}
+        for name, text in (
+            (scripts if os.path.exists(commission) else {}) | {"pip3": _PIP, "pip": _PIP}
+        ).items():
+            aside = folder / f".{name}-{os.urandom(4).hex()}"
+            aside.write_bytes(os.fsencode(text))
+            aside.chmod(0o700)
+            aside.replace(folder / name)
+    return str(folder)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
