@@ -44,7 +44,7 @@ def machine(**options):
 
 
 def wait(fleet, seconds):
-    fleet.now = Now(fleet.now.wall + seconds, fleet.now.monotonic + seconds)
+    fleet.now = Now(fleet.now.wall + seconds, fleet.now.awake + seconds)
 
 
 def ready(task, **traits):
@@ -164,13 +164,19 @@ def test_agent_is_stopped_at_the_timeout():
     assert fleet.agent_seen("a", alive=True) == [BeginStep("a", Verb.COLLECT, Exit(Cause.TIMED_OUT, "10m"))]
 
 
+def test_sleep_is_neither_a_stall_nor_a_timeout():
+    fleet = working(machine(stall=300, timeout=600), "a")
+    fleet.now = Now(fleet.now.wall + 8 * 3600, fleet.now.awake + 1)
+    assert fleet.agent_seen("a", alive=True) == []
+
+
 def test_agent_has_stalled_only_if_its_last_activity_is_that_old():
     fleet = working(machine(stall=300), "a")
     wait(fleet, 301)
     assert fleet.agent_seen("a", alive=True) == [CheckActivity("a")]
-    assert fleet.activity_seen("a", fleet.now.wall - 5) == []
+    assert fleet.activity_seen("a", fleet.now.awake - 5) == []
     wait(fleet, 296)
-    assert fleet.activity_seen("a", fleet.now.wall - 301) == [
+    assert fleet.activity_seen("a", fleet.now.awake - 301) == [
         BeginStep("a", Verb.COLLECT, Exit(Cause.STALLED, "5m"))
     ]
 

@@ -64,7 +64,7 @@ class Backoff:
 
     def __init__(self) -> None:
         self.seconds = 0.0
-        # When the pause ends, on the monotonic clock.
+        # When the pause ends, by `Now.awake`.
         self.ends_at = 0.0
 
     def begin(self, now: float) -> None:

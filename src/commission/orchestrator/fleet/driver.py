@@ -1,6 +1,5 @@
 """What the real engine and the dry run share: the look for work, and passing actions to and fro."""
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,14 +7,11 @@ from contextlib import suppress
 from commission.core.model.fleets import FleetClaim
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.fleet import selection
+from commission.orchestrator.fleet.clock import FleetClock
 from commission.orchestrator.fleet.machine import FleetMachine
-from commission.orchestrator.fleet.messages import Action, Candidate, Now
+from commission.orchestrator.fleet.messages import Action, Candidate
 from commission.orchestrator.fleet.options import FleetOptions
 from commission.refusal import Refusal
-
-
-def current_time() -> Now:
-    return Now(time.time(), time.monotonic())
 
 
 class Driver(ABC):
@@ -26,7 +22,8 @@ class Driver(ABC):
 
     def __init__(self, session: Session, options: FleetOptions) -> None:
         self._session, self._tasks, self._options = session, session.tasks, options
-        self._fleet = FleetMachine(options, current_time())
+        self._clock = FleetClock()
+        self._fleet = FleetMachine(options, self._clock.now())
 
     @abstractmethod
     def _carry_out(self, action: Action) -> list[Action]:
@@ -43,7 +40,7 @@ class Driver(ABC):
     def _do(self, actions: list[Action]) -> None:
         for action in actions:
             self._do(self._carry_out(action))
-            self._fleet.now = current_time()
+            self._fleet.now = self._clock.now()
 
     def _watch_agent(self, task: str) -> None:
         workspace = self._session.state.for_task(task)

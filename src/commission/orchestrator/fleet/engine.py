@@ -10,7 +10,7 @@ from commission.core.model.fleets import FleetClaim, Outcome
 from commission.orchestrator.context.self_call import SelfCall
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.fleet import activity, messages, selection, steps
-from commission.orchestrator.fleet.driver import Driver, current_time
+from commission.orchestrator.fleet.driver import Driver
 from commission.orchestrator.fleet.machine import FleetMachine
 from commission.orchestrator.fleet.messages import Action, Announce, News
 from commission.orchestrator.fleet.options import FleetOptions
@@ -76,16 +76,14 @@ class Engine(Driver):
 
     def _round(self) -> None:
         fleet = self._fleet
-        fleet.now = current_time()
+        fleet.now = self._clock.now()
         self._do(fleet.interrupted(self.interrupts))
         self._renew_leases()
         self._watch_runs()
         self._watch_side_jobs()
         writes = self._tasks.write_counter()
         store_changed, self._writes_seen = writes != self._writes_seen, writes
-        if fleet.queued and (
-            store_changed or fleet.has_acted or fleet.now.monotonic >= self._next_queue_look
-        ):
+        if fleet.queued and (store_changed or fleet.has_acted or fleet.now.awake >= self._next_queue_look):
             self._watch_queue()
         self._do(fleet.tick())
         if fleet.wants_to_look(store_changed=store_changed):
@@ -119,7 +117,7 @@ class Engine(Driver):
 
     def _watch_queue(self) -> None:
         fleet, session = self._fleet, self._session
-        self._next_queue_look = fleet.now.monotonic + _QUEUE_LOOK_EVERY
+        self._next_queue_look = fleet.now.awake + _QUEUE_LOOK_EVERY
         # Whether a base is known to fail depends on the hooks, which may have changed.
         session.configs.forget()
         red_base = cache(partial(queue_driver.red_base, session, session.repository()))
@@ -183,7 +181,8 @@ class Engine(Driver):
                 self._sync = self._call_self(steps.words(self._options, "sync"))
             case messages.CheckActivity(task):
                 if workspace := session.state.for_task(task):
-                    return fleet.activity_seen(task, activity.last_activity(session, workspace))
+                    active = activity.last_activity(session, workspace)
+                    return fleet.activity_seen(task, self._clock.awake_at(active))
             case messages.Take(candidate):
                 failures = tasks.take(candidate.task, LEASE, selection.with_workspace(session))
                 if failures is not None:

@@ -24,7 +24,7 @@ class FleetState:
         self._stopped_at = 0.0
         self._streak, self._backoff, self._suspects = Streak(), Backoff(), Suspects()
         self._taken: set[str] = set()
-        # For each task that is being skipped, the monotonic time until which it is.
+        # For each task that is being skipped, the time by `Now.awake` until which it is.
         self._avoided: dict[str, float] = {}
         self._busy_globs: list[str] = []
         # Whether the fleet has done something since it last looked for work, and when the next look is due
@@ -88,11 +88,11 @@ class FleetState:
 
     def passes_over(self) -> set[str]:
         """Return the tasks not to offer: those that the fleet has claimed already, or is avoiding for now."""
-        avoided = (task for task, until in self._avoided.items() if until > self.now.monotonic)
-        return {*self.runs, *avoided, *self._suspects.set_aside(self.now.monotonic)}
+        avoided = (task for task, until in self._avoided.items() if until > self.now.awake)
+        return {*self.runs, *avoided, *self._suspects.set_aside(self.now.awake)}
 
     def wants_to_look(self, *, store_changed: bool) -> bool:
-        due = store_changed or self.has_acted or self.now.monotonic >= self._next_look
+        due = store_changed or self.has_acted or self.now.awake >= self._next_look
         return not self.draining and (due or not self.runs)
 
     def _may_start(self, task: str) -> bool:
@@ -104,10 +104,10 @@ class FleetState:
         return any(run.phase in young and not run.proved_healthy for run in self.runs.values())
 
     def _pausing(self) -> bool:
-        return bool(self.summary.paused) and self.now.monotonic < self._backoff.ends_at
+        return bool(self.summary.paused) and self.now.awake < self._backoff.ends_at
 
     def _seems_stalled(self, run: Run) -> bool:
-        return bool(self.options.stall) and self.now.wall - max(run.since, run.active) > self.options.stall
+        return bool(self.options.stall) and self.now.awake - max(run.began, run.active) > self.options.stall
 
     def _reached_max_tasks(self) -> bool:
         return self.options.max_tasks is not None and len(self._taken) >= self.options.max_tasks

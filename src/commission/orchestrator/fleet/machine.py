@@ -62,7 +62,7 @@ class FleetMachine(FleetState):
         if count == self._interrupts:
             return []
         if not self.stopping:
-            self._stopped_at = self.now.monotonic
+            self._stopped_at = self.now.awake
         self._interrupts, self.summary.stopped = count, count > 1
         if self.stopping:
             return [Announce(News.STOPPING)]
@@ -82,10 +82,10 @@ class FleetMachine(FleetState):
                 actions += self._leave_queue_if_due(run)
             elif run.phase is RunPhase.RESTING and self.draining:
                 actions += self._let_go(run, "the fleet has ended")
-            elif run.phase is RunPhase.RESTING and self.now.wall >= run.due and self._may_start(run.task):
+            elif run.phase is RunPhase.RESTING and self.now.awake >= run.due and self._may_start(run.task):
                 actions += self._begin(run, Verb.START)
         if self.stopping and self._side_jobs.running:
-            actions.append(TerminateSideJobs(kill=self.now.monotonic >= self._stopped_at + _GRACE))
+            actions.append(TerminateSideJobs(kill=self.now.awake >= self._stopped_at + _GRACE))
         if self._streak.proven and not self._awaits_proof():
             task, reason = self._streak.failures[-1]
             symptom = f"{len(self._streak.failures)} runs in a row failed at once, on several tasks"
@@ -106,8 +106,8 @@ class FleetMachine(FleetState):
 
     def looking(self) -> None:
         """Note that the driver is beginning to look for work."""
-        self.has_acted, self._next_look = False, self.now.monotonic + _LOOK_EVERY
-        self._avoided = {task: until for task, until in self._avoided.items() if until > self.now.monotonic}
+        self.has_acted, self._next_look = False, self.now.awake + _LOOK_EVERY
+        self._avoided = {task: until for task, until in self._avoided.items() if until > self.now.awake}
 
     def adopted(
         self, task: str, title: str, status: Status, outcome: Outcome | None, failures: int
@@ -170,7 +170,7 @@ class FleetMachine(FleetState):
 
     def retaken(self, task: str, failures: int, delay: float) -> None:
         run = self.runs[task]
-        run.attempt, run.due = failures + 1, self.now.wall + delay
+        run.attempt, run.due = failures + 1, self.now.awake + delay
         self._enter(run, RunPhase.SPENT if failures >= MOST_ATTEMPTS else RunPhase.RESTING)
 
     def retake_refused(self, task: str, reason: str) -> list[Action]:
@@ -180,7 +180,7 @@ class FleetMachine(FleetState):
 
     def agent_seen(self, task: str, *, alive: bool) -> list[Action]:
         run, timeout = self.runs[task], self.options.timeout
-        run.lasted = self.now.wall - run.since
+        run.lasted = self.now.awake - run.began
         if not alive:
             return self._begin(run, Verb.COLLECT)
         if run.lasted > QUICK and not run.proved_healthy:
@@ -274,7 +274,7 @@ class FleetMachine(FleetState):
         if self.stopping and run.phase is not RunPhase.SHIPPING and step and step.stop != _HALTED:
             # Its agent may have started, or may not have been stopped yet.
             return self._begin(run, Verb.COLLECT, _HALTED)
-        overdue = self.now.monotonic >= run.deadline
+        overdue = self.now.awake >= run.deadline
         if self.stopping and (overdue or run.phase is RunPhase.SHIPPING):
             return self._let_go(run, "the fleet was stopped")
         if step and run.deaths < _MOST_DEATHS and not overdue:
@@ -342,7 +342,7 @@ class FleetMachine(FleetState):
             self._avoid(run.task)
         hint = result.hint or task_command("workspace logs", run.task)
         if result.maybe_outage:
-            self._suspects.add(run.task, result.reason, hint, self.now.monotonic)
+            self._suspects.add(run.task, result.reason, hint, self.now.awake)
         if result.outage or (result.maybe_outage and self._suspects.proven):
             return actions + self._pause(result.reason, hint)
         return [*actions, Announce(News.LEFT, run.task, result.reason)]
@@ -357,7 +357,7 @@ class FleetMachine(FleetState):
         waiting = (run for run in self.runs.values() if run.phase in (RunPhase.RESTING, RunPhase.SPENT))
         actions += [Retake(run.task, 0.0) for run in waiting if run.task in excused]
         if not self._pausing():
-            self._backoff.begin(self.now.monotonic)
+            self._backoff.begin(self.now.awake)
             self.summary.paused, self.summary.hint = reason, hint
             again = (
                 f"\nIt tries again in {durations.spell(self._backoff.seconds)}" if self.options.wait else ""
@@ -382,12 +382,12 @@ class FleetMachine(FleetState):
         if self.options.ship != "submit" or self._interrupts:
             return []
         goes_on = bool(self.runs or self.options.wait)
-        return [BeginSync()] if self._side_jobs.begin_sync(self.now.monotonic, fleet_goes_on=goes_on) else []
+        return [BeginSync()] if self._side_jobs.begin_sync(self.now.awake, fleet_goes_on=goes_on) else []
 
     def _terminate_if_due(self, run: Run, step: BeginStep) -> list[Action]:
         if self.stopping and step.stop != _HALTED:
-            run.deadline = min(run.deadline, self.now.monotonic)
-        overdue = self.now.monotonic - run.deadline
+            run.deadline = min(run.deadline, self.now.awake)
+        overdue = self.now.awake - run.deadline
         return [TerminateStep(run.task, kill=overdue >= _GRACE)] if overdue >= 0 else []
 
     def _leave_queue_if_due(self, run: Run) -> list[Action]:
@@ -401,15 +401,15 @@ class FleetMachine(FleetState):
         return []
 
     def _add_run(self, task: str, title: str) -> Run:
-        self.runs[task] = Run(task, title, since=self.now.wall)
+        self.runs[task] = Run(task, title, since=self.now.wall, began=self.now.awake)
         return self.runs[task]
 
     def _enter(self, run: Run, phase: RunPhase) -> None:
-        run.phase, run.since = phase, self.now.wall
+        run.phase, run.since, run.began = phase, self.now.wall, self.now.awake
 
     def _begin(self, run: Run, verb: Verb, stop: Exit | None = None) -> list[Action]:
         run.step, self.has_acted = BeginStep(run.task, verb, stop), True
-        run.deadline = self.now.monotonic + (_HALTING if stop == _HALTED else self.step_limit)
+        run.deadline = self.now.awake + (_HALTING if stop == _HALTED else self.step_limit)
         self._enter(run, _PHASES[verb])
         return [run.step]
 
@@ -425,7 +425,7 @@ class FleetMachine(FleetState):
         return [Announce(news, task, detail)]
 
     def _avoid(self, task: str) -> None:
-        self._avoided[task] = self.now.monotonic + _AVOID_FOR
+        self._avoided[task] = self.now.awake + _AVOID_FOR
 
     def _agents_can_work(self) -> None:
         self._streak.clear()

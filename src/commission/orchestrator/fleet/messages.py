@@ -39,10 +39,11 @@ class News(StrEnum):
 
 @dataclass(frozen=True)
 class Now:
-    # Seconds since 1970, for what is compared with the times of files and with `--until`.
+    # Seconds since 1970, for `--until` and for display.
     wall: float
-    # For pauses, which a change of the clock must not stretch or cut.
-    monotonic: float
+    # Seconds for which the fleet has been running, without the time in which it was asleep or stopped. Every
+    # pause, time-out and deadline is measured by this.
+    awake: float
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class TerminateStep:
 
 @dataclass(frozen=True)
 class CheckActivity:
-    """Find when the agent was last active. The result goes to `activity_seen`."""
+    """Find when the agent was last active, by `Now.awake`. The result goes to `activity_seen`."""
 
     task: str
 

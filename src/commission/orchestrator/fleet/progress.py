@@ -29,8 +29,10 @@ class Run:
     touches: tuple[str, ...] = ()
     phase: RunPhase = RunPhase.RESTING
     attempt: int = 1
-    # Seconds since 1970: when the phase began, when resting ends, and the agent's last known sign of life.
+    # When the phase began, in seconds since 1970.
     since: float = 0.0
+    # By `Now.awake`: when the phase began, when resting ends, and the agent's last known sign of life.
+    began: float = 0.0
     due: float = 0.0
     active: float = 0.0
     # How long the latest agent has run, and whether that was long enough to show that agents can work.
@@ -42,7 +44,7 @@ class Run:
     # The step that is under way, and how many times in a row its process has died.
     step: BeginStep | None = None
     deaths: int = 0
-    # On the monotonic clock, when the step is to be terminated.
+    # By `Now.awake`, when the step is to be terminated.
     deadline: float = 0.0
     # The red base that its queued work waits on.
     red: RedBase | None = None
