@@ -26,6 +26,24 @@ class Home:
             os.makedirs(folder, 0o700, exist_ok=True)
         return folder
 
+    def worktree_folders(self) -> list[str]:
+        """Return the folders that hold this store's worktrees, each in a subfolder for its project.
+
+        New worktrees go into the first. It is beside the store, unless that path has a space, as the default
+        has on macOS: make and node-gyp fail under such a path.
+        """
+        beside = self.path("worktrees")
+        shared = os.path.realpath(os.path.expanduser("~/.local/share/commission-worktrees"))
+        if not _has_space(beside) or _has_space(shared):
+            return [beside]
+        import hashlib
+
+        return [f"{shared}/{hashlib.sha256(os.fsencode(self.db)).hexdigest()[:8]}", beside]
+
+
+def _has_space(path: str) -> bool:
+    return any(character.isspace() for character in path)
+
 
 def current() -> Home:
     return Home(os.path.expanduser(os.environ.get("COMMISSION_DB") or _default_db()))

@@ -29,6 +29,11 @@ def main() -> None:
         # Nothing was written here, so skip the interpreter's shutdown.
         os._exit(outcome)
 
+    if "re" in sys.modules and daemon_socket.allowed():
+        from commission.host import entry_script
+
+        entry_script.trim(sys.argv[0])
+
     from commission.cli import app
     from commission.host import client_process
 

@@ -11,7 +11,18 @@ from pathlib import Path
 import pytest
 
 import commission
-from support import COMMISSION, DAEMON, alive, at_once, eventually, freeze, kill, pid_in
+from support import (
+    COMMISSION,
+    DAEMON,
+    alive,
+    at_once,
+    eventually,
+    freeze,
+    kill,
+    linux_only,
+    pid_in,
+    pid_namespace,
+)
 
 
 @pytest.fixture
@@ -170,11 +181,9 @@ def test_closed_pipe_is_harmless(shop):
     assert shop.sh(f"{COMMISSION} add Second <&- >&- 2>&-; echo $?") == "0"
 
 
+@linux_only
 def test_down_from_a_sandbox_with_pids_of_its_own_spares_its_caller(served):
-    sandbox = ["unshare", "--pid", "--fork", "--mount-proc"]
-    if not shutil.which("unshare") or subprocess.run([*sandbox, "true"], capture_output=True).returncode:
-        pytest.skip("needs the right to make a pid namespace")
-    served.detach(f'{" ".join(sandbox)} commission workspace down; echo $? > "$OUT/code"')
+    served.detach(f'{" ".join(pid_namespace())} commission workspace down; echo $? > "$OUT/code"')
     assert eventually(lambda: (served.out / "code").exists() and (served.out / "code").read_text()) == "0\n"
 
 

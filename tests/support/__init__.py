@@ -21,12 +21,26 @@ COMMISSION = str(BIN / "commission")
 DAEMON, KEEPER = "-m commission.commissiond", "-m commission.workspace.keeper"
 # Far beyond what anything takes on a loaded machine; it only keeps a broken test from hanging.
 PATIENCE = 60
+# With these variables, commission's processes find the system to be as macOS is. See the file in that folder.
+AS_MACOS = {"PYTHONPATH": str(Path(__file__).parent / "as_macos")}
+# For a test of what macOS cannot do. `.ci/portable-tests` runs the others once more as on macOS.
+linux_only = pytest.mark.skipif(sys.platform != "linux" or "as_macos" in sys.modules, reason="needs Linux")
 
 
 def require(program):
     """The path of a program that a machine with only Python and git lacks. Without it, the test is skipped."""
     __tracebackhide__ = True  # So that the summary names the test's line, not this one.
     return shutil.which(program) or pytest.skip(f"needs {program}")
+
+
+def pid_namespace():
+    """The words that run a command with pids of its own, as in a sandbox. Without that right, the test is skipped."""
+    __tracebackhide__ = True
+    for rights in ([], ["--map-root-user"]):
+        words = [require("unshare"), *rights, "--pid", "--fork", "--mount-proc"]
+        if subprocess.run([*words, "true"], capture_output=True).returncode == 0:
+            return words
+    return pytest.skip("needs the right to make a pid namespace")
 
 
 def eventually(condition, seconds=PATIENCE):
@@ -55,6 +69,12 @@ def freeze(*pids):
     for pid in pids:
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGSTOP)
+
+
+def thaw(*pids):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
 
 
 def pid_in(path):

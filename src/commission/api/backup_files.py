@@ -13,6 +13,7 @@ from commission.core.settings import registration
 from commission.core.transfer import backups
 from commission.core.transfer.beads import importer, jsonl
 from commission.core.transfer.beads.importer import Imported
+from commission.host import system
 from commission.orchestrator.context.local import LocalContext
 from commission.orchestrator.context.session import Session
 from commission.refusal import command, is_disk_full
@@ -65,7 +66,7 @@ def backup(session: Session, path: Path) -> BackedUp:
                 for last in _with_progress(session, backups.backup(session.context)):
                     file.write(last)
                 file.flush()
-                os.fsync(file.fileno())
+                system.flush(file.fileno())
             partial_file.replace(target)
         finally:
             partial_file.unlink(missing_ok=True)

@@ -3,10 +3,11 @@
 import os
 import socket
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from commission import daemon_socket
 from commission.home import Home
+from commission.host.limits import Limits
 
 _FIRST_BACKOFF = 5.0
 _LONGEST_BACKOFF = 900.0
@@ -20,6 +21,8 @@ class BackgroundJob:
     folder: str
     environ: dict[bytes, bytes]
     umask: int = 0o077
+    # Those of the caller whose environment it has. Without any, it keeps the daemon's.
+    limits: Limits = field(default_factory=dict)
     due: float | None = None
     channel: socket.socket | None = None
     _backoff: float = 0.0
@@ -38,7 +41,7 @@ class BackgroundJob:
             streams = (nothing.fileno(), nothing.fileno(), 2)
             try:
                 channel = daemon_socket.request(
-                    home, self.argv, self.folder, self.environ, self.umask, streams
+                    home, self.argv, self.folder, self.environ, self.umask, streams, self.limits
                 )
             except OSError:
                 self.request(_FIRST_BACKOFF)

@@ -21,7 +21,7 @@ _REFORK_DELAY = 0.03
 _MOST_IDLE_DEATHS = 20
 
 
-def serve(home: Home, load: Callable[[], LoadedCli]) -> NoReturn:
+def serve(home: Home, load: Callable[[], LoadedCli], *, stay: bool) -> NoReturn:
     """Load the CLI, then keep workers waiting for calls until the supervisor dies."""
     supervisor = daemon_control.open_lifeline(home)
     if supervisor is None:
@@ -49,7 +49,7 @@ def serve(home: Home, load: Callable[[], LoadedCli]) -> NoReturn:
             for file in (supervisor, alive_writer, taken, ended, ended_writer):
                 os.close(file)
             gc.enable()
-            worker.wait_and_serve(home, program, listener, alive, taken_writer)
+            worker.wait_and_serve(home, program, listener, alive, taken_writer, stay=stay)
         return child
 
     waiting: set[int] = set()

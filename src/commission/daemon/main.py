@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, NoReturn
 
 from commission import daemon_socket
 from commission.home import Home
-from commission.host import daemon_control, system
+from commission.host import daemon_control, limits, system
 
 if TYPE_CHECKING:
     from commission.daemon.worker import LoadedCli
 
 
 def run(home: Home, load: Callable[[], "LoadedCli"], *, stay: bool) -> NoReturn:
-    """Run the daemon. With `stay`, it does not exit when idle.
+    """Run the daemon. With `stay`, it does not exit when idle, and keeps the limits that it was given.
 
     The process must have been started with its sockets and lifeline already open.
     """
+    if not stay:
+        limits.lift()
     system.detach_from_starter(daemon_control.LIFELINE_FD + 1)
     for file in (daemon_control.COMMANDS_FD, daemon_control.NOTICES_FD, daemon_control.LIFELINE_FD):
         os.set_inheritable(file, False)
@@ -36,7 +38,7 @@ def run(home: Home, load: Callable[[], "LoadedCli"], *, stay: bool) -> NoReturn:
         try:
             from commission.daemon import forkserver
 
-            forkserver.serve(home, load)
+            forkserver.serve(home, load, stay=stay)
         finally:
             sys.excepthook(*sys.exc_info())
             os._exit(1)

@@ -17,7 +17,7 @@ from contextlib import closing, contextmanager, suppress
 from commission.daemon.background_jobs import BackgroundJob
 from commission.daemon.file_watcher import Watcher
 from commission.home import Home
-from commission.host import daemon_control, polling, system
+from commission.host import daemon_control, polling, start_ids, system
 from commission.orchestrator.context.session import open_session
 from commission.orchestrator.lifecycle import cleanup, pool
 from commission.orchestrator.shipping import queue_driver
@@ -59,7 +59,7 @@ class Supervisor:
         self._heartbeat = threading.Event()
         self._busy_at = time.time()
         self._watcher = Watcher(
-            status_cache.cache_folder(home, (os.getpid(), system.start_id(os.getpid()) or "")),
+            status_cache.cache_folder(home, (os.getpid(), start_ids.of(os.getpid()) or "")),
             self._base_moved,
         )
 
@@ -174,7 +174,7 @@ class Supervisor:
     def _handle_notice(self, notice: tuple[object, ...]) -> None:
         self._busy_at = time.time()
         match notice:
-            case (daemon.REFILL, str(git_dir), str(root), dict(environ), int(umask), bool(now)):
+            case (daemon.REFILL, str(git_dir), str(root), dict(environ), int(umask), dict(limits), bool(now)):
                 for jobs, verb in (
                     (self._refills, "refill"),
                     (self._tidies, "tidy"),
@@ -182,7 +182,7 @@ class Supervisor:
                 ):
                     job = jobs.setdefault(git_dir, BackgroundJob(["workspace", verb], root, {}))
                     job.environ = environ | {b"COMMISSION_DB": os.fsencode(self._home.db)}
-                    job.umask = umask
+                    job.umask, job.limits = umask, limits
                 if now:
                     self._refills[git_dir].request()
             case (status_cache.LISTED,):

@@ -1,6 +1,5 @@
 """A forked child that runs the CLI's `main` for one call, with the caller's streams, folder and environment."""
 
-import fcntl
 import io
 import marshal
 import os
@@ -16,7 +15,7 @@ from typing import Any, NoReturn
 from commission import daemon_socket
 from commission.daemon.code_version import CodeVersion
 from commission.home import Home
-from commission.host import client_process, daemon_control, polling, system
+from commission.host import client_process, daemon_control, limits, polling, system
 
 
 @dataclass(frozen=True)
@@ -29,12 +28,12 @@ class LoadedCli:
 
 
 def wait_and_serve(
-    home: Home, program: LoadedCli, listener: socket.socket, server: int, taken: int
+    home: Home, program: LoadedCli, listener: socket.socket, server: int, taken: int, *, stay: bool
 ) -> NoReturn:
     """Warm up, wait for one call, serve it and exit.
 
     The pipe `server` turns readable when the fork server is gone. The worker writes its pid to the pipe
-    `taken` to tell the fork server that it has a call.
+    `taken` to tell the fork server that it has a call. `stay` is whether a service manager runs the daemon.
     """
     try:
         os.setsid()
@@ -42,6 +41,7 @@ def wait_and_serve(
             if polling.readable([listener.fileno()], 0):
                 break
         os.environ.clear()
+        own_limits = limits.own()
         connection = _accept(listener, server)
         if connection:
             with suppress(OSError):
@@ -49,10 +49,10 @@ def wait_and_serve(
             listener.close()
             os.close(taken)
             os.close(server)
-            outcome = _serve(home, program, connection)
+            outcome = _serve(home, program, connection, own_limits, stay)
             # Whoever reads the caller's output waits until these are closed too.
             os.closerange(0, 3)
-            connection.send(outcome.to_bytes(2, "big", signed=True))
+            _answer(connection, outcome)
     except (OSError, EOFError, KeyboardInterrupt):
         pass  # The caller has gone.
     except BaseException:  # noqa: BLE001 (a child must never return into the server's loop)
@@ -70,16 +70,18 @@ def _accept(listener: socket.socket, server: int) -> socket.socket | None:
     return None
 
 
-def _serve(home: Home, program: LoadedCli, connection: socket.socket) -> int:
+def _serve(
+    home: Home, program: LoadedCli, connection: socket.socket, own_limits: limits.Limits, stay: bool
+) -> int:
     connection.setblocking(True)
-    connection.send(b"!")
+    connection.send(daemon_socket.READY if system.LINUX else daemon_socket.READY_FOR_LIMITS)
     # Check the code now, while the client is still writing its request.
     same_code = program.code_version.same_code()
     request, streams = _receive(connection)
     # Check the installation before unpacking: only a request's first item means the same in every version.
     if request[0] != daemon_socket.installation():
         return _outdated(home, streams)
-    _, client, argv, folder, environ, umask = request
+    _, client, argv, folder, environ, umask, wanted, for_another = request
     try:
         os.chdir(folder)
     except OSError:
@@ -87,6 +89,15 @@ def _serve(home: Home, program: LoadedCli, connection: socket.socket) -> int:
         return daemon_socket.NEEDS_CALLER
     if not same_code or not program.code_version.same_plugins(os.fsdecode(environ.get(b"PYTHONPATH", b""))):
         return _outdated(home, streams)
+    peer = system.peer_pid(connection.fileno())
+    if for_another:
+        # No caller waits who could run it instead, so it gets as many of the limits as can be had.
+        limits.adopt(wanted, own_limits)
+    elif refusal := _take_on_limits(peer, wanted, own_limits, stay):
+        if refusal == daemon_socket.OUTDATED:
+            return _outdated(home, streams)
+        _close(streams)
+        return refusal
 
     for place, stream in enumerate(streams):
         os.dup2(stream, place)
@@ -98,14 +109,37 @@ def _serve(home: Home, program: LoadedCli, connection: socket.socket) -> int:
     os.environb.update(environ)
     os.umask(umask)
     time.tzset()
-    client_process.serve(system.peer_pid(connection.fileno()) or client)
-    _follow_client(connection)
+    client_process.serve(peer or client)
+    news = _follow_client(connection)
     try:
         return program.main(argv)
     except client_process.NeedsCaller:
         return daemon_socket.NEEDS_CALLER
     finally:
-        signal.signal(signal.SIGIO, signal.SIG_IGN)
+        signal.signal(news, signal.SIG_IGN)
+
+
+def _take_on_limits(peer: int, sent: limits.Limits | None, own: limits.Limits, stay: bool) -> int | None:
+    """Give this process the client's limits. If it cannot have them, return the outcome for the client.
+
+    The client then runs the call itself. If it is freer than the daemon, it also replaces the daemon. Two
+    callers that are each tighter in some way thus never take turns at that.
+    """
+    replace = daemon_socket.NEEDS_CALLER if stay else daemon_socket.OUTDATED
+    if sent is None and not peer:
+        # The daemon was started in a sandbox with pids of its own, and the client is outside it.
+        return replace
+    try:
+        wanted = sent or limits.of(peer)
+    except OSError:
+        return daemon_socket.NEEDS_CALLER
+    if wanted == own or limits.adopt(limits.capped(wanted, own) if stay else wanted, own):
+        return None
+    return replace if limits.are_looser(wanted, own) else daemon_socket.NEEDS_CALLER
+
+
+def _answer(connection: socket.socket, number: int) -> None:
+    connection.send(number.to_bytes(2, "big", signed=True))
 
 
 def _receive(connection: socket.socket) -> tuple[Any, list[int]]:
@@ -118,29 +152,35 @@ def _receive(connection: socket.socket) -> tuple[Any, list[int]]:
     return marshal.loads(data[4:]), streams
 
 
-def _follow_client(connection: socket.socket) -> None:
+def _follow_client(connection: socket.socket) -> int:
     """Raise in this process the signals that the client forwards, and SIGHUP if the client dies.
 
-    The kernel sends SIGIO when the connection has news, so no thread has to watch it.
+    The kernel sends a signal when the connection has news, so no thread has to watch it. Return its number.
     """
+    client_is_gone = False
 
     def heard(*_signal_and_frame: object) -> None:
+        nonlocal client_is_gone
+        if client_is_gone:
+            return
         try:
-            numbers = connection.recv(16, socket.MSG_DONTWAIT)
+            numbers = connection.recv(256, socket.MSG_DONTWAIT)
         except BlockingIOError:
             return
         except ConnectionError:
             numbers = b""
-        if not numbers:
-            signal.signal(signal.SIGIO, signal.SIG_IGN)
+        client_is_gone = not numbers
+        with suppress(OSError):
+            _answer(connection, daemon_socket.HEARD)
+        # A command of `exec` is in our group, and could not act on a signal if it was stopped along with us.
+        os.killpg(os.getpid(), signal.SIGCONT)
         for number in numbers or [signal.SIGHUP]:
             signal.raise_signal(number)
 
     client_process.interrupt_on(daemon_socket.SIGNALS)
-    signal.signal(signal.SIGIO, heard)
-    fcntl.fcntl(connection, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(connection, fcntl.F_SETFL, os.O_ASYNC)
+    news = system.signal_on_input(connection.fileno(), heard)
     heard()
+    return news
 
 
 def _outdated(home: Home, streams: list[int]) -> int:

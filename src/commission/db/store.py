@@ -20,6 +20,8 @@ Value = int | float | str | None
 _APPLICATION_ID = 0x636D736E
 _BUSY_MILLISECONDS = 60_000
 _GUARDED = "commission refused: "
+# On macOS an ordinary sync leaves data in the drive's cache. Other systems ignore this.
+_FULL_SYNC = "PRAGMA fullfsync = ON"
 
 
 def lookup_table(mapping: Mapping[Any, Value]) -> Value:
@@ -173,6 +175,7 @@ def _connect(path: str, flags: int = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OP
     connection.set_busy_timeout(_BUSY_MILLISECONDS)
     # Without recursive triggers, REPLACE would bypass the triggers that forbid deleting.
     connection.execute("PRAGMA foreign_keys = ON; PRAGMA recursive_triggers = ON; PRAGMA synchronous = FULL")
+    connection.execute(_FULL_SYNC)
     return Store(connection)
 
 
@@ -231,6 +234,7 @@ def _copy(path: str, level: int) -> None:
     os.close(os.open(copy + ".part", os.O_CREAT | os.O_TRUNC | os.O_WRONLY, 0o600))
     reader = apsw.Connection(path, apsw.SQLITE_OPEN_READONLY)
     try:
+        reader.execute(_FULL_SYNC)
         reader.execute("VACUUM INTO ?", (copy + ".part",))
     finally:
         reader.close()

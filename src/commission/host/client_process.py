@@ -31,9 +31,9 @@ def pid() -> int:
 
 def has_terminal() -> bool:
     """Whether the caller could be talking to a person, through its streams or `/dev/tty`."""
-    import psutil
+    from commission.host import process_table
 
-    return any(map(os.isatty, (0, 1, 2))) or psutil.Process(pid()).terminal() is not None
+    return any(map(os.isatty, (0, 1, 2))) or process_table.has_terminal(pid())
 
 
 def require_own_process() -> None:

@@ -10,7 +10,7 @@ import sys
 
 from commission import daemon_socket
 from commission.home import Home
-from commission.host import polling, system
+from commission.host import polling, start_ids, system
 from commission.host.locks import Lock
 
 MODULE = "commission.commissiond"
@@ -85,8 +85,13 @@ def restart(home: Home) -> None:
 
 
 def replace_outdated(home: Home) -> None:
-    """Restart a daemon that refused a call as outdated, unless another caller has already restarted it."""
+    """Restart a daemon that refused a call, unless another caller has already restarted it.
+
+    A caller in a sandbox leaves it alone. It could not stop the daemon, and should not start the next one.
+    """
     with _start_lock(home):
+        if running(home) and not _reachable_pid(home):
+            return
         try:
             os.unlink(outdated_flag(home))
         except FileNotFoundError:
@@ -178,7 +183,7 @@ def record_self(home: Home) -> None:
 def _record(home: Home, daemon: int) -> None:
     aside = f"{pid_file(home)}.{os.getpid()}"
     with open(aside, "w") as file:
-        file.write(f"{daemon} {system.start_id(daemon)}")
+        file.write(f"{daemon} {start_ids.of(daemon)}")
     os.replace(aside, pid_file(home))
 
 
@@ -191,16 +196,28 @@ def _identity(home: Home) -> tuple[int | None, str]:
     return int(number), start_id
 
 
+def _reachable_pid(home: Home) -> int | None:
+    """Return the pid under which this process can signal the daemon, if there is one."""
+    daemon, start_id = _identity(home)
+    pid = start_ids.local_pid(daemon, start_id) if daemon else None
+    try:
+        if pid:
+            os.kill(pid, 0)
+    except OSError:
+        return None
+    return pid
+
+
 def _stop(home: Home) -> bool:
     lifeline = open_lifeline(home)
     if lifeline is None:
         return False
     try:
         for signal in (_signal.SIGTERM, _signal.SIGKILL):
-            daemon, start_id = _identity(home)
-            if daemon and system.start_id(daemon) == start_id:
+            if daemon := _reachable_pid(home):
                 os.kill(daemon, signal)
-            if polling.readable([lifeline], _GRACE):
+            # The second look is for macOS, where a high descriptor does not show the lifeline's end.
+            if polling.readable([lifeline], _GRACE) or not running(home):
                 return True
     finally:
         os.close(lifeline)

@@ -11,82 +11,19 @@ LINUX = sys.platform == "linux"
 _F_SETPIPE_SZ = 1031
 _FICLONE = 0x40049409
 _SO_PEERCRED = 17
-_RESET = (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP, _signal.SIGPIPE, _signal.SIGXFSZ)
+_F_SETSIG = 10
+_CLONE_NOFOLLOW, _CLONE_NOOWNERCOPY = 1, 2
+# The signals that a shell, `nohup` or Python may have left ignored, and those that we handle.
+_RESET = (
+    *(_signal.SIGINT, _signal.SIGQUIT, _signal.SIGTERM, _signal.SIGHUP, _signal.SIGPIPE, _signal.SIGXFSZ),
+    *(_signal.SIGUSR1, _signal.SIGUSR2, _signal.SIGALRM, _signal.SIGXCPU, _signal.SIGCHLD),
+    *(_signal.SIGTSTP, _signal.SIGTTIN, _signal.SIGTTOU),
+)
+# Shell scripts use the descriptors below this one as they please.
+_FIRST_QUIET_DESCRIPTOR = 10
 
 PIPE_SIZE = 1 << 20
 EXITED_WITH, KILLED_BY = "exited with", "was killed by signal"
-
-_scope = ""
-
-
-def start_id(pid: int) -> str | None:
-    """Return an id that tells a process from any other with the same pid, or None if it has ended."""
-    if not LINUX:
-        return _portable_start_id(pid)
-    fields = _stat(pid)
-    return f"{_pid_scope()}/{int(fields[19])}" if fields and fields[0] not in b"ZX" else None
-
-
-def _stat(pid: int) -> list[bytes]:
-    try:
-        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-            # The name in brackets may hold anything, so count fields from its end.
-            return file.read(2048).rpartition(b")")[2].split()
-    except (FileNotFoundError, ProcessLookupError, PermissionError):
-        return []
-
-
-def in_other_namespace(mark: str) -> bool:
-    """Whether the start_id `mark` is from this boot but another pid namespace, such as a sandbox's."""
-    if not LINUX:
-        return False
-    boot, namespace = _pid_scope().split("/")
-    return mark.startswith(boot) and not mark.startswith(f"{boot}/{namespace}/")
-
-
-def _pid_scope() -> str:
-    global _scope
-    if not _scope:
-        with open("/proc/sys/kernel/random/boot_id", "rb") as file:
-            _scope = f"{file.read(13).decode()}/{os.stat('/proc/self/ns/pid').st_ino}"
-    return _scope
-
-
-def _portable_start_id(pid: int) -> str | None:
-    import psutil
-
-    try:
-        process = psutil.Process(pid)
-        return None if process.status() == psutil.STATUS_ZOMBIE else f"{process.create_time():.2f}"
-    except psutil.Error:
-        return None
-
-
-def variable_of(pid: int, name: str) -> str | None:
-    """Return an environment variable that a process was started with, or None if it is unset or unreadable."""
-    if not LINUX:
-        import psutil
-
-        try:
-            return psutil.Process(pid).environ().get(name)
-        except psutil.Error:
-            return None
-    try:
-        with open(f"/proc/{pid}/environ", "rb", buffering=0) as file:
-            _, found, rest = (b"\0" + file.readall()).partition(f"\0{name}=".encode())
-    except OSError:
-        return None
-    return os.fsdecode(rest.partition(b"\0")[0]) if found else None
-
-
-def parents() -> dict[int, int]:
-    """Return the parent pid of every process, by pid."""
-    if not LINUX:
-        import psutil
-
-        return {each.pid: each.info["ppid"] for each in psutil.process_iter(["ppid"])}
-    stats = ((int(name), _stat(int(name))) for name in os.listdir("/proc") if name.isdigit())
-    return {pid: int(fields[1]) for pid, fields in stats if fields}
 
 
 def has_children() -> bool:
@@ -115,11 +52,58 @@ def widen_pipe(pipe: int) -> bool:
 
 
 def reflink(source: int, target: int) -> bool:
-    """Share the source's blocks with the target, if the file system can."""
+    """On Linux, share the source's blocks with the target, if the file system can."""
     try:
         return LINUX and fcntl.ioctl(target, _FICLONE, source) == 0
     except OSError:
         return False
+
+
+def clonefile(source: bytes, target: bytes) -> bool:
+    """On macOS, create `target` with the source's blocks, shared. If that cannot be done, nothing is created."""
+    if LINUX:
+        return False
+    import ctypes
+
+    call = getattr(ctypes.CDLL(None), "clonefile", None)
+    return call is not None and call(source, target, _CLONE_NOFOLLOW | _CLONE_NOOWNERCOPY) == 0
+
+
+def flush(descriptor: int) -> None:
+    """Wait until what was written to a file or folder would survive a power cut.
+
+    On macOS `fsync` only hands the data to the drive, which may keep it in its cache.
+    """
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        try:
+            fcntl.fcntl(descriptor, full_sync)
+            return
+        except OSError:
+            pass  # Some file systems lack it, and each has its own error for that. A real fault recurs below.
+    os.fsync(descriptor)
+
+
+def signal_on_input(connection: int, handler: object) -> int:
+    """Have a signal call `handler` whenever the connection has news. Return that signal's number.
+
+    On Linux it is SIGCONT, so that news also wakes a process that has been stopped.
+    """
+    number: int = _signal.SIGCONT if LINUX else _signal.SIGIO
+    _signal.signal(number, handler)
+    if LINUX:
+        fcntl.fcntl(connection, _F_SETSIG, number)
+    fcntl.fcntl(connection, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(connection, fcntl.F_SETFL, os.O_ASYNC)
+    return number
+
+
+def open_for_child(path: str) -> int:
+    """Open a file, and create it if need be, under a descriptor that a child can inherit without noticing."""
+    opened = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
+    try:
+        return fcntl.fcntl(opened, fcntl.F_DUPFD_CLOEXEC, _FIRST_QUIET_DESCRIPTOR)
+    finally:
+        os.close(opened)
 
 
 def peer_is_this_user(connection: int) -> bool:
@@ -157,8 +141,16 @@ def watch_limit() -> int | None:
         return int(file.read())
 
 
-def spawn(argv: list[str], environ: dict[str, str], files: list[int | None], program: str = "") -> int:
+def spawn(
+    argv: list[str],
+    environ: dict[str, str],
+    files: list[int | None],
+    program: str = "",
+    inherited: tuple[int, ...] = (),
+) -> int:
     """Start a program in a session of its own, with `files` as descriptors 0, 1, 2... (None: /dev/null).
+
+    It also gets the descriptors `inherited`, which come from `open_for_child`, under their present numbers.
 
     This forks by hand. `posix_spawn` cannot start a session in conda's Python, and `subprocess` cannot choose
     descriptor numbers and is too heavy for a keeper.
@@ -168,7 +160,7 @@ def spawn(argv: list[str], environ: dict[str, str], files: list[int | None], pro
     blocked = _signal.pthread_sigmask(_signal.SIG_BLOCK, _RESET)
     try:
         if (child := os.fork()) == 0:
-            _exec_in_child(program or argv[0], argv, environ, files, report)
+            _exec_in_child(program or argv[0], argv, environ, files, inherited, report)
     finally:
         _signal.pthread_sigmask(_signal.SIG_SETMASK, blocked)
         os.close(report)
@@ -182,7 +174,12 @@ def spawn(argv: list[str], environ: dict[str, str], files: list[int | None], pro
 
 
 def _exec_in_child(
-    program: str, argv: list[str], environ: dict[str, str], files: list[int | None], report: int
+    program: str,
+    argv: list[str],
+    environ: dict[str, str],
+    files: list[int | None],
+    inherited: tuple[int, ...],
+    report: int,
 ) -> None:
     try:
         os.setsid()
@@ -194,6 +191,8 @@ def _exec_in_child(
         )
         for place, copy in enumerate(copies):
             os.dup2(copy, place)
+        for file in inherited:
+            os.set_inheritable(file, True)
         for number in _RESET:
             _signal.signal(number, _signal.SIG_DFL)
         _signal.pthread_sigmask(_signal.SIG_SETMASK, ())

@@ -13,7 +13,8 @@ import time
 
 from commission import daemon_socket
 from commission.home import Home, current
-from commission.host import daemon_control, polling, system
+from commission.host import daemon_control, polling, presence, start_ids, system
+from commission.host.presence import Presence
 from commission.workspace.output.logfile import Log
 from commission.workspace.output.masking import MaskedStream, Masker
 from commission.workspace.output.pipe import OutputPipe
@@ -22,6 +23,8 @@ from commission.workspace.output.secret_watch import Masks, SecretWatch
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+    from commission.workspace.orphans import Orphans
 
 # The program's path, its arguments, folder and environment.
 Command = tuple[str, list[str], str, dict[str, str]]
@@ -34,6 +37,11 @@ _REVIVAL_GAP = 1.0
 _FIRST_BACKOFF = 0.25
 # A service that ran for longer than this starts its back-off afresh.
 _LONGEST_BACKOFF = 30.0
+# Seconds between looks at processes that are not our children, whose exits send us no signal.
+_LOOK_EVERY = 0.5
+# Where orphans are not adopted, a server that hides in every other way is found by its port. It gets this many
+# seconds to open it.
+_PORT_WAIT = 2.0
 
 
 class Keeper:
@@ -52,19 +60,27 @@ class Keeper:
             _signal.signal(number, self._stop_soon)
 
     def watch(self, pid: int, start_id: str) -> None:
-        self._report((pid, start_id))
-        while not self.told_to_stop and system.start_id(pid) == start_id:
-            self._wait(None, 0.5)
+        watched = Presence(self.home)
+        # A watched process does not hold its lock itself, so it would seem dead if we were killed. That risk is
+        # only worth taking in a namespace that can vanish, with all who could clear its record away.
+        if not start_ids.is_outermost():
+            watched.take(pid, start_id)
+        self._report((pid, start_id, watched.path))
+        while not self.told_to_stop and start_ids.is_running(pid, start_id) is not False:
+            self._wait(None, _LOOK_EVERY)
             _reap(0)
 
-    def keep(self, run: str, command: Command, log: Log, masker: Masker, *, service: bool) -> None:
-        from commission.host import subreaper
-
-        subreaper.adopt_orphans()
-        backoff = _FIRST_BACKOFF
+    def keep(
+        self, run: str, command: Command, log: Log, masker: Masker, *, service: bool, port: int | None
+    ) -> None:
+        backoff, marker_file = _FIRST_BACKOFF, exit_record(self.home, run)
         while True:
             started = time.monotonic()
-            code = self._run(command, MaskedStream(masker, log.write), service)
+            leftovers = _Leftovers(command[3], marker_file, port)
+            try:
+                code = self._run(command, MaskedStream(masker, log.write), leftovers, service)
+            finally:
+                leftovers.close()
             if code is None:
                 return
             ending = system.describe_exit(code)
@@ -90,39 +106,62 @@ class Keeper:
         except OSError as error:
             os.write(2, f"keeper: cannot start the daemon: {error}\n".encode())
 
-    def _run(self, command: Command, stream: MaskedStream, service: bool) -> int | None:
+    def _run(
+        self, command: Command, stream: MaskedStream, leftovers: "_Leftovers", service: bool
+    ) -> int | None:
         """Run the command once. Return its exit code, or None if it cannot start (its folder may be gone)."""
         program, argv, cwd, environ = command
         pipe = OutputPipe(stream.write)
+        # An agent inherits its lock, so that it is still seen to live if we are killed.
+        alive = None if service else Presence(self.home)
+        inherited = leftovers.descriptors + (alive.descriptors if alive else ())
         try:
             os.chdir(cwd)
-            child = system.spawn(argv, environ, [None, pipe.writer, pipe.writer], program)
+            child = system.spawn(argv, environ, [None, pipe.writer, pipe.writer], program, inherited)
         except OSError as error:
             self._report(f"{error.strerror}: {error.filename}")
             return None
         os.chdir("/")
         pipe.close_writer()
-        self._report((child, system.start_id(child) or ""))
+        leftovers.follow(child)
+        start_id = start_ids.of(child) or ""
+        if alive:
+            alive.take(child, start_id)
+        self._report((child, start_id, alive.path if alive else ""))
         while (code := _reap(child)) is None:
             if self.told_to_stop:
-                _stop_all_below(environ, None)
+                leftovers.stop(None)
             self._wait(pipe, None)
-        # A server that daemonizes lives on in its descendants, so wait for those. SIGCHLD wakes us at each
-        # exit.
-        left = _all_below(environ) if service and code == 0 else []
-        while left and not self.told_to_stop:
-            self._wait(pipe, None)
-            _reap(0)
-            left = [pid for pid in left if system.start_id(pid)] or _all_below(environ)
+        if alive:
+            alive.close()
+        if service and code == 0:
+            self._wait_for_background(pipe, leftovers)
         pipe.drain()
-        _stop_all_below(environ, None if service else LEFTOVER_GRACE)
+        leftovers.stop(None if service else LEFTOVER_GRACE)
         pipe.drain()
         pipe.close()
         stream.close()
         return code
 
-    def _report(self, news: tuple[int, str] | str) -> None:
-        """Send the starter, once, the process's pid and start_id, or the reason why it could not start.
+    def _wait_for_background(self, pipe: OutputPipe, leftovers: "_Leftovers") -> None:
+        """Wait until a server that has put itself in the background, if there is one, has ended."""
+        left = leftovers.find()
+        patience = time.monotonic() + (_PORT_WAIT if leftovers.may_show_later else 0.0)
+        while not left and not self.told_to_stop and time.monotonic() < patience:
+            self._wait(pipe, _LOOK_EVERY / 5)
+            left = leftovers.find()
+        known = {pid: start_ids.of(pid) for pid in left}
+        while known and not self.told_to_stop:
+            # On Linux they are our children, so SIGCHLD wakes us at each exit.
+            self._wait(pipe, None if system.LINUX else _LOOK_EVERY)
+            _reap(0)
+            known = {
+                pid: start_id for pid, start_id in known.items() if start_id and start_ids.of(pid) == start_id
+            }
+            known = known or {pid: start_ids.of(pid) for pid in leftovers.find()}
+
+    def _report(self, news: tuple[int, str, str] | str) -> None:
+        """Send the starter, once, the fields of the `Process`, or the reason why it could not start.
 
         If the starter dies before it confirms that it has recorded the process, the keeper stops, so that
         nothing runs on without an owner.
@@ -130,7 +169,7 @@ class Keeper:
         if not self._reported:
             self._reported = True
             try:
-                os.write(0, marshal.dumps(news))
+                os.write(0, marshal.dumps((news, presence.own_file())))
                 recorded = bool(os.read(0, 1))
             except OSError:
                 recorded = False
@@ -169,6 +208,50 @@ class Keeper:
         self.told_to_stop = True
 
 
+class _Leftovers:
+    """All that one run of the command has started. On Linux this loads nothing heavy until there is some."""
+
+    def __init__(self, environ: dict[str, str], marker_file: str, port: int | None) -> None:
+        self._environ = environ
+        self._orphans: Orphans | None = None
+        if system.LINUX:
+            from commission.host import subreaper
+
+            subreaper.adopt_orphans()
+        else:
+            from commission.workspace import orphans
+
+            self._orphans = orphans.Orphans(environ, marker_file=marker_file, port=port)
+        # What the command has to inherit.
+        self.descriptors: tuple[int, ...] = self._orphans.descriptors if self._orphans else ()
+        self.may_show_later = bool(self._orphans and port)
+
+    def follow(self, command: int) -> None:
+        if self._orphans:
+            self._orphans.follow(command)
+
+    def find(self) -> list[int]:
+        if self._orphans:
+            return self._orphans.find()
+        if not system.has_children():
+            return []
+        from commission.workspace import processes
+
+        return list(filter(start_ids.of, processes.below(os.getpid(), processes.workspace_in(self._environ))))
+
+    def stop(self, grace: float | None) -> None:
+        if self.find():
+            from commission.workspace import processes
+
+            # Whoever stops us kills us after the usual grace. On macOS it may not see all that we do.
+            usual = processes.GRACE if system.LINUX else processes.GRACE - 1
+            processes.stop(self.find, usual if grace is None else grace)
+
+    def close(self) -> None:
+        if self._orphans:
+            self._orphans.close()
+
+
 def exit_record(home: Home, run: str) -> str:
     """Return the path of a run's exit record, which has a line for each time that its command ended."""
     return f"{home.private('run', 'exits')}/{run}"
@@ -184,21 +267,6 @@ def _reap(child: int) -> int | None:
     except ChildProcessError:
         pass
     return code
-
-
-def _all_below(environ: dict[str, str]) -> list[int]:
-    if not system.has_children():
-        return []
-    from commission.workspace import processes
-
-    return list(filter(system.start_id, processes.below(os.getpid(), processes.workspace_in(environ))))
-
-
-def _stop_all_below(environ: dict[str, str], grace: float | None) -> None:
-    if _all_below(environ):
-        from commission.workspace import processes
-
-        processes.stop(lambda: _all_below(environ), processes.GRACE if grace is None else grace)
 
 
 def _masker(instructions: "dict[str, Any]") -> Masker:
@@ -223,16 +291,18 @@ def main() -> None:
     if not body or len(body) < size:
         return  # The starter died.
     instructions = marshal.loads(body)
+    presence.show_in(current())
     keeper = Keeper(current(), revives=instructions["revives"])
     if "watch" in instructions:
         keeper.watch(*instructions["watch"])
     else:
-        log, masker = (
+        keeper.keep(
+            instructions["run"],
+            instructions["command"],
             Log(instructions["log"]),
             _masker(instructions),
-        )
-        keeper.keep(
-            instructions["run"], instructions["command"], log, masker, service=instructions["service"]
+            service=instructions["service"],
+            port=instructions["port"],
         )
     keeper.revive_daemon()
     daemon_socket.notify(keeper.home)

@@ -1,6 +1,9 @@
 """Finding the processes that are ours, and stopping them.
 
 Nothing here reaps a process: that would take the exit status from the parent that owns it.
+
+A keeper from before an upgrade loads this module late, when it has the older `host.system` and
+`host.daemon_control` in memory. `below` and `stop` must work with those.
 """
 
 import os
@@ -10,9 +13,8 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 
-import psutil
-
-from commission.host import client_process, daemon_control, system
+from commission.host import client_process, daemon_control, process_table, start_ids
+from commission.host.stopwatch import Stopwatch
 from commission.workspace.state import ports
 from commission.workspace.state.records import OWNER_VARIABLE, Process, ServiceRun, Workspace
 
@@ -27,9 +29,7 @@ Finder = Callable[[], Iterable[int]]
 
 def marked(prefix: str) -> list[int]:
     """Return the pids of the processes whose `COMMISSION_OWNER` starts with `prefix`."""
-    return [
-        pid for pid in psutil.pids() if (system.variable_of(pid, OWNER_VARIABLE) or "").startswith(prefix)
-    ]
+    return [pid for pid in process_table.pids() if (_owner(pid) or "").startswith(prefix)]
 
 
 class Tree:
@@ -38,8 +38,9 @@ class Tree:
     @cached_property
     def _children(self) -> dict[int, list[int]]:
         children: dict[int, list[int]] = {}
-        for pid, parent in system.parents().items():
-            if pid != parent:
+        for pid in process_table.pids():
+            parent = process_table.parent(pid)
+            if parent is not None and parent != pid:
                 children.setdefault(parent, []).append(pid)
         return children
 
@@ -62,7 +63,7 @@ def below(pid: int, workspace_id: str) -> list[int]:
     """
     tree = Tree()
     found = tree.family([pid])[1:]
-    markers = ((each, system.variable_of(each, OWNER_VARIABLE) or workspace_id) for each in found)
+    markers = ((each, _owner(each) or workspace_id) for each in found)
     foreign = set(tree.family(each for each, marker in markers if not marker.startswith(workspace_id)))
     return [each for each in found if each not in foreign]
 
@@ -72,28 +73,7 @@ def workspace_in(environ: Mapping[str, str]) -> str:
 
 
 def group(leader: int) -> list[int]:
-    members = []
-    for pid in psutil.pids():
-        with suppress(OSError):
-            if pid and os.getpgid(pid) == leader:
-                members.append(pid)
-    return members
-
-
-def start_time(pid: int) -> float:
-    return psutil.Process(pid).create_time()
-
-
-def orphans(since: float, environ: Mapping[str, str]) -> list[int]:
-    """Return the processes that this one has adopted from a child that it started at `since` with `environ`."""
-    if not system.LINUX or not system.has_children():
-        return []
-    adopted = []
-    for pid in below(os.getpid(), workspace_in(environ)):
-        with suppress(psutil.Error):
-            if start_time(pid) >= since:
-                adopted.append(pid)
-    return adopted
+    return [pid for pid in process_table.pids() if process_table.group(pid) == leader]
 
 
 def of_agent(workspace: Workspace) -> list[int]:
@@ -116,7 +96,7 @@ def of_workspace(workspace: Workspace) -> list[int]:
     A shell or an editor that merely has its current folder in the workspace is the user's, and is left out.
     """
     taken = {port for port in workspace.ports.values() if not ports.is_free(port)}
-    servers = [pid for pid in working_in(workspace) if ports_of(pid) & taken] if taken else []
+    servers = [pid for pid in working_in(workspace) if process_table.ports(pid) & taken] if taken else []
     found = [pid for run in workspace.services.values() for pid in of_service(workspace, run)]
     found += of_agent(workspace) + family([*marked(f"{workspace.id}/"), *_pids(workspace.strays), *servers])
     watched = _pids([workspace.agent.process]) if workspace.agent and not workspace.agent.launched else []
@@ -124,12 +104,7 @@ def of_workspace(workspace: Workspace) -> list[int]:
 
 
 def working_in(workspace: Workspace) -> list[int]:
-    inside = []
-    for pid in psutil.pids():
-        with suppress(psutil.Error):
-            if workspace.contains(psutil.Process(pid).cwd()):
-                inside.append(pid)
-    return inside
+    return [pid for pid in process_table.pids() if workspace.contains(process_table.folder(pid) or "")]
 
 
 def stop(find: Finder, grace: float = GRACE) -> int:
@@ -139,7 +114,7 @@ def stop(find: Finder, grace: float = GRACE) -> int:
     """
     seen: set[Process] = set()
     spared: set[int] = set()
-    started = time.monotonic()
+    stopwatch = Stopwatch()
     while pids := dict.fromkeys(find()):
         spared = spared or ancestry()
         # Signal in the order found, parents first: a parent that sees its child die may exit without cleaning
@@ -149,19 +124,20 @@ def stop(find: Finder, grace: float = GRACE) -> int:
         if not fresh:
             break
         seen.update(fresh)
+        groups = _unlisted_groups(fresh, spared)
         # What appears during the grace is stopped in the next round, with what grace is left.
-        _signal(fresh, signal.SIGTERM)
-        _signal(fresh, signal.SIGCONT)
-        if not _wait_for_exit(fresh, started + grace):
-            _signal(fresh, signal.SIGKILL)
-            _wait_for_exit(fresh, started + grace + _LONGEST_KILL)
-        if time.monotonic() > started + grace + _LONGEST_KILL:
+        _signal(fresh, groups, signal.SIGTERM)
+        _signal(fresh, groups, signal.SIGCONT)
+        if not _wait_for_exit(fresh, stopwatch, grace) or groups:
+            _signal(fresh, groups, signal.SIGKILL)
+            _wait_for_exit(fresh, stopwatch, grace + _LONGEST_KILL)
+        if stopwatch.read() > grace + _LONGEST_KILL:
             break
     return len(seen)
 
 
 def wait(processes: Iterable[Process | None], seconds: float) -> bool:
-    return _wait_for_exit([each for each in processes if each], time.monotonic() + seconds)
+    return _wait_for_exit([each for each in processes if each], Stopwatch(), seconds)
 
 
 def ancestry() -> set[int]:
@@ -171,28 +147,50 @@ def ancestry() -> set[int]:
     """
     pids = {os.getpid(), client_process.pid()}
     for pid in list(pids):
-        with suppress(psutil.Error):
-            process: psutil.Process | None = psutil.Process(pid)
-            while process and _module(process.pid) != daemon_control.MODULE:
-                pids.add(process.pid)
-                process = process.parent()
+        for each in (pid, *ancestors(pid)):
+            if _module(each) == daemon_control.MODULE:
+                break
+            pids.add(each)
     return pids
 
 
+def named_by_caller(pid: int) -> Process | None:
+    """Return the process that the caller means by `pid`. A caller in a sandbox has pids of its own."""
+    caller = client_process.pid()
+    local = start_ids.as_seen_by(caller, pid)
+    # An agent that runs its commands in a sandbox names itself by the pid that it has outside.
+    if local is None and pid in ancestors(caller):
+        local = pid
+    return Process.of(local) if local else None
+
+
 def _pids(processes: Iterable[Process | None]) -> list[int]:
-    return [each.pid for each in processes if each and each.here]
+    return [pid for each in processes if each and (pid := each.local_pid)]
 
 
-def _signal(processes: Iterable[Process], number: int) -> None:
-    for pid in _pids(processes):
+def _owner(pid: int) -> str | None:
+    return process_table.variable(pid, OWNER_VARIABLE)
+
+
+def _unlisted_groups(processes: list[Process], spared: set[int]) -> set[int]:
+    """Where a sandbox forbids listing processes, return the groups that these lead, in place of their children."""
+    if process_table.pids():
+        return set()
+    leaders = {each.pid for each in processes if process_table.group(each.pid) == each.pid}
+    return leaders - set(map(process_table.group, spared))
+
+
+def _signal(processes: Iterable[Process], groups: set[int], number: int) -> None:
+    # A negative pid stands for a group.
+    for pid in (*(pid for pid in _pids(processes) if pid not in groups), *(-each for each in groups)):
         with suppress(ProcessLookupError, PermissionError):
             os.kill(pid, number)
 
 
-def _wait_for_exit(processes: list[Process], deadline: float) -> bool:
+def _wait_for_exit(processes: list[Process], stopwatch: Stopwatch, deadline: float) -> bool:
     pause = 0.001
-    while any(each.here for each in processes):
-        if time.monotonic() >= deadline:
+    while any(each.local_pid for each in processes):
+        if stopwatch.read() >= deadline:
             return False
         time.sleep(pause)
         pause = min(2 * pause, 0.05)
@@ -201,26 +199,20 @@ def _wait_for_exit(processes: list[Process], deadline: float) -> bool:
 
 def ancestors(pid: int) -> list[int]:
     """Return the pids of a process's ancestors, nearest first."""
-    try:
-        return [each.pid for each in psutil.Process(pid).parents()]
-    except psutil.Error:
-        return []
+    line = [pid]
+    while (parent := process_table.parent(line[-1])) and parent not in line:
+        line.append(parent)
+    return line[1:]
 
 
 def runs(pid: int, program: str) -> bool:
     """Whether a process is that program, or an interpreter that runs a script of its name."""
-    try:
-        words = [word for word in psutil.Process(pid).cmdline() if not word.startswith("-")][:2]
-    except psutil.Error:
-        return False
+    words = [word for word in process_table.command_line(pid) if not word.startswith("-")][:2]
     return any(os.path.basename(word).partition(".")[0] == program for word in words)
 
 
 def is_named(pid: int, name: str) -> bool:
-    try:
-        return psutil.Process(pid).name() == name
-    except psutil.Error:
-        return False
+    return process_table.name(pid) == name
 
 
 def is_commission(pid: int) -> bool:
@@ -229,16 +221,4 @@ def is_commission(pid: int) -> bool:
 
 def _module(pid: int) -> str:
     """Return the module that a process runs, if it was started with `daemon_control.python`'s command line."""
-    try:
-        return "".join(psutil.Process(pid).cmdline()[3:4])
-    except psutil.Error:
-        return ""
-
-
-def ports_of(pid: int) -> set[int]:
-    """Return the TCP ports that a process listens on."""
-    try:
-        sockets = psutil.Process(pid).net_connections("tcp")
-    except psutil.Error:
-        return set()
-    return {each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN}
+    return "".join(process_table.command_line(pid)[3:4])

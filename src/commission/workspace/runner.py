@@ -6,11 +6,12 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import IO
 
 from commission.host import polling, system
+from commission.host.stopwatch import Stopwatch
 from commission.refusal import Code, Refusal
 from commission.workspace import processes
 from commission.workspace.output.masking import Sink
@@ -65,19 +66,23 @@ def run(
             source = stack.enter_context(tempfile.TemporaryFile())
             source.write(feed)
             source.seek(0)
+        orphans = None
         if follow_orphans:
-            from commission.host import subreaper
+            from commission.workspace.orphans import Orphans
 
-            subreaper.adopt_orphans()
-        child = start(argv, cwd, environ, (source, pipes[0].writer, pipes[-1].writer), detached=not terminal)
-        born = processes.start_time(child.pid) if follow_orphans else None
+            orphans = stack.enter_context(closing(Orphans(environ)))
+        streams = (source, pipes[0].writer, pipes[-1].writer)
+        inherited = orphans.descriptors if orphans else ()
+        child = start(argv, cwd, environ, streams, detached=not terminal, inherited=inherited)
+        if orphans:
+            orphans.follow(child.pid)
 
         def adopted() -> list[int]:
-            return [] if born is None else processes.orphans(born, environ)
+            return orphans.find() if orphans else []
 
         code = None
         try:
-            code = relay_output(child, pipes, on_tick, started + timeout)
+            code = relay_output(child, pipes, on_tick, timeout)
         finally:
             if code is None or (code and follow_orphans):
                 processes.stop(
@@ -97,11 +102,19 @@ def start(
     streams: Sequence[IO[bytes] | int | None],
     *,
     detached: bool,
+    inherited: Sequence[int] = (),
 ) -> "subprocess.Popen[bytes]":
     stdin, stdout, stderr = streams
     try:
         return subprocess.Popen(
-            argv, cwd=cwd, env=environ, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=detached
+            argv,
+            cwd=cwd,
+            env=environ,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=detached,
+            pass_fds=inherited,
         )
     except OSError as error:
         missing = isinstance(error, FileNotFoundError) and error.filename == argv[0]
@@ -116,20 +129,20 @@ def cannot_start(program: str, reason: str) -> Refusal:
 
 
 def relay_output(
-    child: "subprocess.Popen[bytes]", pipes: Sequence[OutputPipe], on_tick: OnTick | None, deadline: float
+    child: "subprocess.Popen[bytes]", pipes: Sequence[OutputPipe], on_tick: OnTick | None, timeout: float
 ) -> int | None:
     """Pass a child's output on until it exits, calling `on_tick` now and then.
 
-    Return its exit code, or None if the deadline passes first.
+    Return its exit code, or None if it runs for `timeout` seconds. Time in which we were asleep does not count.
     """
     for pipe in pipes:
         pipe.close_writer()
     ended = system.exit_notice(child.pid)
-    next_tick, pause = time.monotonic() + _TICK, 0.00005
+    stopwatch, next_tick, pause = Stopwatch(), _TICK, 0.00005
     try:
         while child.poll() is None:
-            now = time.monotonic()
-            if now >= deadline:
+            now = stopwatch.read()
+            if now >= timeout:
                 return None
             if on_tick and now >= next_tick:
                 on_tick()

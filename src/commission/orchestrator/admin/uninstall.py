@@ -1,9 +1,13 @@
 """`uninstall`: remove all that commission has put on this machine, except the store and kept work."""
 
 import os
+import shutil
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from commission.core.model import refusals
+from commission.home import Home
 from commission.host import daemon_control
 from commission.orchestrator.agents import agent_hooks
 from commission.orchestrator.context.session import Session
@@ -82,3 +86,18 @@ def _remove(session: Session, workspaces: list[Workspace]) -> None:
         if os.path.isdir(project.git_dir):
             excludes.withdraw(repository_of(project))
     trash.empty(*trash_folders, patience=600)
+    _remove_worktree_folders(session.home)
+
+
+def _remove_worktree_folders(home: Home) -> None:
+    """Remove the folders that held worktrees. One that is not empty stays, since it may hold someone's work."""
+    folders = [Path(folder) for folder in home.worktree_folders()]
+    for project in (project for folder in folders for project in folder.glob("*/")):
+        trash.empty(project / ".trash", patience=600)
+        with suppress(OSError):
+            if set(os.listdir(project)) <= {".gitignore", ".trash"}:
+                shutil.rmtree(project)
+    # A folder that is not beside the store lies in one that all stores share.
+    for folder in (*folders, *(folder.parent for folder in folders[:-1])):
+        with suppress(OSError):
+            folder.rmdir()

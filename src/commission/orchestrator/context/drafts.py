@@ -2,9 +2,11 @@
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from commission.core.model.records import Project
+from commission.home import Home
 from commission.orchestrator.context import lookup
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.context.storage import repository_of
@@ -30,8 +32,9 @@ def new(session: Session, project: Project, base: str | None = None) -> Workspac
             and not repository.bare
         )
         start = bases.named(Git(session.here.path) if here else Git().of(repository), base)
-    parent = session.home.path("worktrees", project.prefix)
-    if config.root is not None:
+    if config.root is None:
+        parent = os.path.join(_own_folder(session.home), project.prefix)
+    else:
         parent = os.path.realpath(Path(repository.root, os.path.expanduser(config.root)))
     name = records.new_id()
     return Workspace(
@@ -45,3 +48,15 @@ def new(session: Session, project: Project, base: str | None = None) -> Workspac
         since=time.time(),
         in_home=config.root is None,
     )
+
+
+def _own_folder(home: Home) -> str:
+    """Return the folder for new worktrees. It is the one beside the store if no other can be written to."""
+    *elsewhere, beside = home.worktree_folders()
+    for folder in elsewhere:
+        with suppress(OSError):
+            # Worktrees hold env files, so this folder is as private as the store's.
+            os.makedirs(folder, 0o700, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    return beside

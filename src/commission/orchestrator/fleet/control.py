@@ -83,7 +83,7 @@ def interrupt(session: Session) -> list[int]:
     fleets = fleet_registry.living(
         session.home, session.here.location.git_dir if session.here.location else None
     )
-    reached = [each.pid for each in fleets if each.process.here]
+    reached = [pid for each in fleets if (pid := each.process.local_pid)]
     for pid in reached:
         os.kill(pid, signal.SIGINT)
     return reached

@@ -4,7 +4,7 @@ import os
 import time
 
 from commission.core.model.records import Actor
-from commission.host import client_process, daemon_control
+from commission.host import client_process, daemon_control, presence, process_table
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.lifecycle import down, pool
 from commission.orchestrator.supervision import daemon, leases, recovery, teardown
@@ -24,6 +24,7 @@ _LOW_PRIORITY = 10
 
 def before_command(session: Session) -> None:
     """Clear up after commands that died, and see that the daemon runs. Workspace commands call this first."""
+    presence.show_in(session.home)
     if not os.path.exists(session.home.db):
         return
     recovery.recover(session)
@@ -104,6 +105,8 @@ def _is_merged(workspace: Workspace) -> bool:
 
 
 def _is_in_use(workspace: Workspace) -> bool:
+    if not process_table.pids():
+        return True  # A sandbox hides who may be in it.
     attended = workspace.agent and workspace.agent.alive
     return bool(attended or processes.working_in(workspace) or processes.of_workspace(workspace))
 

@@ -64,7 +64,7 @@ def _occupant(agent: Agent | None) -> Occupant | None:
     if agent is None or _is_the_caller(agent):
         return None
     process = agent.process
-    out_of_reach = process and process.alive and not process.here
+    out_of_reach = process and process.alive and not process.local_pid
     if agent.launched and not out_of_reach:
         return None
     return Occupant(agent.claim, process.pid if process else None)
@@ -78,7 +78,7 @@ def _staying_agent(agent: Agent | None, claim: str) -> Agent | None:
 
 
 def _is_the_caller(agent: Agent) -> bool:
-    return bool(agent.process and agent.process.here and agent.process.pid in processes.ancestry())
+    return bool(agent.process and agent.process.local_pid in processes.ancestry())
 
 
 def _require_same(session: Session, request: Request, workspace: Workspace) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from commission import daemon_socket
-from commission.host import client_process, daemon_control
+from commission.host import client_process, daemon_control, limits
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.supervision import leases
 from commission.refusal import Code, Refusal, command
@@ -42,13 +42,12 @@ def ensure(session: Session, notice: tuple[object, ...] = ()) -> bool:
 def announce(session: Session, repository: Repository, *, refill_now: bool = True) -> bool:
     """Ask the daemon to keep the repository's pool full and its queue moving. Return whether it was reached.
 
-    It keeps our environment for that, in memory only.
+    It keeps our environment and limits for that, in memory only.
     """
     personal = (OWNER_VARIABLE.encode(), b"COMMISSION_CLAIM", b"COMMISSION_TASK")
     environ = {name: value for name, value in os.environb.items() if name not in personal}
-    return ensure(
-        session, (REFILL, repository.git_dir, repository.root, environ, daemon_socket.own_umask(), refill_now)
-    )
+    inherited = environ, daemon_socket.own_umask(), limits.own()
+    return ensure(session, (REFILL, repository.git_dir, repository.root, *inherited, refill_now))
 
 
 def status(session: Session) -> DaemonStatus:

@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from commission.home import Home
+from commission.host import presence
 from commission.workspace.state import files
 from commission.workspace.state.records import Process
 
@@ -20,10 +21,11 @@ class Entry:
     agents: int
     pid: int
     start_id: str = field(metadata={"alias": "birthmark"})
+    presence: str = ""
 
     @property
     def process(self) -> Process:
-        return Process(self.pid, self.start_id)
+        return Process(self.pid, self.start_id, self.presence)
 
 
 _FILE = TypeAdapter(Entry)
@@ -32,12 +34,12 @@ _FILE = TypeAdapter(Entry)
 @contextmanager
 def enlisted(home: Home, fleet: str, git_dir: str, agents: int) -> Iterator[None]:
     """Register this process as a fleet for the duration of the block."""
+    presence.show_in(home)
     process = Process.of(os.getpid())
     assert process
     path = Path(home.private("run", "fleets"), f"{fleet}.json")
-    files.publish(
-        path, _FILE.dump_json(Entry(fleet, git_dir, agents, process.pid, process.start_id), by_alias=True)
-    )
+    entry = Entry(fleet, git_dir, agents, process.pid, process.start_id, process.presence)
+    files.publish(path, _FILE.dump_json(entry, by_alias=True))
     try:
         yield
     finally:

@@ -65,7 +65,7 @@ def stop_agent(session: Session, workspace: Workspace, *, ending: Exit | None = 
     agent = workspace.agent
     if agent is None:
         return workspace
-    running = bool(agent.process and agent.process.here)
+    running = bool(agent.process and agent.process.local_pid)
     processes.stop(lambda: processes.of_agent(workspace), processes.GRACE if running else LEFTOVER_GRACE)
     release_keeper(agent)
     record = Path(exit_record(session.home, agent.run))
@@ -84,11 +84,14 @@ def stop_agent(session: Session, workspace: Workspace, *, ending: Exit | None = 
 def release_keeper(agent: Agent) -> None:
     """Wait for the agent's keeper to finish its log and exit. A keeper that only watches a pid is terminated."""
     keeper = agent.keeper
-    if not keeper or not agent.process or not keeper.here or keeper.pid in processes.ancestry():
+    pid = keeper and keeper.local_pid
+    if not pid or not agent.process or pid in processes.ancestry():
         return
     if not agent.launched:
-        os.kill(keeper.pid, signal.SIGTERM)
-    if processes.is_commission(keeper.pid):
+        # It may have ended just now, or be outside our sandbox. Then it ends with the process that it watches.
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, signal.SIGTERM)
+    if processes.is_commission(pid):
         processes.wait([keeper], processes.GRACE)
 
 

@@ -7,16 +7,18 @@ import shutil
 import signal
 import socket
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import asdict, replace
 from functools import partial
 
 from commission import daemon_socket
 from commission.home import Home
-from commission.host import daemon_control, subreaper, system
+from commission.host import daemon_control, system
+from commission.host.presence import Presence
 from commission.workspace import processes, runner
 from commission.workspace.job import Job, log_path
 from commission.workspace.keeper import LEFTOVER_GRACE
+from commission.workspace.orphans import Orphans
 from commission.workspace.output.masking import MaskedStream, Masker, Sink
 from commission.workspace.output.pipe import OutputPipe
 from commission.workspace.state.records import Process
@@ -34,6 +36,7 @@ def detached(
     *,
     cwd: str | None = None,
     service: str | None = None,
+    port: int | None = None,
 ) -> None:
     cwd = cwd or job.workspace.path
     program = shutil.which(os.path.join(cwd, argv[0]) if "/" in argv[0] else argv[0], path=environ["PATH"])
@@ -45,6 +48,7 @@ def detached(
         "command": (program, list(argv), cwd, {**environ, "PWD": cwd}),
         "log": log_path(job.home, job.logged_task, service),
         "service": service is not None,
+        "port": port,
         "masks": masks,
         "sources": asdict(job.secret_sources()),
         "seen": watch.seen,
@@ -84,22 +88,37 @@ def attached(
             pipes[stream] = OutputPipe(masked.write)
             stack.callback(pipes[stream].close)
             stack.callback(masked.close)
-        subreaper.adopt_orphans()
+        orphans = stack.enter_context(closing(Orphans(environ)))
+        # An agent inherits its lock, so that it is still seen to live if we are killed.
+        alive = stack.enter_context(closing(Presence(job.home))) if started else None
+        inherited = orphans.descriptors + (alive.descriptors if alive else ())
         writers = [pipes[stream].writer if stream in pipes else stream for stream in streams]
         with _passing_signals() as pass_to:
-            child = runner.start(argv, cwd, {**environ, "PWD": cwd}, [None, *writers], detached=False)
+            child = runner.start(
+                argv, cwd, {**environ, "PWD": cwd}, [None, *writers], detached=False, inherited=inherited
+            )
             try:
-                born = processes.start_time(child.pid)
+                orphans.follow(child.pid)
                 pass_to(child.pid)
-                if started:
-                    started(Process.of(child.pid), Process.of(os.getpid()))
+                if started and alive:
+                    started(_shown(Process.of(child.pid), alive), Process.of(os.getpid()))
                 runner.relay_output(child, list(pipes.values()), on_tick, math.inf)
             finally:
                 if child.poll() is None:
                     processes.stop(lambda: processes.family([child.pid]), LEFTOVER_GRACE)
         for pipe in pipes.values():
             pipe.drain()
-        return child.wait(), processes.orphans(born, environ)
+        if started and not system.LINUX:
+            # On Linux these are found below this process when the agent's claim is settled.
+            processes.stop(orphans.find, LEFTOVER_GRACE)
+        return child.wait(), orphans.find()
+
+
+def _shown(process: Process | None, alive: Presence) -> Process | None:
+    if process is None:
+        return None
+    alive.take(process.pid, process.start_id)
+    return replace(process, presence=alive.path)
 
 
 def _start_keeper(home: Home, instructions: Mapping[str, object], what: str, started: Started) -> None:
@@ -112,11 +131,14 @@ def _start_keeper(home: Home, instructions: Mapping[str, object], what: str, sta
             )
         body = marshal.dumps({**instructions, "revives": daemon_socket.allowed()})
         ours.sendall(len(body).to_bytes(4, "big") + body)
-        raw = ours.recv(4096)
-        answer = marshal.loads(raw) if raw else f"its keeper died; see {daemon_control.log_path(home)}"
+        raw = ours.recv(1 << 14)
+        if not raw:
+            raise runner.cannot_start(what, f"its keeper died; see {daemon_control.log_path(home)}")
+        answer, presence_file = marshal.loads(raw)
         if isinstance(answer, str):
             raise runner.cannot_start(what, answer)
-        started(Process(*answer), Process.of(keeper))
+        kept_by = Process.of(keeper)
+        started(Process(*answer), kept_by and replace(kept_by, presence=presence_file))
         ours.send(b"!")
 
 

@@ -8,18 +8,19 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import psutil
-
+from commission.host import process_table
+from commission.host.stopwatch import Stopwatch
 from commission.refusal import Code, Refusal, command, task_command
 from commission.text import durations
 from commission.workspace import processes
 from commission.workspace.config.schema import Service
 from commission.workspace.job import Job, log_path
 from commission.workspace.keeper import exit_record
+from commission.workspace.orphans import Signs
 from commission.workspace.output import logfile
 from commission.workspace.provision import launch
 from commission.workspace.state import ports
-from commission.workspace.state.records import Process, ServiceRun, Workspace
+from commission.workspace.state.records import OWNER_VARIABLE, Process, ServiceRun, Workspace
 
 # A service that has ended this often without its port answering is not merely unlucky.
 _TRIES = 3
@@ -82,7 +83,14 @@ def start(job: Job, name: str) -> bool:
             cwd = str(job.workspace.folder / service.cwd)
             environ = job.variables(run=run.id, cwd=cwd) | ({"PORT": str(port)} if port else {})
             launch.detached(
-                job, ["/bin/sh", "-c", service.run], environ, run.id, started, cwd=cwd, service=name
+                job,
+                ["/bin/sh", "-c", service.run],
+                environ,
+                run.id,
+                started,
+                cwd=cwd,
+                service=name,
+                port=port,
             )
             if port:
                 _await_port(job, name, run, service.timeout)
@@ -92,7 +100,11 @@ def start(job: Job, name: str) -> bool:
     # Record the service's processes, so that they can be found even if the keeper is killed and they have
     # detached or cleared their environment.
     run = job.workspace.services[name]
-    members = filter(None, map(Process.of, processes.of_service(job.workspace, run)))
+    pids = processes.of_service(job.workspace, run)
+    if run.keeper:
+        signs = Signs(environ[OWNER_VARIABLE], exit_record(job.home, run.id), port)
+        pids += signs.find(process_table.start_time(run.keeper.pid) or 0.0)
+    members = filter(None, map(Process.of, dict.fromkeys(pids)))
     _record(job, name, replace(run, members=tuple(each for each in members if each != run.keeper)))
     return True
 
@@ -111,17 +123,21 @@ def stop(job: Job, name: str) -> bool:
 def describe(workspace: Workspace, tree: processes.Tree) -> list[ServiceView]:
     views = []
     for name, run in workspace.services.items():
-        pids = tree.family([run.keeper.pid])[1:] if run.keeper and run.keeper.here else []
-        cpu, memory = 0.0, 0
-        for pid in pids:
-            with suppress(psutil.Error):
-                process = psutil.Process(pid)
-                cpu += 100 * sum(process.cpu_times()[:2]) / max(1.0, time.time() - process.create_time())
-                memory += process.memory_info().rss
+        pids = _pids_of(workspace, run, tree)
+        usage = [process_table.usage(pid) for pid in pids]
+        cpu, memory = sum((cpu for cpu, _ in usage), 0.0), sum(memory for _, memory in usage)
         views.append(
             ServiceView(name, run.running, next(iter(pids), None), _url(run.port), round(cpu, 1), memory)
         )
     return views
+
+
+def _pids_of(workspace: Workspace, run: ServiceRun, tree: processes.Tree) -> list[int]:
+    keeper = run.keeper and run.keeper.local_pid
+    if not keeper:
+        return []
+    # On macOS, a server that has put itself in the background is no longer below its keeper.
+    return tree.family([keeper])[1:] or [pid for pid in processes.of_service(workspace, run) if pid != keeper]
 
 
 def _record(job: Job, name: str, run: ServiceRun) -> None:
@@ -133,11 +149,11 @@ def _url(port: int | None) -> str | None:
 
 
 def _await_port(job: Job, name: str, run: ServiceRun, timeout: float) -> None:
-    started, wrong_port = time.monotonic(), ""
+    stopwatch, wrong_port = Stopwatch(), ""
     record = Path(exit_record(job.home, run.id))
     while not _answers(run.port or 0):
         endings = record.read_text().splitlines() if record.exists() else []
-        waited = time.monotonic() - started
+        waited = stopwatch.read()
         # Another open port is only worth a note: a debugger's port may open long before the server's own.
         if (
             waited > _WRONG_PORT_CHECK_AFTER
@@ -162,7 +178,7 @@ def _await_port(job: Job, name: str, run: ServiceRun, timeout: float) -> None:
 def _listening_elsewhere(job: Job, name: str) -> str:
     run = job.workspace.services[name]
     open_ports = {
-        port for pid in processes.of_service(job.workspace, run) for port in processes.ports_of(pid)
+        port for pid in processes.of_service(job.workspace, run) for port in process_table.ports(pid)
     }
     if not open_ports or run.port in open_ports:
         return ""

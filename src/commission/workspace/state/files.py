@@ -39,11 +39,12 @@ def copy(source: str | Path, target: str | Path) -> None:
     if stat.S_ISLNK(mode):
         os.symlink(os.readlink(source), target)
     elif stat.S_ISREG(mode):
-        created = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        with open(created, "wb") as writer, open(source, "rb") as reader:
-            shared = system.reflink(reader.fileno(), writer.fileno())
-        if not shared:
-            shutil.copyfile(source, target)
+        if not system.clonefile(os.fsencode(source), os.fsencode(target)):
+            created = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+            with open(created, "wb") as writer, open(source, "rb") as reader:
+                shared = system.reflink(reader.fileno(), writer.fileno())
+            if not shared:
+                shutil.copyfile(source, target)
         shutil.copystat(source, target)
 
 

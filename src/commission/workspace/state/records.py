@@ -11,7 +11,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from commission.home import Home
-from commission.host import system
+from commission.host import presence, start_ids
 from commission.host.locks import Lock
 
 # Folder names start with this. git names a worktree's admin folder after its folder.
@@ -25,21 +25,28 @@ OWNER_VARIABLE = "COMMISSION_OWNER"
 class Process:
     pid: int
     start_id: str = field(metadata={"alias": "birthmark"})
+    # The file in which a lock is held while the process lives, if there is such a lock.
+    presence: str = field(default="", compare=False)
 
     @staticmethod
     def of(pid: int) -> "Process | None":
-        mark = system.start_id(pid)
-        return Process(pid, mark) if mark else None
+        start_id = start_ids.of(pid)
+        if start_id is None:
+            return None
+        return Process(pid, start_id, presence.own_file() if pid == os.getpid() else "")
 
     @property
-    def here(self) -> bool:
-        """Whether the pid is still this very process, so that it may be signalled."""
-        return system.start_id(self.pid) == self.start_id
+    def local_pid(self) -> int | None:
+        """The pid under which we may signal this very process. None if it has ended, or is out of our sight."""
+        return start_ids.local_pid(self.pid, self.start_id)
 
     @property
     def alive(self) -> bool:
-        """Whether the process still runs. One in another pid namespace cannot be checked, and counts as alive."""
-        return self.here or system.in_other_namespace(self.start_id)
+        """Whether the process still runs. One that we cannot see counts as alive, unless its lock shows otherwise."""
+        running = start_ids.is_running(self.pid, self.start_id)
+        if running is None:
+            return not (self.presence and presence.is_released(self.presence, self.pid, self.start_id))
+        return running
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,27 @@
+"""Reading Linux's `/proc`, which is several times as fast without psutil. Keepers load this."""
+
+import os
+
+
+def pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def read(pid: int, name: str) -> bytes:
+    """Return one of a process's files, or nothing if the process has ended or does not let us read it."""
+    try:
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.readall()
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return b""
+
+
+def stat_fields(pid: int) -> list[bytes]:
+    """Return the fields of a process's `stat` file that follow its name, or [] if it cannot be read."""
+    # The name in brackets may hold anything, so count fields from its end.
+    return read(pid, "stat").rpartition(b")")[2].split()
+
+
+def status_field(status: bytes, name: bytes) -> list[int]:
+    """Return the numbers on one line of a `status` file."""
+    return list(map(int, status.partition(b"\n%s:" % name)[2].partition(b"\n")[0].split()))
