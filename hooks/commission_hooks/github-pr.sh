@@ -1,8 +1,5 @@
 #!/bin/sh
 # Pushes the task's branch, and opens a pull request on GitHub unless it has an open one. Needs gh and push.sh.
-#
-# hook: submit
-# remote: github.com
 set -eu
 command -v gh >/dev/null || { echo "gh is not installed" >&2; exit 1; }
 sh "$(dirname "$0")/push.sh"

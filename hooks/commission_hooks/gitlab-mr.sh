@@ -1,8 +1,5 @@
 #!/bin/sh
 # Pushes the task's branch, and opens a merge request on GitLab unless it has an open one. Needs glab and push.sh.
-#
-# hook: submit
-# remote: gitlab.com
 set -eu
 command -v glab >/dev/null || { echo "glab is not installed" >&2; exit 1; }
 sh "$(dirname "$0")/push.sh"

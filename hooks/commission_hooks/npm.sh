@@ -1,12 +1,14 @@
 #!/bin/sh
-# Installs an npm project, exactly as locked.
+# Installs an npm project, exactly as locked. If it has no lock file, none is written.
 #
-# detect: package-lock.json npm-shrinkwrap.json
-# unless: pnpm-lock.yaml
+# ecosystem: node
 # inputs: package-lock.json npm-shrinkwrap.json package.json .npmrc
-# builds if package.json,packages/*/package.json,apps/*/package.json has "(prepare|prepublish|(pre|post)?install)":\s*"(?!(husky( install)?|lefthook install|simple-git-hooks|npx only-allow \w+)")
-# offer web: `npm run dev -- --port $PORT` if package.json has "dev":\s*"(vite|next|nuxt|nuxi|astro)\b[^"&;|]*"
-# offer verify: `npm test` if package.json has "test":\s*"(?!echo)
 set -eu
+. "$(dirname "$0")/shared/node.sh"
+need npm
 # Not --prefer-offline: with a stale list of versions in its cache, npm would deny that a locked one exists.
-exec npm ci --no-audit --no-fund
+if is_tracked package-lock.json || is_tracked npm-shrinkwrap.json; then
+    npm ci --include=dev --no-audit --no-fund
+else
+    npm install --no-package-lock --include=dev --no-audit --no-fund
+fi

@@ -1,16 +1,11 @@
 #!/bin/sh
-# Makes .venv and installs requirements.txt, and requirements-dev.txt if there is one.
+# Makes .venv, and installs the requirements files and the project itself, with its extras and groups for development.
 # PYTHON chooses the interpreter.
 #
-# detect: requirements.txt
-# unless: uv.lock
-# inputs: requirements*.txt requirements/*.txt constraints*.txt pyproject.toml setup.py setup.cfg .python-version
-# builds if requirements*.txt,requirements/*.txt has (?m)^\s*(\.|[\w-]+/|(\S+\s*@\s*)?file:)
-# offer verify: `.venv/bin/pytest` if requirements*.txt has (?m)^pytest(?![\w-])
+# ecosystem: python
+# inputs: *requirements*.txt requirements tests/requirements.txt test/requirements.txt constraints*.txt
+# inputs: pyproject.toml setup.py setup.cfg tox.ini .python-version
 set -eu
-"${PYTHON:-python3}" -m venv .venv
-# Keeps the environment out of `git status`, whatever the repository ignores.
-echo '*' > .venv/.gitignore
-set -- -r requirements.txt
-if [ -f requirements-dev.txt ]; then set -- "$@" -r requirements-dev.txt; fi
-exec .venv/bin/python -m pip install --disable-pip-version-check --no-input "$@"
+. "$(dirname "$0")/shared/python.sh"
+.venv/bin/python -I -m pip --version >/dev/null 2>&1 || "${PYTHON:-python3}" -m venv .venv
+.venv/bin/python -I -B "$(dirname "$0")/shared/pip_install.py"

@@ -1,10 +1,18 @@
 #!/bin/sh
-# Installs a pnpm project, exactly as locked.
+# Installs a pnpm project, exactly as locked. If it has no lock file, none is left behind.
 #
-# detect: pnpm-lock.yaml
+# ecosystem: node
 # inputs: pnpm-lock.yaml pnpm-workspace.yaml package.json .npmrc
-# builds if package.json,packages/*/package.json,apps/*/package.json has "(prepare|prepublish|(pre|post)?install)":\s*"(?!(husky( install)?|lefthook install|simple-git-hooks|npx only-allow \w+)")
-# offer web: `pnpm run dev --port $PORT` if package.json has "dev":\s*"(vite|next|nuxt|nuxi|astro)\b[^"&;|]*"
-# offer verify: `pnpm test` if package.json has "test":\s*"(?!echo)
 set -eu
-exec pnpm install --frozen-lockfile --prefer-offline
+. "$(dirname "$0")/shared/node.sh"
+need pnpm
+if ! is_tracked pnpm-lock.yaml; then
+    preserve pnpm-lock.yaml pnpm-workspace.yaml
+    pnpm install --no-frozen-lockfile
+    exit
+fi
+# pnpm adds the packages whose scripts it has not run to this file.
+preserve pnpm-workspace.yaml
+# Below a monorepo that it is no member of, a project would otherwise get the monorepo installed instead.
+if [ -f pnpm-workspace.yaml ]; then set --; else set -- --ignore-workspace; fi
+pnpm install --frozen-lockfile --prefer-offline "$@"

@@ -1,8 +1,6 @@
 #!/bin/sh
 # Pushes the commit that was verified to the task's branch. After a rebase it replaces what was pushed before,
 # but never someone else's commits.
-#
-# hook: submit
 set -eu
 ref=refs/heads/$COMMISSION_BRANCH
 theirs=$(git rev-parse -q --verify "refs/remotes/$COMMISSION_REMOTE/$COMMISSION_BRANCH" || true)

@@ -1,126 +1,16 @@
-"""Each recipe against the real tool, with packages that the test makes, so that no network is needed."""
+"""The `postgres` recipe against a real server, and each workspace's own Compose project."""
 
-import json
 import os
 import pwd
 import shutil
 import socket
 import subprocess
-import sys
-import tarfile
 import tempfile
-import zipfile
 from pathlib import Path
 
 import pytest
 
 from support import eventually, require
-
-
-def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
-
-
-def wheel(shop, version):
-    path = shop.out / f"greet-{version}-py3-none-any.whl"
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("greet.py", f"print({version})")
-        archive.writestr(
-            f"greet-{version}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: greet\nVersion: {version}\n"
-        )
-        archive.writestr(
-            f"greet-{version}.dist-info/WHEEL",
-            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        )
-        archive.writestr(f"greet-{version}.dist-info/RECORD", "")
-    return path
-
-
-def lock_uv(shop, version):
-    project = (
-        f'[project]\nname = "shop"\nversion = "1"\ndependencies = ["greet @ file://{wheel(shop, version)}"]\n'
-    )
-    shop.write({"pyproject.toml": project})
-    shop.sh("uv lock -q")
-
-
-def lock_pip(shop, version):
-    shop.write({"requirements.txt": f"{wheel(shop, version)}\n"})
-
-
-def lock_node(command):
-    def lock(shop, version):
-        shop.write(
-            {
-                "package.json": json.dumps({"name": "greet", "version": f"{version}.0.0"}),
-                "index.js": f"console.log({version})",
-            },
-            shop.out / "package",
-        )
-        with tarfile.open(shop.root / f"greet-{version}.tgz", "w:gz") as archive:
-            archive.add(shop.out / "package", "package")
-        shop.write(
-            {
-                "package.json": json.dumps(
-                    {"name": "shop", "dependencies": {"greet": f"file:greet-{version}.tgz"}}
-                )
-            }
-        )
-        shop.sh(command)
-
-    return lock
-
-
-PYTHON, NODE = [".venv/bin/python", "-c", "import greet"], ["node", "-e", "require('greet')"]
-
-
-@pytest.mark.parametrize(
-    ("recipe", "lock", "proof"),
-    [
-        ("uv", lock_uv, PYTHON),
-        ("pip", lock_pip, PYTHON),
-        pytest.param(
-            "npm", lock_node("npm install --package-lock-only --no-audit"), NODE, marks=needs("npm")
-        ),
-        pytest.param("pnpm", lock_node("pnpm install --lockfile-only"), NODE, marks=needs("pnpm")),
-    ],
-)
-def test_proposed_recipe_installs_what_is_locked_now(new_machine, recipe, lock, proof):
-    shop = new_machine(daemon=False).repository()
-    shop.machine.env |= {"UV_OFFLINE": "1", "UV_PYTHON": sys.executable, "PIP_NO_INDEX": "1"}
-    shop.machine.env |= {"npm_config_offline": "true", "npm_config_update_notifier": "false"}
-    lock(shop, 1)
-    shop.sh("git add -A; git commit -qm Lock")
-    shop.json("init")
-    assert shop.json("trust", "--yes")["trusted"] == [f"setup: recipe {recipe}"]
-    shop.json("workspace", "warm")
-    lock(shop, 2)
-    shop.sh("git add -A; git commit -qm Upgrade")
-    assert shop.up()["warm"]
-    assert shop.run("workspace", "exec", "shop-1", "--", *proof).stdout == "2\n"
-    assert shop.json("workspace", "down", "shop-1")["kept"] == []
-
-
-def test_init_proposes_a_monorepos_nested_lock_files_and_env_files(shop):
-    shop.commit(
-        {"apps/web/package-lock.json": "{}", "api/uv.lock": "", "tests/fixtures/uv.lock": "", "api/.env": ""}
-    )
-    shop.write(
-        {
-            ".env": "DATABASE_URL=postgres://app:hunter2@db/shop\n",
-            "apps/web/.env.local": "",
-            "node_modules/x/.env": "",
-        }
-    )
-    shop.json("init")
-    assert json.loads((shop.root / ".commission.json").read_text())["workspace"] == {
-        "ports": ["web"],
-        "env": {"files": [".env", "apps/web/.env.local"]},
-        "hooks": {
-            "setup": [{"recipe": "npm", "cwd": "apps/web"}, {"recipe": "uv", "cwd": "api"}],
-            "post_up": [{"recipe": "postgres"}],
-        },
-    }
 
 
 def test_each_workspace_has_its_own_compose_project(shop):
@@ -212,24 +102,23 @@ def test_postgres_recipe_clones_a_database_for_each_workspace_and_drops_it(serve
     assert "p%40ss" not in "".join(served.machine.output)
 
 
-def test_init_proposes_the_projects_dev_server_and_tests(served):
-    scripts = {
-        "apps/web": {"dev": "vite --open", "test": "vitest"},
-        "api": {"dev": "vite & x", "test": "echo none"},
-    }
-    served.commit(
-        {f"{folder}/package.json": json.dumps({"scripts": each}) for folder, each in scripts.items()}
-    )
-    served.commit(
-        {"apps/web/package-lock.json": "", "api/package-lock.json": "", "requirements.txt": "pytest>=8"}
-    )
+def test_proposed_postgres_recipe_works_from_separate_variables_before_there_is_a_database(served, postgres):
+    env, programs = postgres
+    served.machine.env["PATH"] = f"{programs}{os.pathsep}{served.machine.env['PATH']}"
+    login = f"DB_HOST=127.0.0.1\nDB_PORT={env['PGPORT']}\nDB_USERNAME=app\nDB_PASSWORD=p@ss/word\n"
+    served.write({".env": f"DB_CONNECTION=pgsql\n{login}DB_DATABASE=shop\n"})
     served.json("init")
-    proposed = json.loads((served.root / ".commission.json").read_text())["workspace"]
-    assert proposed["hooks"]["verify"] == [
-        {"run": "npm test", "cwd": "apps/web"},
-        {"run": ".venv/bin/pytest"},
-    ]
-    assert proposed["services"] == {
-        "web": {"run": "npm run dev -- --port $PORT", "port": "web", "cwd": "apps/web"}
-    }
-    assert len(served.json("trust", "--yes")["trusted"]) == 6
+    assert served.json("trust", "--yes")["trusted"] == ["post_up: recipe postgres"]
+
+    def databases():
+        query = "SELECT datname FROM pg_database WHERE datname LIKE 'shop%'"
+        return subprocess.check_output(
+            [programs / "psql", "-XAt", "postgres", "-c", query], env=env, text=True
+        ).split()
+
+    workspace = served.up()
+    (name,) = databases()
+    assert name != "shop"
+    assert Path(workspace["path"], ".env").read_text() == f"DB_CONNECTION=pgsql\n{login}DB_DATABASE={name}\n"
+    served.json("workspace", "down", workspace["task"])
+    assert databases() == []

@@ -21,17 +21,12 @@ _PANEL = "Set-up"
 @app.command(rich_help_panel=_PANEL)
 def init(
     prefix: Annotated[str | None, typer.Option(metavar="P", help="What task ids start with.")] = None,
+    add: Annotated[bool, typer.Option("--add", help="Add what an existing config lacks.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write .commission.json, with setup hooks for the lock files here. Optional."""
+    """Write .commission.json with the hooks and services that fit, or show what it lacks. Optional."""
     can_ask = _can_ask()
-    result = project_setup.init(session(), prefix)
-    done = "Wrote" if result.written else "Left as it is:"
-    show(
-        result,
-        as_json,
-        lambda _: terminal.line(terminal.OUT, f"{done} {result.config}. Ids start with {result.prefix}-."),
-    )
+    show(project_setup.init(session(), prefix, add=add), as_json, _initialised)
     if pending := project_setup.untrusted(session()):
         if can_ask and session().actor.human and _agrees(pending):
             project_setup.grant(session())
@@ -109,6 +104,18 @@ def uninstall(
 ) -> None:
     """Remove the daemon, spares and clean workspaces. The store and your branches stay."""
     show(removing.uninstall(session(), dry_run=dry_run), as_json, _plan)
+
+
+def _initialised(result: project_setup.Initialised) -> None:
+    done = "Wrote" if result.written else "Left as it is:"
+    terminal.line(terminal.OUT, f"{done} {result.config}. Ids start with {result.prefix}-.")
+    mark = ("added      ", "green") if result.written else ("proposed   ", "cyan")
+    for each in result.summary:
+        terminal.line(terminal.OUT, mark, each)
+    for gap in result.not_found:
+        terminal.line(terminal.OUT, ("not set up ", "yellow"), f"{gap.topic}: {gap.message}")
+    if result.proposed and not result.written:
+        terminal.say("To add what is proposed, and keep all that is there: commission init --add")
 
 
 def _findings(report: examining.Checkup) -> None:

@@ -1,15 +1,16 @@
 """`init` and `trust`."""
 
-import json
 import os
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from commission.core.model import refusals
 from commission.orchestrator.context.session import Session
 from commission.refusal import Code, Refusal, command
-from commission.workspace.config import detect, trust
+from commission.workspace.config import config_edits, detect, trust
+from commission.workspace.config.proposal import Gap
 from commission.workspace.git import places
 from commission.workspace.state.records import CONFIG_FILE
 
@@ -20,10 +21,19 @@ class Initialised:
     prefix: str
     config: str
     written: bool
+    # What the config lacked, in the shape of its `workspace` section. Unless `written`, it still does.
+    proposed: dict[str, Any]
+    # The same, as a line for each command and env file.
+    summary: list[str]
+    not_found: list[Gap]
 
 
-def init(session: Session, prefix: str | None = None) -> Initialised:
-    """Register the project, and write a config unless it has one."""
+def init(session: Session, prefix: str | None = None, *, add: bool = False) -> Initialised:
+    """Register the project, and write a config unless it has one. With `add`, add to one what it lacks.
+
+    That is not the default, because the user may have taken a hook out, and a new command stops `up` until it is
+    trusted.
+    """
     repository = session.repository()
     path = Path(repository.root, CONFIG_FILE)
     if repository.bare:
@@ -32,20 +42,26 @@ def init(session: Session, prefix: str | None = None) -> Initialised:
             f"a bare repository has no checkout to write to: commit {CONFIG_FILE} to its default branch",
             hint=shlex.join(["git", "-C", repository.git_dir, "worktree", "list"]),
         )
-    session.configs.of(repository)
+    config = session.configs.of(repository)
     fresh = not path.exists()
     # Detect before registering, so that nothing is registered if git cannot list the repository's files.
-    proposed = detect.workspace_section(repository) if fresh else None
+    proposal = detect.propose(repository, config.workspace)
+    proposed = proposal.section()
     if prefix is None:
         project = session.tasks.own_project()
     else:
         _adopt(session, prefix)
         project = session.tasks.set_prefix(prefix)
+    written = fresh or (add and bool(proposed))
     if fresh:
         named = {"project": project.name} | ({} if prefix is None else {"prefix": prefix})
-        path.write_text(json.dumps({**named, "workspace": proposed}, indent=2) + "\n")
-        session.configs.forget()
-    return Initialised(project.name, project.prefix, str(path), fresh)
+        config_edits.add(path, {**named, "workspace": {"ports": config.workspace.ports, **proposed}})
+    elif written:
+        config_edits.add(path, {"workspace": proposed})
+    session.configs.forget()
+    return Initialised(
+        project.name, project.prefix, str(path), written, proposed, proposal.lines(), proposal.gaps
+    )
 
 
 def _adopt(session: Session, prefix: str) -> None:

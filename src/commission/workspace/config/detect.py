@@ -1,48 +1,162 @@
-"""The config that `init` proposes for a repository."""
+"""What `init` proposes for a repository: everything that its files call for and its config lacks."""
 
-import posixpath
 import re
-from collections import defaultdict
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
-from commission.workspace.config import envfiles, recipes
+from commission.refusal import Refusal
+from commission.text.wording import listed
+from commission.workspace.config import detect_env, recipes
+from commission.workspace.config.proposal import Proposal
+from commission.workspace.config.schema import Hook, Service, WorkspaceConfig
+from commission.workspace.git import bases
 from commission.workspace.git.command import Git
 from commission.workspace.state.records import Repository
+from commission_hooks.ecosystems import forges, go, node, others, php, python, ruby, rust
+from commission_hooks.ecosystems.checkout import TOP, Checkout, Folder, is_near
+from commission_hooks.ecosystems.project import Project
 
-_ENV_FILES = (".env", ".env.local", ".env.development", ".env.development.local")
-# Lock files further down, or in such folders, belong to samples and not to the project.
-_DEEPEST = 2
-_SAMPLES = {
-    "test", "tests", "fixtures", "testdata", "examples", "docs", "vendor", "third_party", "node_modules",
-}  # fmt: skip
+# In the order in which they are installed. A build of JavaScript may need PHP's packages, and one of Python its output.
+_ECOSYSTEMS = {"php": php, "ruby": ruby, "node": node, "python": python, "go": go, "rust": rust}
+_LOCKS = (
+    "package-lock.json",
+    "pnpm-lock.yaml",
+    "yarn.lock",
+    "bun.lock",
+    "uv.lock",
+    "poetry.lock",
+    "Cargo.lock",
+)
 
 
-def workspace_section(repository: Repository) -> dict[str, object]:
-    root = Path(repository.root)
-    tracked = set(Git().of(repository).paths("ls-files", "-z"))
-    parents = {parent for path in tracked for parent in Path(path).parents[-_DEEPEST - 2 :]} | {Path()}
-    folders = sorted(folder for folder in parents if not _SAMPLES.intersection(folder.parts))
-    candidates = (posixpath.normpath(f"{folder}/{name}") for folder in folders for name in _ENV_FILES)
-    env_files = [path for path in candidates if path not in tracked and (root / path).is_file()]
-    lines = [
-        f"{name}={value}" for path in env_files[:1] for name, value in envfiles.possible_secrets(root / path)
+def propose(repository: Repository, config: WorkspaceConfig) -> Proposal:
+    git = Git().of(repository)
+    tracked = git.paths("ls-files", "-z")
+    untracked = git.paths("ls-files", "-z", "--others", "--exclude-standard", "--directory")
+    # JSON cannot hold a name that is not UTF-8.
+    paths = [path for path in (*tracked, *untracked) if path.isprintable()]
+    checkout = Checkout(Path(repository.root), paths)
+    projects = [project for ecosystem in _ECOSYSTEMS.values() for project in ecosystem.projects(checkout)]
+
+    proposal = Proposal(config)
+    _setup(proposal, checkout, projects, set(untracked))
+    _verify(proposal, checkout, projects)
+    _submit(proposal, repository)
+    _servers(proposal, projects)
+    detect_env.propose(proposal, checkout, set(tracked))
+    if not proposal.services and not config.services:
+        proposal.report("services", "No dev server was found whose port can be chosen.")
+    return proposal
+
+
+def _setup(proposal: Proposal, checkout: Checkout, projects: list[Project], untracked: set[str]) -> None:
+    for project in projects:
+        if any(_installs(hook, project) for hook in proposal.config.hooks.setup):
+            continue
+        proposal.add_hook("setup", str(project.folder), recipe=project.recipe)
+        _report_program(proposal, project.program, project.recipe)
+        for path in sorted(untracked.intersection(str(project.folder / name) for name in project.files)):
+            proposal.report("setup", f"{path} is not committed, so workspaces will not have it.")
+    if not proposal.has_hook("setup"):
+        proposal.report("setup", "No project of Node.js, Python, Go, Rust, Ruby or PHP was found to install.")
+    if not any(hook.run for hook in proposal.config.hooks.setup):
+        for tool, file in others.without_recipe(checkout).items():
+            proposal.report("setup", f"There is no recipe for {tool}, which {file} belongs to.")
+    known = {project.folder for project in projects} | {
+        Folder(hook.cwd) for hook in proposal.config.hooks.setup
+    }
+    passed_over = [
+        str(folder)
+        for folder in checkout.folders_with(*_LOCKS)
+        if folder not in known and is_near(folder) and checkout.is_side_project(folder)
     ]
+    if passed_over:
+        proposal.report("setup", f"The side projects in {listed(passed_over, 5)} are not installed.")
 
-    origin = set(re.split("[/@:]", Git().of(repository).maybe("remote", "get-url", "origin") or ""))
-    hooks: dict[str, list[dict[str, str]]] = defaultdict(list, setup=[])
-    services: dict[str, dict[str, str]] = {}
-    for recipe in recipes.every():
-        if any(line.startswith(tuple(recipe.env)) for line in lines) or origin.intersection(recipe.remote):
-            hooks[recipe.hook].append({"recipe": recipe.name})
-        for folder in folders:
-            if len(folder.parts) > _DEEPEST or not recipe.fits(root / folder):
-                continue
-            cwd = {"cwd": str(folder)} if folder.parts else {}
-            hooks[recipe.hook].append({"recipe": recipe.name, **cwd})
-            for offer in (each for each in recipe.offers if each.fits(root / folder)):
-                if offer.role == "verify":
-                    hooks["verify"].append({"run": offer.command, **cwd})
-                else:
-                    services.setdefault(offer.role, {"run": offer.command, "port": offer.role, **cwd})
-    env = {"env": {"files": env_files}} if env_files not in ([], [".env"]) else {}
-    return {"ports": ["web"], **env, "hooks": hooks} | ({"services": services} if services else {})
+
+def _installs(hook: Hook, project: Project) -> bool:
+    """Whether a hook in the config installs the project, with any tool of its ecosystem."""
+    if hook.recipe is None:
+        return _works_in(hook, project.folder) and _ecosystem(project) in _ecosystems_named(hook)
+    alternatives = [each.name for each in recipes.every() if each.ecosystem == _ecosystem(project)]
+    return hook.cwd == str(project.folder) and hook.recipe in alternatives
+
+
+def _verify(proposal: Proposal, checkout: Checkout, projects: list[Project]) -> None:
+    hooks = proposal.config.hooks.verify
+    for project in projects:
+        for check in project.checks:
+            if not any(_stands_for(hook, check.run, check.folder, project) for hook in hooks):
+                proposal.add_hook("verify", str(check.folder), run=check.run)
+        for remark in () if hooks else project.remarks:
+            proposal.report("verify", remark)
+    for check in () if proposal.has_hook("verify") else others.checks(checkout):
+        proposal.add_hook("verify", str(check.folder), run=check.run)
+    if not proposal.has_hook("verify"):
+        proposal.report("verify", "No test command was found, so `land` and `submit` will run no tests.")
+
+
+def _stands_for(written: Hook | Service, run: str, folder: Folder, project: Project) -> bool:
+    """Whether a command in the config does what the proposed one would, perhaps in another way."""
+    named = _ecosystems_named(written)
+    if _ecosystem(project) in named:
+        return _works_in(written, folder) or (
+            isinstance(written, Hook) and _works_in(written, project.folder)
+        )
+    # A script or a Makefile of the user's own may run anything at or below its folder.
+    return written.run == run or (not named and Folder(written.cwd) in (folder, *folder.parents))
+
+
+def _works_in(written: Hook | Service, folder: Folder) -> bool:
+    """Whether a command runs in the folder, or goes there by itself, as `cd api && npm ci` does."""
+    start = Folder(written.cwd)
+    moved = re.search(
+        r"(?:\bcd|--prefix|--dir|--directory|--cwd|--project|-C)[ =]+([\w./-]+)", written.run or ""
+    )
+    if start == folder:
+        return not moved
+    return any(start / word == folder for word in re.findall(r"[\w./-]+", written.run or ""))
+
+
+def _ecosystem(project: Project) -> str | None:
+    return recipes.named(project.recipe).ecosystem
+
+
+def _ecosystems_named(written: Hook | Service) -> set[str]:
+    words = set(re.findall(r"[\w-]+", written.run or ""))
+    return {name for name, ecosystem in _ECOSYSTEMS.items() if words.intersection(ecosystem.PROGRAMS.split())}
+
+
+def _submit(proposal: Proposal, repository: Repository) -> None:
+    if proposal.has_hook("submit"):
+        return
+    git = Git().of(repository)
+    remotes = git.text("remote").splitlines()
+    if not remotes:
+        proposal.report("submit", "The repository has no remote to submit to.")
+        return
+    remote = "origin" if "origin" in remotes else remotes[0]
+    # A repository with no commit has no base yet.
+    with suppress(Refusal):
+        followed, _ = bases.on_remote(repository, "", proposal.config.base)
+        remote = followed if followed in remotes else remote
+    recipe = forges.recipe_for(git.maybe("remote", "get-url", "--", remote) or "")
+    proposal.add_hook("submit", ".", recipe=recipe)
+    if recipe in forges.PROGRAMS:
+        _report_program(proposal, forges.PROGRAMS[recipe], recipe)
+
+
+def _servers(proposal: Proposal, projects: list[Project]) -> None:
+    found = [(server, project) for project in projects for server in project.servers]
+    # A service that has no port is a worker or a watcher.
+    written = [service for service in proposal.config.services.values() if service.port]
+    for server, project in sorted(found, key=lambda pair: not pair[0].pages):
+        if not any(_stands_for(service, server.run, server.folder, project) for service in written):
+            name = server.folder.name if server.folder != TOP else "app"
+            proposal.add_service(["web", name], server.run, str(server.folder))
+
+
+def _report_program(proposal: Proposal, program: str, recipe: str) -> None:
+    if not shutil.which(program):
+        proposal.report("program", f"{program} is not on PATH, and the recipe {recipe} needs it.")

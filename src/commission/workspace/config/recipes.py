@@ -1,6 +1,8 @@
-"""The ready-made hooks in `hooks/`. Each is a shell script whose header says when it fits."""
+"""The ready-made hooks in `hooks/`. Each is a shell script whose header says what its result depends on."""
 
+import importlib
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,47 +14,23 @@ _FOLDER = Path(commission_hooks.__file__).parent
 
 
 @dataclass(frozen=True)
-class Offer:
-    """A command that `init` proposes along with a recipe, if the text of one of `files` matches `pattern`."""
-
-    # `verify`, or the name of a service and its port.
-    role: str
-    command: str
-    files: str
-    pattern: str
-
-    def fits(self, folder: Path) -> bool:
-        return _any_has(folder, self.files, self.pattern)
-
-
-@dataclass(frozen=True)
 class Recipe:
     name: str
     path: Path
-    # The hook that `init` proposes the recipe for. It does so if a file in `detect` exists and none in
-    # `unless` does, if an env file has a line with a prefix in `env`, or if `origin` is on a host in
-    # `remote`.
-    hook: str
-    detect: list[str]
-    unless: list[str]
-    env: list[str]
-    remote: list[str]
+    # For a `setup` recipe, the module in `commission_hooks.ecosystems` that knows its projects.
+    ecosystem: str | None
     inputs: list[str]
     incremental: bool
     # The teardown hooks in which the recipe also runs.
     also: list[str]
-    offers: list[Offer]
-    # Globs, each with a pattern. If such a file matches, the recipe builds the project's own sources.
-    builds: list[tuple[str, str]]
 
     def builds_sources(self, folder: Path) -> bool:
-        return any(_any_has(folder, files, pattern) for files, pattern in self.builds)
-
-    def fits(self, folder: Path) -> bool:
-        detected, excluded = (
-            any((folder / name).exists() for name in names) for names in (self.detect, self.unless)
-        )
-        return detected and not excluded
+        """Whether what the recipe makes in this folder is outdated by a change to the project's own sources."""
+        if self.ecosystem is None:
+            return False
+        module = importlib.import_module(f"commission_hooks.ecosystems.{self.ecosystem}")
+        # The tools of some ecosystems only download.
+        return hasattr(module, "builds_sources") and bool(module.builds_sources(folder))
 
 
 def every() -> list[Recipe]:
@@ -71,22 +49,13 @@ def named(name: str) -> Recipe:
         raise Refusal(
             Code.BAD_CONFIG, f"there is no recipe {name!r}; there are {known}", hint=command("init")
         )
-    text = path.read_text()
-    offers = [Offer(*words) for words in re.findall(r"^# offer (\w+): `(.*)` if (\S+) has (.*)$", text, re.M)]
-    header = {key: words.split() for key, words in re.findall(r"^# ([a-z]+): (.*)$", text, re.M)}
-    lists = {key: header.get(key, []) for key in ("detect", "unless", "env", "remote", "inputs", "also")}
-    (hook,) = header.get("hook", ["setup"])
-    builds = re.findall(r"^# builds if (\S+) has (.*)$", text, re.M)
-    incremental = header.get("incremental") == ["yes"]
-    return Recipe(name, path, hook, incremental=incremental, offers=offers, builds=builds, **lists)
+    header: dict[str, list[str]] = defaultdict(list)
+    for key, words in re.findall(r"^# ([a-z]+): (.*)$", path.read_text(), re.M):
+        header[key] += words.split()
+    ecosystem = next(iter(header["ecosystem"]), None)
+    return Recipe(name, path, ecosystem, header["inputs"], header["incremental"] == ["yes"], header["also"])
 
 
 def implied(hooks: Hooks, name: str) -> list[Hook]:
     """The `post_up` recipes that also run as the teardown hook `name`, to clean up after themselves."""
     return [hook for hook in reversed(hooks.post_up) if hook.recipe and name in also(hook.recipe)]
-
-
-def _any_has(folder: Path, files: str, pattern: str) -> bool:
-    """Whether a file matches the pattern. `files` is one or more globs, separated by commas."""
-    paths = (path for glob in files.split(",") for path in folder.glob(glob) if path.is_file())
-    return any(re.search(pattern, path.read_text("utf-8", "replace")) for path in paths)

@@ -1,0 +1,1 @@
+"""What `init` knows of each language and its tools. Nothing here runs a program or writes a file."""

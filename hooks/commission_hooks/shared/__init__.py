@@ -1,0 +1,1 @@
+"""What several recipes use: shell files that they source, and a program that `pip` runs."""
