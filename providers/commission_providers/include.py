@@ -1,4 +1,4 @@
-"""`.worktreeinclude`: files of the main checkout that match it, and that git ignores, are copied."""
+"""Copying untracked files of the main checkout: ignored ones that match `.worktreeinclude`, and git's hooks."""
 
 import hashlib
 import os
@@ -9,7 +9,7 @@ from commission.workspace import excludes
 from commission.workspace.contract import Provider, Result, Stale, hookimpl
 from commission.workspace.job import Job
 from commission.workspace.state import files
-from commission_providers.include_search import FILE, matching
+from commission_providers.include_search import is_wanted, matching, untracked_hooks
 
 
 @hookimpl
@@ -20,7 +20,7 @@ def commission_providers() -> list[Provider]:
             prepare=copy_files,
             provides=["included-files"],
             requires=["worktree"],
-            wanted=lambda job: Path(job.workspace.repository.root, FILE).is_file(),
+            wanted=is_wanted,
             ahead=True,
             order=20,
         )
@@ -30,7 +30,7 @@ def commission_providers() -> list[Provider]:
 def copy_files(job: Job) -> Result:
     workspace = job.workspace
     root = workspace.repository.root
-    sources = {path: files.signature(f"{root}/{path}") for path in matching(job)}
+    sources = {path: files.signature(f"{root}/{path}") for path in (*matching(job), *untracked_hooks(job))}
     before = job.recall("include") or {"commit": None, "files": {}}
     copied: dict[str, list[files.Signature]] = before["files"]
     outdated = [path for path, (source, _) in copied.items() if sources.get(path) != source]

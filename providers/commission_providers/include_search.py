@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
 
+from commission.workspace.git import lookups
 from commission.workspace.job import Job
 from commission.workspace.state import files
 
@@ -18,9 +19,37 @@ _DEPENDENCIES = ("node_modules", ".venv")
 _ENVIRONMENTS = ("pyvenv.cfg", "conda-meta")
 
 
+def is_wanted(job: Job) -> bool:
+    return Path(job.workspace.repository.root, FILE).is_file() or _hooks_folder(job) is not None
+
+
+def untracked_hooks(job: Job) -> list[str]:
+    """Return the untracked files in the folder of git's hooks, if that is in the tree, as husky's is.
+
+    Without them git would skip the hooks in a workspace, and say nothing.
+    """
+    folder = _hooks_folder(job)
+    found = (
+        job.main_git.paths("--literal-pathspecs", "ls-files", "-z", "--others", "--", folder)
+        if folder
+        else []
+    )
+    return [path for path in found if not path.endswith("/")]
+
+
+def _hooks_folder(job: Job) -> str | None:
+    repository = job.workspace.repository
+    folder = os.path.normpath(lookups.hooks_path(repository.git_dir) or ".")
+    is_in_tree = not os.path.isabs(folder) and folder.split("/")[0] not in (".", "..", ".git")
+    return folder if is_in_tree and not repository.bare and Path(repository.root, folder).is_dir() else None
+
+
 def matching(job: Job) -> list[str]:
     """Return the main checkout's files that match `.worktreeinclude` and that git ignores."""
-    text = Path(job.workspace.repository.root, FILE).read_text("utf-8-sig", "surrogateescape")
+    patterns = Path(job.workspace.repository.root, FILE)
+    if not patterns.is_file():
+        return []
+    text = patterns.read_text("utf-8-sig", "surrogateescape")
     asked = [f"./{path}" for path in _candidates(job, text)]
     if not asked:
         return []

@@ -57,13 +57,17 @@ def _populate(job: Job, git: Git, main_store: str) -> None:
         with job.workspace.repository.lock():
             git.run("submodule", "--quiet", "init", "--", path)
         url = git.maybe("config", f"submodule.{name}.url")
-        update = ("submodule", "--quiet", "update", "--", path)
+        update = ("-c", "clone.defaultRemoteName=origin", "submodule", "--quiet", "update")
         from_local_copy = ("-c", "protocol.file.allow=always", "-c", f"submodule.{name}.url={local}")
-        cloned = bool(url) and os.path.isdir(local) and git.maybe(*from_local_copy, *update) is not None
+        cloned = (
+            bool(url)
+            and os.path.isdir(local)
+            and git.maybe(*from_local_copy, *update, "--", path) is not None
+        )
         if url and os.path.exists(f"{folder}/.git"):
             git.at(folder).run("remote", "set-url", "origin", url)
         if not cloned:
-            git.run(*update[:3], "--force", *update[3:])
+            git.run(*update, "--force", "--", path)
         if os.path.exists(f"{folder}/.git"):
             git.at(folder).run("update-ref", SUBMODULE_START, "HEAD")
             _populate(job, git.at(folder), local)

@@ -12,7 +12,7 @@ from commission.workspace.contract import Provider, Result, Stale, hookimpl
 from commission.workspace.git import bases, branches, lookups, unsaved_work
 from commission.workspace.job import Job
 from commission.workspace.state import files, trash
-from commission.workspace.state.records import Phase
+from commission.workspace.state.records import FOLDER_PREFIX, Phase
 
 # Seconds to wait for a deletion: long enough for most trees, short enough that Ctrl-C feels immediate.
 _DELETE_WAIT = 1.0
@@ -52,8 +52,11 @@ def check_out(job: Job) -> Result:
 def remove(job: Job) -> None:
     workspace = job.workspace
     trash_folders = [trash.beside(workspace.path)]
-    trash.discard(workspace.path, trash_folders[0])
     removing = workspace.phase is Phase.REMOVING
+    if order := removing and job.recall("sweep"):
+        trash.sweep(workspace.path, order)
+    else:
+        trash.discard(workspace.path, trash_folders[0])
     # After a failed `up`, people expect to find nothing left, and the disk may need the room.
     patience = _DELETE_WAIT if removing and not workspace.ready_ns else 0.0
     if patience:
@@ -83,7 +86,8 @@ def switch(job: Job) -> Result:
             job.git.run("branch", "--quiet", f"--set-upstream-to={workspace.follows}")
     _post_checkout(job)
     link = _link(job)
-    if link.is_symlink() and not link.exists():
+    # A link that is there already leads nowhere, or to the workspace of another store's task.
+    if link.is_symlink() and (not link.exists() or os.readlink(link).startswith(FOLDER_PREFIX)):
         link.unlink()
     if not link.exists():
         link.symlink_to(workspace.id)
@@ -110,6 +114,9 @@ def _create(job: Job) -> None:
     job.update(born_ns=unsaved_work.stamp(workspace))
     job.state.mirror(job.workspace)
     job.remember("shape", _checkout_settings(job))
+    if os.path.isdir(keys := f"{workspace.repository.git_dir}/git-crypt"):
+        # git-crypt looks for its keys in the worktree's own git folder.
+        os.symlink(os.path.relpath(keys, workspace.admin), f"{workspace.admin}/git-crypt")
     if job.config.sparse is not None:
         # The first sparse checkout in a repository changes the shared config, so take the lock.
         with workspace.repository.lock():
@@ -123,7 +130,8 @@ def _checkout_settings(job: Job) -> list[object]:
     git_dir = job.workspace.repository.git_dir
     # Unless the config says otherwise, git copies the main checkout's sparseness.
     inherited = [files.signature(f"{git_dir}/{name}") for name in ("info/sparse-checkout", "config.worktree")]
-    return [job.config.lfs, inherited if job.config.sparse is None else job.config.sparse]
+    unlocked = [key.name for key in sorted(Path(git_dir).glob("git-crypt/keys/*"))]
+    return [job.config.lfs, inherited if job.config.sparse is None else job.config.sparse, *unlocked]
 
 
 def _move(job: Job, head: str) -> None:

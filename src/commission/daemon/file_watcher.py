@@ -9,11 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from watchdog import events
-from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
+from commission.daemon import observers
 from commission.workspace.git import status_cache
-from commission.workspace.state.records import CONFIG_FILE
+from commission.workspace.provision import seals
+from commission.workspace.state.records import CONFIG_FILE, Phase, Workspace
 
 # One event is enough to invalidate the cache. After this many, the workspace's watch is dropped until someone
 # lists workspaces again.
@@ -55,23 +56,26 @@ class Watcher(threading.Thread):
         super().__init__(daemon=True)
         self._cache = cache
         self._base_moved = base_moved
-        self._observer = Observer()
+        self._observer = observers.new()
         self._changed = threading.Event()
         self._wanted: tuple[Mapping[str, str], Mapping[str, tuple[str, Collection[str]]]] = ({}, {})
+        # The seal of each spare, and the latest one that has been vouched for.
+        self._seals: Mapping[str, int] = {}
+        self._vouched: dict[str, int] = {}
         self._trees: dict[str, tuple[ObservedWatch, int]] = {}
         self._bases: dict[str, list[ObservedWatch]] = {}
         self._events: dict[str, int] = {}
         self._given_up: set[str] = set()
         self._budget = status_cache.watch_budget()
 
-    def want(self, workspaces: Mapping[str, str], pools: Mapping[str, tuple[str, Collection[str]]]) -> None:
-        """Set what is to be watched.
-
-        `workspaces` maps a workspace's id to its path. `pools` maps a git folder to its main checkout and the
-        refs of its pool's base.
-        """
-        if (workspaces, pools) != self._wanted:
-            self._wanted = workspaces, pools
+    def want(
+        self, workspaces: Collection[Workspace], pools: Mapping[str, tuple[str, Collection[str]]]
+    ) -> None:
+        """Set what is to be watched. `pools` maps a git folder to its main checkout and the refs of its base."""
+        paths = {each.id: each.path for each in workspaces}
+        sealed = {each.id: each.sealed_ns for each in workspaces if each.phase is Phase.SPARE}
+        if (paths, pools) != self._wanted or sealed != self._seals:
+            self._wanted, self._seals = (paths, pools), sealed
             self._changed.set()
 
     def listed(self) -> None:
@@ -84,7 +88,9 @@ class Watcher(threading.Thread):
 
     def run(self) -> None:
         shutil.rmtree(self._cache.parent, ignore_errors=True)
-        logging.getLogger("watchdog").addHandler(_WarningHandler(self._distrust_all))
+        # On macOS watchdog logs under another name.
+        for logger in ("watchdog", "fsevents"):
+            logging.getLogger(logger).addHandler(_WarningHandler(self._distrust_all))
         self._observer.start()
         while self._changed.wait():
             self._changed.clear()
@@ -95,9 +101,20 @@ class Watcher(threading.Thread):
                 self._unschedule(*self._bases.pop(git_dir))
             for git_dir in pools.keys() - self._bases.keys():
                 self._follow_base(git_dir, pools[git_dir][0])
-            self._given_up.intersection_update(workspaces)
+            sealed = self._seals
+            resealed = {
+                name for name in sealed.keys() & workspaces.keys() if self._vouched.get(name) != sealed[name]
+            }
+            self._vouched = {
+                name: at for name, at in {**self._vouched, **sealed}.items() if name in workspaces
+            }
+            # Bringing a spare up to date may have been a flood.
+            self._given_up.intersection_update(workspaces.keys() - resealed)
             for name in workspaces.keys() - self._trees.keys() - self._given_up:
                 self._watch(name, workspaces[name])
+            for name in resealed & self._trees.keys():
+                self._events.pop(name, None)
+                seals.vouch(self._cache / name, workspaces[name], sealed[name])
 
     def _watch(self, name: str, path: str) -> None:
         room = self._budget - sum(size for _, size in self._trees.values())
@@ -121,8 +138,12 @@ class Watcher(threading.Thread):
         if count == _FLOOD or isinstance(event, events.EventsLostEvent) or event.src_path == path:
             self._events[name] = _FLOOD
             self._distrust(name)
+        elif event.src_path == f"{path}/.git" and not isinstance(event, events.FileMovedEvent):
+            (self._cache / name / seals.CAUGHT_UP).touch()
         else:
-            os.unlink(f"{self._cache}/{name}/{status_cache.ENTRY}")
+            for mark in (seals.UNBROKEN, status_cache.ENTRY):
+                with suppress(FileNotFoundError):
+                    os.unlink(f"{self._cache}/{name}/{mark}")
 
     def _trusted(self, name: str) -> bool:
         return name not in self._given_up and (self._cache / name).is_dir()

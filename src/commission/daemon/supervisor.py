@@ -105,7 +105,7 @@ class Supervisor:
             if not each.task and each.repository.git_dir in refs:
                 refs[each.repository.git_dir].add(f"/{bases.short(each.base)}")
         self._watcher.want(
-            {each.id: each.path for each in records if pool.is_watched(each)},
+            list(filter(pool.is_watched, records)),
             {git_dir: (job.folder, refs[git_dir]) for git_dir, job in self._refills.items()},
         )
         if any(each.task for each in records) or any(job.channel for job in self._jobs()):

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from commission.workspace.config import secret_forms, secrets
+from commission.workspace.output import escape_codes
 from commission.workspace.output.masking import MaskedStream, Masker
 
 
@@ -98,3 +99,93 @@ def test_public_values_stay_readable_whatever_their_name():
     inherited = {"GH_TOKEN": "inherited", "EDITOR": "some-editor", "SSH_AUTH_SOCK": "/run/agent"}
     text = "true 3000 development The Big Shop some-editor /run/agent"
     assert masker(files, inherited, ["APP", "PIN"]).mask_text(f"{text} 4711 inherited") == f"{text} 4711 ***"
+
+
+ORDINARY = [
+    "database",
+    "us-east-1",
+    "Europe/Berlin",
+    "storage/logs/laravel.log",
+    "./db.sqlite3",
+    "noreply@example.com",
+    "my_app_development",
+    "django.core.mail.backends.console.EmailBackend",
+    "https://api.example.com/v1?page=2",
+    "redis://localhost:6379/0",
+    "31536000",
+    "en_US.UTF-8",
+    '["http://localhost:5173"]',
+    "${APP_NAME}",
+    "internationalization",
+]
+
+
+@pytest.mark.parametrize("value", ORDINARY)
+def test_ordinary_value_under_an_ordinary_name_is_not_masked(value):
+    assert masker({"SETTING": value}).mask_text(f"SETTING={value}") == f"SETTING={value}"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "x9Kq2mPz",
+        "hunter2222",
+        "a1b2-c3d4-e5f6",
+        "correct-horse-battery",
+        "P@ssw0rd!",
+        "https://h.example/T0AB12CD3/x",
+    ],
+)
+def test_value_that_is_no_plain_word_is_masked_under_any_name(value):
+    assert masker({"SETTING": value}).mask_text(value) == "***"
+
+
+@pytest.mark.parametrize("value", ["null", "secret", "pass", "changeme", "your-key-here"])
+def test_placeholder_is_masked_only_beside_its_name_or_in_a_url(value):
+    masks = masker({"DB_PASSWORD": value, "URL": f"pg://app:{value}@db"})
+    text = 'a {0} word, DB_PASSWORD={1}, "DB_PASSWORD": "{1}", pg://app:{1}@db'
+    assert masks.mask_text(text.format(value, value)) == text.format(value, "***")
+
+
+def test_public_name_wins_over_a_urls_password_too():
+    assert masker({"URL": "pg://app:x9Kq2mPz@db"}, public=["URL"]).mask_text(":x9Kq2mPz@") == ":x9Kq2mPz@"
+
+
+CODES = st.sampled_from([b"", b"", b"\x1b[01;31m\x1b[K", b"\x1b[m", b"\x1b(B", b"\0"])
+
+
+@given(st.lists(CODES, min_size=12, max_size=12), st.integers(1, 40), st.sampled_from([0, 20_000]))
+def test_secret_is_masked_with_escape_codes_inside_it(codes, read, padding):
+    secret = b"sk_live_51Hx"
+    text = b"<" + b"".join(bytes([letter]) + code for letter, code in zip(secret, codes, strict=True)) + b">"
+    chunks = [text[start : start + read] for start in range(0, len(text), read)]
+    masked = streamed([secret], [b"." * padding + chunks[0], *chunks[1:]])
+    assert escape_codes.shown(masked[padding:]) == b"<***>"
+    assert escape_codes.colours(masked) == escape_codes.colours(text)
+
+
+def shown(shop, text):
+    return shop.run("ws", "exec", "shop-1", "--", "echo", text).stdout.strip()
+
+
+def test_value_is_readable_while_a_file_of_the_base_holds_it(served):
+    served.write({".env": "DB_PASSWORD=shoppass\n"})
+    path = served.up()["path"]
+    served.commit({"leak.txt": "shoppass"}, path)
+    assert shown(served, "shoppass") == "***"
+    served.commit({"compose.yml": "password: shoppass"})
+    assert shown(served, "shoppass DB_PASSWORD=shoppass") == "shoppass DB_PASSWORD=***"
+    served.commit({"compose.yml": ""})
+    assert shown(served, "shoppass") == "***"
+
+
+@pytest.mark.parametrize("file", [".env", ".env.local"])
+@pytest.mark.parametrize("how", [["exec", "shop-1"], ["run", "shop-1", "--detach"]], ids=["exec", "detached"])
+def test_secret_that_is_added_while_a_command_runs_is_masked(served, how, file):
+    served.write({".env": "A=1\n"})
+    served.commit({".env.example": "DB_PASSWORD=shoppass\n"})
+    served.up()
+    script = f"echo start; cat .env.example >> {file}; echo NEW_TOKEN=tok_9f8e7d6c5b4a >> {file}; cut -d= -f2 {file}"
+    output = served.run("ws", *how, "--", "sh", "-c", script).stdout
+    output += served.run("ws", "logs", "shop-1", "--follow").stdout
+    assert "shoppass\n***\n" in output

@@ -146,9 +146,19 @@ def restore(
 
 
 @app.command(rich_help_panel=_KEEPING)
-def purge(task: TaskArg = None, as_json: JsonFlag = False) -> None:
-    """Delete for good what `down` kept of a task, and its logs."""
-    show(kept_work.purge(session(), task), as_json, workspace_text.purged)
+def purge(
+    tasks: Annotated[
+        list[str] | None, typer.Argument(metavar="[ID]...", help="By default, this workspace's.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Of all tasks of this project.")] = False,
+    older_than: Annotated[
+        str | None, typer.Option(metavar="D", help="Only what is older, such as 7d.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Delete for good what `down` kept of tasks, and their logs."""
+    purged = kept_work.purge(session(), tasks or (), everything=everything, older_than=seconds(older_than))
+    show(purged, as_json, workspace_text.purged)
 
 
 @app.command(rich_help_panel=_INSIDE)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +12,7 @@ from commission.core.model.enums import LinkType, Resolution, Stage, Status, Tas
 from commission.core.model.records import Claim, Criterion, Delivery, Hold, Link, Task, maybe_moment, moment
 from commission.core.query import permissions, readiness
 from commission.core.query.readiness import BLOCKED, LIVE_CLAIM, LIVE_HOLD, ON_HOLD, READY
-from commission.db import Value
+from commission.db import Store, Value
 from commission.refusal import Code, Refusal, command
 
 _LINKS = "FROM links JOIN tasks other ON other.key = target WHERE task = t.key AND links.type"
@@ -95,6 +96,12 @@ def key_beside(ctx: Context, task: str, other: str) -> int:
     if ctx.store.row(sql, id=task, key=key):
         raise validation.invalid(f"{other} is in another project than {task}", hint=command("link", "--help"))
     return key
+
+
+def creation_times(store: Store, tasks: list[str]) -> dict[str, datetime]:
+    """When each of these tasks was filed. Those that the store lacks are left out."""
+    sql = "SELECT id, created_at FROM tasks WHERE id IN (SELECT value FROM json_each(:ids))"
+    return {task: moment(at) for task, at in store.rows(sql, ids=json.dumps(tasks))}
 
 
 def id_of(ctx: Context, key: int) -> str:

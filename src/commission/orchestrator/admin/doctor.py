@@ -21,7 +21,7 @@ from commission.workspace.git import status_cache
 from commission.workspace.git.command import Git
 from commission.workspace.provision import chain, kept
 from commission.workspace.state import trash
-from commission.workspace.state.records import FOLDER_PREFIX, Phase
+from commission.workspace.state.records import FOLDER_PREFIX, Phase, Workspace
 
 _OLDEST_GIT = (2, 39)
 _LOW_DISK = 100 << 20
@@ -112,10 +112,23 @@ def _state(session: Session) -> _Check:
     damaged = Path(state.path + ".damaged")
     if damaged.exists():
         yield _Problem(f"{state.path} was damaged, and has been rebuilt from git", repair=damaged.unlink)
+    orphans = {each.id: each for each in state.orphans()}
+    for each in orphans.values():
+        message = f"{each.path} is of a {each.task} that an earlier store had"
+        if each.folder.exists():
+            hint = shlex.join(["git", "-C", each.repository.root, "worktree", "remove", each.path])
+            yield _Problem(f"{message}. It may hold work, so it is yours to remove", hint)
+        else:
+            yield _Problem(f"{message}, and is gone", repair=partial(_forget, session, each))
     for lost in state.mirrored().values():
-        if lost.id not in records and lost.id not in state.all():
+        if lost.id not in records and lost.id not in orphans and lost.id not in state.all():
             yield _Problem(f"{state.path} lacks {lost.path}", repair=partial(state.readmit, lost.id))
     yield f"{len(records)} records in {state.path}"
+
+
+def _forget(session: Session, orphan: Workspace) -> None:
+    Path(orphan.admin, "commission.json").unlink(missing_ok=True)
+    session.state.forget_orphan(orphan.id)
 
 
 def _repositories(session: Session) -> _Check:
@@ -160,7 +173,8 @@ def _leftovers(session: Session) -> _Check:
                 f"{trash_folder} is not empty yet", repair=partial(trash.empty, trash_folder, patience=600)
             )
     for folder in Path(session.home.path("worktrees")).glob(f"*/{FOLDER_PREFIX}*"):
-        if folder.name not in session.state.all() and folder.exists():
+        is_orphan = any(each.id == folder.name for each in session.state.orphans())
+        if folder.name not in session.state.all() and not is_orphan and folder.exists():
             message = f"no record knows {folder}. It may hold work, so it is yours to delete"
             yield _Problem(message, shlex.join(["ls", "-A", str(folder)]))
 

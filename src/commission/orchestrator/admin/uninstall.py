@@ -16,9 +16,8 @@ from commission.orchestrator.lifecycle import down, pool
 from commission.orchestrator.supervision import fleet_registry, recovery
 from commission.refusal import Code, Refusal, command, task_command
 from commission.text.wording import listed
-from commission.workspace import excludes, plugins
-from commission.workspace.git import unsaved_work
-from commission.workspace.provision import kept
+from commission.workspace.git import worktree_config
+from commission.workspace.provision import hook_output, kept
 from commission.workspace.state import trash
 from commission.workspace.state.records import Phase, Workspace
 
@@ -59,9 +58,7 @@ def _require_saved(session: Session, workspaces: list[Workspace]) -> None:
     for each in workspaces:
         if each.phase is not Phase.READY or (each.agent and each.agent.alive):
             obstacles[each.task] = "something is at work in it"
-        elif unsaved := unsaved_work.find(
-            session.job(each).git, each, plugins.installed().disposables
-        ).unsaved:
+        elif unsaved := hook_output.find_work(session.job(each)).unsaved:
             obstacles[each.task] = listed(unsaved, 1)
     if obstacles:
         raise Refusal(
@@ -84,7 +81,7 @@ def _remove(session: Session, workspaces: list[Workspace]) -> None:
             for spare in pool.spares(session):
                 pool.drop(session, spare.id)
         if os.path.isdir(project.git_dir):
-            excludes.withdraw(repository_of(project))
+            worktree_config.withdraw(repository_of(project))
     trash.empty(*trash_folders, patience=600)
     _remove_worktree_folders(session.home)
 

@@ -43,8 +43,8 @@ def _moved_project(session: Session) -> Project | None:
 
 def _move(session: Session, project: Project) -> None:
     # These are imported here because every command loads this module, and hardly any needs them.
-    from commission.workspace import excludes
     from commission.workspace.config import trust
+    from commission.workspace.git import worktree_config
     from commission.workspace.git.command import Git
 
     old, new = repository_of(project), session.here.repository
@@ -59,7 +59,7 @@ def _move(session: Session, project: Project) -> None:
     # steps.
     for each in moved:
         Git().of(new).attempt("worktree", "repair", each.path)
-        excludes.repair(each)
+        worktree_config.repair(each)
     trust.move(session.home, old, new)
     places.mark_place(new.git_dir)
     session.reporter.note(f"the repository has moved from {old.root}; its tasks and workspaces follow it")

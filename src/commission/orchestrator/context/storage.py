@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from commission.core.model.records import Project
-from commission.core.query import projects
+from commission.core.query import projects, reads
 from commission.db import Store, open_store
 from commission.home import Home
+from commission.orchestrator.context import slugs
 from commission.refusal import Code, Refusal
 from commission.workspace.state import disk_reserve
 from commission.workspace.state.records import Repository
@@ -44,7 +45,7 @@ class Storage:
         # This is imported here because it loads pydantic, which task commands do not need.
         from commission.workspace.state.state_file import State
 
-        return State(self.home, self.git_dirs)
+        return State(self.home, self.git_dirs, self._slugs)
 
     def has_repository(self, project: Project) -> bool:
         return self._has_repositories and os.path.isdir(project.git_dir)
@@ -53,6 +54,14 @@ class Storage:
         """Where the store has its projects' repositories, whether or not they are still there."""
         known = projects.in_store(self.store) if self._has_repositories else []
         return [project.git_dir for project in known if project.git_dir]
+
+    def _slugs(self, tasks: list[str]) -> dict[str, str] | None:
+        """The slugs of those of these tasks that the store has. None if it cannot be read."""
+        try:
+            times = reads.creation_times(self.store, tasks) if os.path.exists(self.home.db) else {}
+        except Refusal:
+            return None
+        return {task: slugs.of(task, at) for task, at in times.items()}
 
     def close(self) -> None:
         if "store" in vars(self):

@@ -1,11 +1,9 @@
 """A task's branch, whether its workspace is up or has been taken down."""
 
-import hashlib
-import re
 from dataclasses import dataclass, replace
-from datetime import datetime
 
 from commission.core.model.git_facts import BranchOwner
+from commission.orchestrator.context import slugs
 from commission.orchestrator.context.storage import Storage, repository_of
 from commission.workspace.git import bases, branches, merge_detection, merge_tree, patches, status_cache
 from commission.workspace.git.command import Git
@@ -73,7 +71,7 @@ def find(storage: Storage, owner: BranchOwner) -> TaskBranch | None:
         if not tip:
             return None
         return TaskBranch(repository, workspace.branch, owner.commit or tip, workspace.base, workspace)
-    left = branches.left_by(repository, slug(owner.task, owner.created_at))
+    left = branches.left_by(repository, slugs.of(owner.task, owner.created_at))
     return TaskBranch(repository, left.name, owner.commit or left.commit, left.base) if left else None
 
 
@@ -89,10 +87,3 @@ def follow_rename(storage: Storage, workspace: Workspace) -> Workspace:
                     current, branch=followed.branch, made_branch=followed.made_branch
                 )
     return followed
-
-
-def slug(task: str, created_at: datetime) -> str:
-    """A task's name in lower-case letters and digits, which suits SQL and host names. It is unique across stores."""
-    letters = re.sub(r"[^a-z0-9]", "", task.lower())[-32:]
-    digest = hashlib.sha256(f"{task} {created_at.isoformat()}".encode()).hexdigest()
-    return f"{'' if letters[:1].isalpha() else 't'}{letters}x{digest[:6]}"

@@ -126,7 +126,8 @@ def merge_base_in(job: Job, commit: str) -> None:
         return
     if (workspace.folder / ".gitmodules").exists():
         job.git.run("submodule", "--quiet", "update", "--init", "--recursive")
-    setup_cache.catch_up(job, head, lookups.head(git_dir, workspace.id) or head)
+    with hook_output.noted(job):
+        setup_cache.catch_up(job, head, lookups.head(git_dir, workspace.id) or head)
 
 
 def _is_all_uncommitted(session: Session, branch: TaskBranch) -> bool:

@@ -13,7 +13,7 @@ from commission.text.wording import counted, first_few
 from commission.workspace import processes
 from commission.workspace.config import trust
 from commission.workspace.config.known_secrets import KnownSecrets
-from commission.workspace.git import bases, branches, patches
+from commission.workspace.git import bases, branches, patches, unsaved_work
 from commission.workspace.git.unsaved_work import UnsavedWork
 from commission.workspace.job import Job
 from commission.workspace.merge import secret_scan
@@ -65,18 +65,21 @@ def take_down(session: Session, job: Job, *, force: bool = False, keep_claim: bo
             lookup.require_intact(workspace)
     lease_state = session.tasks.lease_states([workspace.task]).get(workspace.task)
 
-    found = _check(job, force)
+    found, checked_ns = _check(job, force)
     ran = _pre_down(job, force, trusted=not trust.untrusted(session.home, workspace.repository, commands))
     if processes.stop(lambda: processes.of_workspace(job.workspace)) or ran:
-        found = _check(job, force)
+        found, checked_ns = _check(job, force)
     found.ignored.extend(
         name for name in _env_files_that_the_gate_needs(session, job) if name not in found.ignored
     )
     names = found.unsaved + [f"ignored: {path}" for path in found.ignored]
-    saved = None
+    record = kept.describe(job.workspace, found)
+    saved = str(record.folder(session.home)) if names else None
     if names:
         with job.reporter.step("keep", counted(len(names), "item")):
-            saved = str(kept.keep(job, found).folder(session.home))
+            kept.keep(job, record, found)
+    if checked_ns:
+        kept.order_sweep(job, record, checked_ns)
 
     # If the command crashes after this write, the next command finishes the removal instead of undoing it.
     claim = lease_state.claim if lease_state else workspace.claim
@@ -123,8 +126,10 @@ def _env_files_that_the_gate_needs(session: Session, job: Job) -> list[str]:
     return names if fork and secret_scan.find(job.main_git, KnownSecrets(only_here), fork, tip) else []
 
 
-def _check(job: Job, force: bool) -> UnsavedWork:
+def _check(job: Job, force: bool) -> tuple[UnsavedWork, int]:
+    """Return the unsaved work, and the time on the file system's clock from which a change may have been missed."""
     workspace = job.workspace
+    started_ns = unsaved_work.stamp(workspace, wait=False) if workspace.intact else 0
     with job.reporter.step("check") as step:
         found = hook_output.find_work(job)
         unsaved = found.unsaved
@@ -137,7 +142,7 @@ def _check(job: Job, force: bool) -> UnsavedWork:
                 missing=first_few(unsaved, _MOST_NAMED),
                 hint=task_command("workspace down", workspace.task, force=True),
             )
-    return found
+    return found, started_ns
 
 
 def _pre_down(job: Job, force: bool, *, trusted: bool) -> bool:
@@ -151,7 +156,8 @@ def _pre_down(job: Job, force: bool, *, trusted: bool) -> bool:
     try:
         for hook in job.config.hooks.pre_down:
             try:
-                hooks.run(job, "pre_down", hook)
+                with hook_output.noted(job):
+                    hooks.run(job, "pre_down", hook)
             except Refusal as refusal:
                 if not force:
                     raise

@@ -17,7 +17,7 @@ from commission.workspace.config.schema import MOST_SPARES
 from commission.workspace.contract import Provider
 from commission.workspace.job import Job, log_path
 from commission.workspace.output import logfile
-from commission.workspace.provision import chain
+from commission.workspace.provision import chain, seals
 from commission.workspace.state import files
 from commission.workspace.state.records import Phase, Workspace
 
@@ -46,7 +46,7 @@ def adopt(
         held = session.state.lock(spare.id)
         if spare.phase is Phase.SPARE and held.acquire(wait=False):
             stack.enter_context(held)
-            done = ("id", "path", "steps", "ports", "secret_files", "born_ns", "strays")
+            done = ("id", "path", "steps", "ports", "secret_files", "born_ns", "sealed_ns", "strays")
             return replace(draft, warm=True, **{name: getattr(spare, name) for name in done})
     return None
 
@@ -183,7 +183,11 @@ def _build(session: Session, draft: Workspace, steps: list[Provider]) -> None:
 
 def _prepare(session: Session, job: Job, steps: list[Provider], stack: ExitStack) -> None:
     try:
-        chain.prepare(job, steps)
+        is_edited = bool(job.workspace.born_ns) and not seals.is_unbroken(job)
+        chain.prepare(job, steps, afresh=is_edited)
+        # A spare that needed no change keeps its seal, and the daemon need not look at its files again.
+        if not seals.is_unbroken(job):
+            seals.seal(job)
     except BaseException:
         teardown.finish(session, job)
         raise

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from commission.core.interface import Claimed, ClaimTerms
 from commission.core.model.records import Task
-from commission.orchestrator.context import task_branch
+from commission.orchestrator.context import slugs
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.lifecycle import pool
 from commission.orchestrator.lifecycle.request import Overtaken, Request
@@ -54,7 +54,7 @@ def reserve(
 @contextmanager
 def _one_at_a_time(session: Session, task: Task) -> Iterator[None]:
     """Without this, two calls by the same holder could each give the task a workspace."""
-    name = f"reserving-{task_branch.slug(task.id, task.created_at)}"
+    name = f"reserving-{slugs.of(task.id, task.created_at)}"
     with session.state.lock(name):
         try:
             yield
@@ -95,7 +95,7 @@ def _record(
             spare or draft,
             phase=Phase.PREPARING,
             task=task.id,
-            slug=task_branch.slug(task.id, task.created_at),
+            slug=slugs.of(task.id, task.created_at),
             claim=claimed.claim,
             actor=claimed.actor,
             ends_claim=claimed.is_new,

@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 
 from commission.core.model.records import Task
-from commission.orchestrator.context import task_branch
+from commission.orchestrator.context import slugs
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.lifecycle import blockers
 from commission.orchestrator.lifecycle.request import Request
@@ -29,7 +29,7 @@ def choose(session: Session, request: Request, task: Task | None, draft: Workspa
         draft = replace(draft, commit=published.commit)
     if task is None:
         return draft
-    left = branches.left_by(draft.repository, task_branch.slug(task.id, task.created_at))
+    left = branches.left_by(draft.repository, slugs.of(task.id, task.created_at))
     if left and request.base is None:
         return _on_branch(draft, left)
     if left:

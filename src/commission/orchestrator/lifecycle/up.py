@@ -19,8 +19,9 @@ from commission.refusal import Code, Refusal, command, task_command
 from commission.workspace.config import placeholders
 from commission.workspace.contract import Provider
 from commission.workspace.git import bases, branches, unsaved_work
-from commission.workspace.job import Job
-from commission.workspace.provision import chain, restore
+from commission.workspace.job import Job, log_path
+from commission.workspace.output import logfile
+from commission.workspace.provision import chain, restore, seals
 from commission.workspace.state import disk_reserve
 from commission.workspace.state.records import Phase
 
@@ -121,6 +122,7 @@ def _make(session: Session, request: Request, task: Task | None) -> Iterator[Han
                 claimed, workspace = reservation.reserve(session, request, task, draft, stack)
                 job = replace(session.job(workspace), pinned_ports=request.ports)
                 step.detail = f"{claimed.task.id}  {claimed.task.title}"
+            logfile.remove_older(log_path(job.home, workspace.task), claimed.task.created_at.timestamp())
             _prepare(session, job, steps)
             yield Handle(job, claimed.is_new, made=True)
         except BaseException:
@@ -150,7 +152,7 @@ def _prepare(session: Session, job: Job, steps: list[Provider]) -> None:
         wanted = placeholders.fill(job.config.branch, placeholders.values(job.workspace))
         name = branches.free_name(job.main_git, job.workspace, wanted)
         job.update(branch=name, made_branch=True)
-    chain.prepare(job, steps)
+    chain.prepare(job, steps, afresh=job.workspace.warm and not seals.is_unbroken(job))
     keep_claim()
     job.on_tick = None
     ready_ns = job.workspace.ready_ns or unsaved_work.stamp(job.workspace)

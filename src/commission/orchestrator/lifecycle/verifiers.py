@@ -95,9 +95,9 @@ class Verifier:
             job = self._job(self._session.state.all()[self._id] if self._id else self._take(commit))
             if self._is_clear or not job.workspace.born_ns:
                 return job
-            if not job.workspace.ready_ns and job.workspace.intact:
-                clean_checkout.stamp(job)  # It was a spare until now.
             try:
+                if not job.workspace.ready_ns:
+                    clean_checkout.take_over_spare(job)
                 clean_checkout.clear(job)
                 clean_checkout.outwait_caches(job)
                 self._is_clear = True

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from commission.core.model.records import Task
 from commission.core.model.shipping import QueueEntry
-from commission.orchestrator.context import task_branch
+from commission.orchestrator.context import slugs
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.context.storage import repository_of
 from commission.orchestrator.lifecycle import cleanup, down
@@ -42,7 +42,7 @@ def if_unused(session: Session, entry: QueueEntry) -> None:
 def _drop_left_branch(session: Session, task: Task, tip: str) -> None:
     repository, slug = (
         repository_of(session.tasks.project_of(task.id)),
-        task_branch.slug(task.id, task.created_at),
+        slugs.of(task.id, task.created_at),
     )
     left = branches.left_by(repository, slug)
     if left and left.commit == tip:

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from commission.core.model.records import Task
 from commission.core.model.shipping import Shipment, evidence
-from commission.orchestrator.context import lookup, task_branch
+from commission.orchestrator.context import lookup, slugs
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.context.task_branch import TaskBranch
 from commission.refusal import Code, Refusal, task_command
@@ -65,7 +65,7 @@ def check(session: Session, task: Task, commit: str, destination: Destination) -
     if not contents.changed:
         raise no_commits(task.id)
     _require_all_shown(task, work, fork, destination, config.base)
-    known = session.known_secrets(repository, task.id, task_branch.slug(task.id, task.created_at))
+    known = session.known_secrets(repository, task.id, slugs.of(task.id, task.created_at))
     leak = _leak(repository, known, fork, commit)
     if leak and not destination.allow_secrets:
         raise leak.refusal(task_command("workspace diff", task.id))

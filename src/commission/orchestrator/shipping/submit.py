@@ -24,7 +24,7 @@ from commission.orchestrator.shipping.base_checks import BaseChecks, BaseIsRed
 from commission.refusal import Code, Refusal, command, task_command
 from commission.workspace.git import bases, lookups
 from commission.workspace.job import Job
-from commission.workspace.provision import hooks
+from commission.workspace.provision import hook_output, hooks
 from commission.workspace.state import files
 from commission.workspace.state.records import Repository
 
@@ -128,8 +128,9 @@ def _run_hooks(job: Job, task: Task, commit: str, url: str | None) -> str | None
     variables = _variables(job, task, url) | {"COMMISSION_COMMIT": commit}
     job.update(busy=os.urandom(4).hex())
     try:
-        for hook in job.config.hooks.submit:
-            url = _url_in(hooks.run(job, "submit", hook, variables)) or url
+        with hook_output.noted(job):
+            for hook in job.config.hooks.submit:
+                url = _url_in(hooks.run(job, "submit", hook, variables)) or url
     finally:
         job.update(busy="")
     return url

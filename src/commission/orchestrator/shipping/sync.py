@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from commission.core.model.enums import Status
 from commission.core.model.records import Task
 from commission.host import client_process
-from commission.orchestrator.context import lookup, task_branch
+from commission.orchestrator.context import lookup, slugs
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.context.task_branch import TaskBranch
 from commission.orchestrator.lifecycle import down
@@ -97,7 +97,7 @@ def _finish(session: Session, task: Task, work: TaskBranch, ref: str, commit: st
             raise Refusal(Code.UNSAVED_WORK, message, hint=task_command("workspace diff", task.id))
         session.tasks.record_merged(task.id, work.tip, commit)
 
-    slug = task_branch.slug(task.id, task.created_at)
+    slug = slugs.of(task.id, task.created_at)
     if not session.state.for_task(task.id) and (left := branches.left_by(work.repository, slug)):
         record()
         branches.drop_left(work.git, work.repository, slug, left)

@@ -122,11 +122,11 @@ class EnvFile(_Section):
 
 
 class Env(_Section):
-    # Paths, or objects with `path` and `set`. By default, `.env` if there is an untracked one.
+    # Paths, or objects with `path` and `set`. By default, the untracked `.env` and its kin at the top.
     files: list[Annotated[EnvFile, _short_for("path")]] | None = None
     # For the first file. A value may hold `{task}`, `{slug}`, `{path}`, `{folder}` and `{ports.NAME}`.
     set: Variables = {}
-    # Variables whose values are not masked.
+    # Variables whose values are no secret.
     public: list[str] = []
 
     def settings(self) -> Iterator[tuple[str, str]]:
@@ -177,6 +177,8 @@ class WorkspaceConfig(_Section):
     services: dict[Name, Annotated[Service, _short_for("run")]] = {}
     # The deadline of a hook that sets none, and of git's own hooks, in seconds.
     timeout: Seconds = 600.0
+    # How many megabytes of `build`, `dist` and `target` folders `down` keeps, over all tasks.
+    kept_output_mb: Annotated[int, Field(ge=0, le=10**9)] = 2000
     # The folders to check out. By default, as in the main checkout.
     sparse: list[TreePath] | None = None
     # Or `"pointers"`.

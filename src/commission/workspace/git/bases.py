@@ -71,7 +71,7 @@ def on_remote(repository: Repository, name: str, configured: str | None) -> tupl
     if followed.startswith("refs/remotes/"):
         remote, _, branch = short(followed).partition("/")
         return remote, branch
-    return "origin", short(name)
+    return _main_remote(repository.git_dir), short(name)
 
 
 def published(repository: Repository, name: str) -> Base | None:
@@ -103,10 +103,19 @@ def named(git: Git, revision: str) -> Base:
 
 def _default_branch(repository: Repository) -> str:
     git_dir = repository.git_dir
-    remote = lookups.target(git_dir, "refs/remotes/origin/HEAD")
+    prefix = f"refs/remotes/{_main_remote(git_dir)}/"
+    remote = lookups.target(git_dir, f"{prefix}HEAD")
     head = lookups.target(git_dir, "HEAD") or "HEAD"
     candidates = [head] if repository.bare else []
     if remote:
-        candidates += [remote.replace("refs/remotes/origin/", "refs/heads/", 1), remote]
+        candidates += [remote.replace(prefix, "refs/heads/", 1), remote]
     candidates += [head] if head in _USUAL else _USUAL
     return next((name for name in candidates if lookups.resolve(git_dir, name)), head)
+
+
+def _main_remote(git_dir: str) -> str:
+    """`origin`, or else the remote that the repository was cloned from under another name, or else any."""
+    names = lookups.remotes(git_dir)
+    if "origin" in names or not names:
+        return "origin"
+    return next((name for name in names if lookups.target(git_dir, f"refs/remotes/{name}/HEAD")), names[0])

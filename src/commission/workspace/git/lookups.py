@@ -7,7 +7,7 @@ loaded by servers and for long lists, and the git CLI answers otherwise, or wher
 import _thread
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -104,6 +104,22 @@ def upstream(git_dir: str, ref: str) -> str | None:
     return _ask(
         git_dir, library, lambda git: git.maybe("rev-parse", "--symbolic-full-name", f"{short}@{{u}}")
     )
+
+
+def remotes(git_dir: str) -> list[str]:
+    def library(repository: "pygit2.Repository") -> list[str]:
+        return sorted(filter(None, repository.remotes.names()))
+
+    return _ask(git_dir, library, lambda git: (git.maybe("remote") or "").splitlines())
+
+
+def hooks_path(git_dir: str) -> str | None:
+    """The repository's `core.hooksPath`."""
+
+    def library(repository: "pygit2.Repository") -> str | None:
+        return repository.config["core.hooksPath"] if "core.hooksPath" in repository.config else None  # noqa: SIM401
+
+    return _ask(git_dir, library, lambda git: replace(git, hooks=True).maybe("config", "core.hooksPath"))
 
 
 def object_id(git_dir: str, commit: str, path: str) -> str | None:

@@ -52,16 +52,16 @@ class UnsavedWork:
         ]
 
 
-def stamp(workspace: Workspace) -> int:
+def stamp(workspace: Workspace, *, wait: bool = True) -> int:
     """Return a timestamp that separates earlier file changes from later ones.
 
     The file system's clock is coarse, so this waits briefly for it to tick. Earlier changes then have a
-    smaller ctime, and later ones an equal or greater one.
+    smaller ctime, and later ones an equal or greater one. Without `wait`, only the second holds.
     """
     anchor = workspace.folder / ".git"
     os.utime(anchor)
     first = anchor.stat().st_ctime_ns
-    for _ in range(24):
+    for _ in range(24 if wait else 0):
         os.utime(anchor)
         if (now := anchor.stat().st_ctime_ns) > first:
             return now
@@ -69,10 +69,13 @@ def stamp(workspace: Workspace) -> int:
     return first
 
 
-def find(git: Git, workspace: Workspace, disposables: Sequence[str]) -> UnsavedWork:
+def find(
+    git: Git, workspace: Workspace, disposables: Sequence[str], spared: Sequence[str] = ()
+) -> UnsavedWork:
+    """`disposables` are the name patterns of caches. A folder with a `spared` name is none, whatever it holds."""
     found = UnsavedWork()
     if workspace.intact:
-        _scan_tree(git, "", workspace, _Disposables(disposables), found)
+        _scan_tree(git, "", workspace, _Disposables(disposables, spared), found)
     elif workspace.folder.is_dir():
         # git no longer knows the folder, so nothing in it can be vouched for.
         found.untracked.extend(name for name in os.listdir(workspace.path) if name != ".git")
@@ -82,12 +85,15 @@ def find(git: Git, workspace: Workspace, disposables: Sequence[str]) -> UnsavedW
 
 
 class _Disposables:
-    def __init__(self, patterns: Sequence[str]) -> None:
+    def __init__(self, patterns: Sequence[str], spared: Sequence[str]) -> None:
+        self._spared = spared
         names = [pattern for pattern in patterns if "/" not in pattern]
         self._name = re.compile("|".join(map(fnmatch.translate, names)) or "(?!)")
         self._tags = [pattern.removeprefix("*/") for pattern in patterns if "/" in pattern]
 
     def __contains__(self, path: str) -> bool:
+        if os.path.basename(path) in self._spared:
+            return False
         named = self._name.match(os.path.basename(path))
         return bool(named) or any(os.path.exists(f"{path}/{tag}") for tag in self._tags)
 

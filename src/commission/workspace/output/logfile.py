@@ -66,6 +66,13 @@ def remove_all(path: str) -> None:
         remove(each)
 
 
+def remove_older(path: str, moment: float) -> None:
+    """Remove a task's logs if they are from before it was filed, and so of another store's task with its id."""
+    # A file system's clock may lag a little.
+    if os.path.exists(path) and os.path.getmtime(path) < moment - 0.05:
+        remove_all(path)
+
+
 def read(path: str, growing: Callable[[], bool] = lambda: False) -> Iterator[bytes]:
     """Yield the log from its start, and keep following it while `growing` says that more may come."""
     yield from _follow(older(path), lambda: False)

@@ -10,7 +10,7 @@ from commission.workspace import plugins, processes
 from commission.workspace.config.environment import Visibility
 from commission.workspace.contract import Provider, Result, Stale
 from commission.workspace.job import Job
-from commission.workspace.provision import hook_output, hooks, restore, services, setup_cache
+from commission.workspace.provision import hooks, restore, services, setup_cache, shared_hooks
 
 # Without these there is no workspace.
 _ESSENTIAL = ("worktree", "branch")
@@ -23,7 +23,6 @@ def _pre_up(job: Job) -> None:
 
 def _post_up(job: Job) -> None:
     job.update(pending_hooks=("pre_down", "post_down"))
-    hook_output.note_post_up(job)
     hooks.run_all(job, "post_up")
 
 
@@ -42,6 +41,14 @@ def _hook_step(name: str, prepare: Callable[[Job], Result | None], order: int, *
 
 _PRE_UP = _hook_step("pre_up", _pre_up, 0)
 _OWN_STEPS = (
+    # An agent may install hooks too, so they are put back when the workspace goes.
+    Provider(
+        name="git-hooks",
+        prepare=shared_hooks.save,
+        undo=shared_hooks.put_back,
+        requires=["worktree"],
+        ahead=True,
+    ),
     _hook_step("setup", setup_cache.prepare, 90, "worktree"),
     _hook_step("post_up", _post_up, 90, "branch"),
     Provider(

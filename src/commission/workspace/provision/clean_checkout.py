@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from commission.workspace import plugins
 from commission.workspace.git import commit_checks, lookups, unsaved_work
 from commission.workspace.job import Job
-from commission.workspace.provision import chain, hook_output, services, setup_cache
+from commission.workspace.provision import chain, hook_output, seals, services, setup_cache
 from commission.workspace.state import files, trash
 
 
@@ -36,6 +36,13 @@ def prepare(job: Job, commit: str) -> None:
     )
     job.update(commit=commit)
     chain.prepare(job, chain.plan(job), afresh=afresh, after_ahead=lambda: stamp(job))
+
+
+def take_over_spare(job: Job) -> None:
+    """Make a verifier of what was a spare until now. Raises `Spoilt` if someone has edited that."""
+    if not seals.is_unbroken(job):
+        raise Spoilt
+    stamp(job)
 
 
 def stamp(job: Job) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 
 from commission.refusal import command
@@ -10,6 +11,7 @@ from commission.workspace.config import env_plan, envfiles, recipes
 from commission.workspace.config.exports import Reader
 from commission.workspace.config.schema import Hook, Hooks
 from commission.workspace.job import HookFailed, Job
+from commission.workspace.provision import shared_hooks
 
 _IN_MAIN_CHECKOUT = ("pre_up", "post_down")
 # These run no tests, so a variable that one of them names cannot beat a value that is meant for tests.
@@ -50,17 +52,19 @@ def run(job: Job, name: str, hook: Hook, variables: Mapping[str, str] | None = N
         exports.touch(0o600)
         extra["COMMISSION_EXPORT"] = str(exports)
     installs = name == "setup" and bool(hook.recipe)
+    may_install_hooks = name in ("setup", "post_up", "verify")
     try:
-        output = job.run(
-            name,
-            ["/bin/sh", *script],
-            label=hook.label,
-            cwd=cwd,
-            timeout=hook.timeout,
-            variables=extra,
-            reader=Reader.INSTALLER if installs else Reader.APPLICATION,
-            asked=_variables_named_by(hook) if name in _MAY_ASK and not installs else (),
-        )
+        with shared_hooks.guarded(job) if may_install_hooks else nullcontext():
+            output = job.run(
+                name,
+                ["/bin/sh", *script],
+                label=hook.label,
+                cwd=cwd,
+                timeout=hook.timeout,
+                variables=extra,
+                reader=Reader.INSTALLER if installs else Reader.APPLICATION,
+                asked=_variables_named_by(hook) if name in _MAY_ASK and not installs else (),
+            )
         exported = envfiles.read(exports) if name == "post_up" else ""
     finally:
         exports.unlink(missing_ok=True)

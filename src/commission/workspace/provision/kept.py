@@ -3,6 +3,7 @@
 kept/NAME/note.json   the `Kept` record
 kept/NAME/files/      changed, untracked and ignored files, as they were at `down`
 kept/NAME/paths       what of `files/` to put back, and in `deleted` what to remove; NUL ends each
+kept/NAME/output      those of the paths that are probably a build's output, and may be evicted
 kept/NAME/git/        the worktree's admin folder: index, HEAD, a rebase's state, submodules
 """
 
@@ -12,6 +13,7 @@ import shlex
 import shutil
 import stat
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,14 +21,17 @@ from pydantic import TypeAdapter
 
 from commission.home import Home
 from commission.refusal import Code, Refusal
+from commission.workspace import plugins
 from commission.workspace.git import lookups, merge_tree
 from commission.workspace.git.command import Git, nul_ended
 from commission.workspace.git.unsaved_work import UnsavedWork
 from commission.workspace.job import Job
-from commission.workspace.state import files, trash
+from commission.workspace.state import files, kept_output, trash
 from commission.workspace.state.records import Workspace
 
 _DELETE_WAIT = 60.0
+# What git ignores in a folder of such a name is probably a build's output, but may be written by hand.
+OUTPUT_FOLDERS = ("build", "_build", "dist", "target", "coverage", "htmlcov", ".cache")
 
 
 @dataclass(frozen=True)
@@ -64,12 +69,9 @@ class Kept:
 _NOTE = TypeAdapter(Kept)
 
 
-def keep(job: Job, found: UnsavedWork) -> Kept:
-    """Save all the unsaved work that was found in a workspace. The workspace itself is not changed."""
-    workspace = job.workspace
+def describe(workspace: Workspace, found: UnsavedWork) -> Kept:
     git_dir = workspace.repository.git_dir
-    known = os.path.isdir(workspace.admin)
-    kept = Kept(
+    return Kept(
         name=f"{workspace.slug}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}",
         at=time.time(),
         workspace=workspace,
@@ -78,6 +80,12 @@ def keep(job: Job, found: UnsavedWork) -> Kept:
         unsaved=bool(found.unsaved),
         submodules=tuple(found.submodules) if found.unsaved else (),
     )
+
+
+def keep(job: Job, kept: Kept, found: UnsavedWork) -> None:
+    """Save all the unsaved work that was found in a workspace. Only probable output leaves the workspace."""
+    workspace = job.workspace
+    known = os.path.isdir(workspace.admin)
     aside = unfinished(job.home, workspace)
     shutil.rmtree(aside, ignore_errors=True)
     try:
@@ -85,15 +93,18 @@ def keep(job: Job, found: UnsavedWork) -> Kept:
         gone = [path for path in found.changed if not _exists(workspace, path)]
         wanted = {*found.changed, *found.untracked, *found.ignored, *kept.submodules} - set(gone)
         paths = sorted(path for path in wanted if wanted.isdisjoint(map(str, Path(path).parents)))
-        for path in paths:
+        output = _probable_output(workspace, set(paths).intersection(found.ignored))
+        for path in set(paths).difference(output):
             _link_tree(workspace.folder / path, aside / "files" / path)
-        for name, listed in (("paths", paths), ("deleted", gone)):
+        for name, listed in (("paths", paths), ("deleted", gone), (kept_output.LIST, output)):
             _write_to_disk(aside / name, nul_ended(listed))
         if kept.unsaved and known:
             _link_tree(Path(workspace.admin), aside / "git")
             _pin(job, kept, aside)
         _write_to_disk(aside / "note.json", _NOTE.dump_json(kept, indent=1, by_alias=True))
         aside.rename(kept.folder(job.home))
+        for path in output:
+            _move(workspace.folder / path, kept.folder(job.home) / "files" / path)
     except PermissionError as error:
         raise Refusal(
             Code.UNSAVED_WORK,
@@ -103,7 +114,31 @@ def keep(job: Job, found: UnsavedWork) -> Kept:
         ) from None
     finally:
         shutil.rmtree(aside, ignore_errors=True)
-    return kept
+
+
+def order_sweep(job: Job, kept: Kept, since_ns: int) -> None:
+    """Have what is written to the workspace from that time on added to this kept work, as the folder is deleted."""
+    listed = kept.folder(job.home) / kept_output.LIST
+    has_output = listed.exists() and listed.stat().st_size > 0
+    caches = [
+        name for name in plugins.installed().disposables if "/" not in name and name not in OUTPUT_FOLDERS
+    ]
+    # On a full disk the folder is just deleted.
+    with suppress(OSError):
+        order = {
+            "since_ns": since_ns,
+            "kept": f"{job.home.private('kept')}/{kept.name}",
+            "note": _NOTE.dump_json(kept, indent=1, by_alias=True).decode(),
+            "caches": caches,
+            "git_dir": job.workspace.repository.git_dir,
+            "budget": job.config.kept_output_mb * 10**6 if has_output else None,
+        }
+        job.remember("sweep", order)
+
+
+def await_sweeps(*workspace_paths: str) -> None:
+    """Wait until all that was written late to removed workspaces beside these has been kept."""
+    trash.empty(*{trash.beside(path) for path in workspace_paths}, patience=_DELETE_WAIT)
 
 
 def unfinished(home: Home, workspace: Workspace) -> Path:
@@ -111,9 +146,10 @@ def unfinished(home: Home, workspace: Workspace) -> Path:
     return Path(home.private("kept"), f".{workspace.id}")
 
 
-def discard(home: Home, kept: Kept) -> None:
-    trash_folder = trash.beside(kept.folder(home))
-    trash.discard(kept.folder(home), trash_folder)
+def discard(home: Home, *discarded: Kept) -> None:
+    trash_folder = Path(home.path("kept", ".trash"))
+    for kept in discarded:
+        trash.discard(kept.folder(home), trash_folder)
     trash.empty(trash_folder, patience=_DELETE_WAIT)
 
 
@@ -129,6 +165,23 @@ def _write_to_disk(path: Path, data: bytes) -> None:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
+
+
+def _probable_output(workspace: Workspace, ignored: set[str]) -> list[str]:
+    def is_output(path: str) -> bool:
+        folders = path.split("/") if (workspace.folder / path).is_dir() else path.split("/")[:-1]
+        return path not in workspace.env_files and not set(folders).isdisjoint(OUTPUT_FOLDERS)
+
+    return sorted(filter(is_output, ignored))
+
+
+def _move(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        source.rename(target)
+    except OSError:
+        # It is on another file system, or read-only.
+        _link_tree(source, target)
 
 
 def _exists(workspace: Workspace, path: str) -> bool:

@@ -54,7 +54,8 @@ def _put_back(kept: Kept, job: Job) -> Result:
     for path in kept.listed(job.home, "deleted"):
         if files.stays_inside(job.workspace.path, path):
             _remove(folder / path)
-    paths = kept.listed(job.home, "paths")
+    # Output may have been evicted.
+    paths = [path for path in kept.listed(job.home, "paths") if os.path.lexists(source / "files" / path)]
     for path in paths:
         _replace(source / "files", folder, path)
     return Result(detail=f"{counted(len(paths), 'path')} from {kept.name}")

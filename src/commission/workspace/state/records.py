@@ -192,6 +192,8 @@ class Workspace:
     # last changed between the two were written by commission or its hooks.
     born_ns: int = 0
     ready_ns: int = 0
+    # When it was last finished as a spare, by the same clock.
+    sealed_ns: int = 0
     agent: Agent | None = None
     # How the last agent ended, as the text of an `Exit`.
     ending: str = ""

@@ -1,7 +1,7 @@
 """`workspaces.json`: every workspace and spare of one store on this machine."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -38,12 +38,34 @@ class State:
     Each record is mirrored in its worktree's admin folder, and a lost file is rebuilt from those mirrors.
     """
 
-    def __init__(self, home: Home, git_dirs: Callable[[], Iterable[str]]) -> None:
+    def __init__(
+        self,
+        home: Home,
+        git_dirs: Callable[[], Iterable[str]],
+        slugs: Callable[[list[str]], Mapping[str, str] | None],
+    ) -> None:
+        """`slugs` gives the slugs of those tasks that the store has, or None if it cannot tell."""
         self.home = home
         self.path = state_path(home)
-        self._git_dirs = git_dirs
+        self._git_dirs, self._slugs = git_dirs, slugs
         self._raw = b""
         self._records: dict[str, Workspace] = {}
+        self._orphans: dict[str, Workspace] = {}
+        self._known_slugs = {""}
+
+    def orphans(self) -> list[Workspace]:
+        """The workspaces of tasks that the store lacks, because it was deleted or replaced.
+
+        A new task may have the same id, so nothing else shows these records. They stay in the file, and count
+        again if their store comes back.
+        """
+        self.all()
+        return list(self._orphans.values())
+
+    def forget_orphan(self, workspace_id: str) -> None:
+        with self.edit() as records:
+            self._orphans.pop(workspace_id, None)
+            self._save(dict(records))
 
     def all(self) -> Mapping[str, Workspace]:
         if not self._load():
@@ -62,7 +84,8 @@ class State:
         """Change the records under the file's lock. Nothing slow belongs inside."""
         with Lock(f"{self.home.private('run')}/state.lock"):
             if not self._load():
-                self._save(self._rebuild())
+                self._set_orphans_apart(self._rebuild().values())
+                self._save(self._records)
             before = self._records
             records = dict(before)
             yield records
@@ -124,8 +147,18 @@ class State:
             content = self._parse(raw)
             if content is None:
                 return False
-            self._raw, self._records = raw, {each.id: each for each in content.workspaces}
+            self._set_orphans_apart(content.workspaces)
+            self._raw = raw
+        elif self._orphans:
+            self._set_orphans_apart([*self._records.values(), *self._orphans.values()])
         return True
+
+    def _set_orphans_apart(self, records: Collection[Workspace]) -> None:
+        if unknown := [each for each in records if each.task and each.slug not in self._known_slugs]:
+            slugs = self._slugs([each.task for each in unknown])
+            self._known_slugs.update((each.slug for each in unknown) if slugs is None else slugs.values())
+        self._orphans = {each.id: each for each in unknown if each.slug not in self._known_slugs}
+        self._records = {each.id: each for each in records if each.id not in self._orphans}
 
     def _parse(self, raw: bytes) -> _File | None:
         content: _File | None = None
@@ -151,7 +184,7 @@ class State:
         return self.mirrored()
 
     def _save(self, records: dict[str, Workspace]) -> None:
-        raw = self._dump(records.values())
+        raw = self._dump((self._orphans | records).values())
         aside = f"{self.home.run}/state.new"
         try:
             files.publish(self.path, raw, aside=aside)

@@ -1,12 +1,14 @@
 """Deleting a folder in two moves: a rename now, and the slow part afterwards."""
 
+import json
 import os
 import time
 from pathlib import Path
 
-from commission.host import system
+from commission.host import daemon_control, system
 from commission.workspace.state.records import OWNER_VARIABLE
 
+_SWEPT = "swept-"
 # rm follows no symlink. Some tools leave folders read-only, hence the second try.
 _DELETE = 'rm -rf -- "$@" || { find "$@" -type d ! -perm -700 -exec chmod u+rwx {} \\; ; rm -rf -- "$@"; }'
 
@@ -21,19 +23,41 @@ def discard(path: str | Path, trash: Path) -> None:
         os.rename(path, trash / os.urandom(6).hex())
 
 
+def sweep(path: str, order: object) -> None:
+    """Discard a workspace's folder, to be deleted by the `sweeper` under this order."""
+    trash = beside(path)
+    if os.path.lexists(path):
+        tree = trash / f"{_SWEPT}{os.urandom(6).hex()}"
+        try:
+            trash.mkdir(mode=0o700, exist_ok=True)
+            Path(f"{tree}.json").write_text(json.dumps(order))
+        except OSError:
+            # The disk is full, and deleting is what frees it.
+            Path(f"{tree}.json").unlink(missing_ok=True)
+            discard(path, trash)
+        else:
+            os.rename(path, tree)
+
+
 def empty(*trashes: Path, patience: float = 0.0) -> None:
     """Delete everything in these trash folders, including what an earlier attempt left.
 
     This waits at most `patience` seconds. The deletion then goes on in the background.
     """
     entries = [str(entry) for trash in trashes for entry in trash.glob("*")]
-    if not entries:
-        return
-    script = _DELETE if patience else f"renice -n 19 -p $$; {_DELETE}"
-    # Give `rm` an owner marker of its own. Otherwise it could be mistaken for an orphan of a hook that starts
+    swept = [entry for entry in entries if os.path.basename(entry).startswith(_SWEPT)]
+    commands = []
+    if plain := [entry for entry in entries if entry not in swept]:
+        script = _DELETE if patience else f"renice -n 19 -p $$; {_DELETE}"
+        commands.append(["/bin/sh", "-c", script, "sh", *plain])
+    if trees := [entry for entry in swept if not entry.endswith(".json")]:
+        sweeper = daemon_control.python("commission.workspace.state.sweeper")
+        commands.append([*sweeper, "wait" if patience else "go", *trees])
+    # Give them an owner marker of their own. Otherwise one could be mistaken for an orphan of a hook that starts
     # in the same clock tick.
-    environ = {"PATH": os.defpath, OWNER_VARIABLE: "trash/"}
-    child = system.spawn(["/bin/sh", "-c", script, "sh", *entries], environ, [None] * 3)
+    for_python = {name: os.environ[name] for name in ("PYTHONPATH", "LD_LIBRARY_PATH") if name in os.environ}
+    environ = for_python | {"PATH": os.defpath, OWNER_VARIABLE: "trash/"}
     deadline = time.monotonic() + patience
-    while time.monotonic() < deadline and not os.waitpid(child, os.WNOHANG)[0]:
-        time.sleep(0.002)
+    for child in [system.spawn(argv, environ, [None] * 3) for argv in commands]:
+        while time.monotonic() < deadline and not os.waitpid(child, os.WNOHANG)[0]:
+            time.sleep(0.002)

@@ -1,0 +1,28 @@
+"""watchdog's observer for this system, made to say when it has lost events."""
+
+import sys
+from typing import Any
+
+from watchdog import events
+from watchdog.observers import Observer
+from watchdog.observers.api import BaseObserver
+
+# The flags with which FSEvents says that folders must be scanned again, or that it has dropped events.
+_LOST = 0x1 | 0x2 | 0x4
+
+
+class ReportingLoss:
+    """A mixin for watchdog's FSEvents emitter, which ignores those flags."""
+
+    def queue_events(self: Any, timeout: Any, native_events: list[Any]) -> None:
+        if any(each.flags & _LOST for each in native_events):
+            self.queue_event(events.EventsLostEvent(self.watch.path, is_directory=True))
+        super().queue_events(timeout, native_events)  # type: ignore[misc]
+
+
+def new() -> BaseObserver:
+    if sys.platform == "darwin":
+        from watchdog.observers.fsevents import FSEventsEmitter
+
+        return BaseObserver(type("Emitter", (ReportingLoss, FSEventsEmitter), {}))
+    return Observer()

@@ -1,0 +1,69 @@
+"""A spare's seal: the time at which it was finished. One that has changed since is not handed out.
+
+Looking at every file takes long, so the daemon does it ahead of time, and leaves a mark that the next file event
+removes. Without that mark the files are looked at here.
+"""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from commission.host import daemon_control
+from commission.workspace.git import status_cache, unsaved_work
+from commission.workspace.job import Job
+from commission.workspace.state import changes, files
+
+# In the daemon's folder for a worktree: that mark, and one that the daemon makes when the `.git` file is touched.
+UNBROKEN, CAUGHT_UP = "unbroken", "caught-up"
+_LONGEST_CATCHING_UP = 0.1
+
+
+def seal(job: Job) -> None:
+    job.remember("sealed-index", files.signature(f"{job.workspace.admin}/index"))
+    job.update(sealed_ns=unsaved_work.stamp(job.workspace))
+
+
+def is_unbroken(job: Job) -> bool:
+    workspace = job.workspace
+    if not workspace.sealed_ns or not workspace.intact:
+        return False
+    index = files.signature(f"{workspace.admin}/index")
+    is_known = index in (job.recall("sealed-index"), job.recall("index"))
+    if not is_known and job.git.maybe("diff-index", "--cached", "--quiet", "HEAD") is None:
+        return False
+    marks = status_cache.cache_folder(job.home, daemon_control.identity(job.home)) / workspace.id
+    if _is_marked(marks) and _catch_up(marks, workspace.path) and _is_marked(marks):
+        return True
+    return not _has_changed(workspace.path, workspace.sealed_ns)
+
+
+def vouch(marks: Path, path: str, sealed_ns: int) -> None:
+    """In the daemon, mark a spare that it watches as unbroken, if it is."""
+    if _catch_up(marks, path):
+        # An event during the search unlinks the file, so the answer is then never read.
+        with suppress(OSError), (marks / UNBROKEN).open("w") as mark:
+            mark.write("" if _has_changed(path, sealed_ns) else "yes")
+
+
+def _is_marked(marks: Path) -> bool:
+    return any(size > 0 for size in files.signature(marks / UNBROKEN)[1:2])
+
+
+def _has_changed(path: str, sealed_ns: int) -> bool:
+    return changes.any_below(path, sealed_ns, skipped=[f"{path}/.git"])
+
+
+def _catch_up(marks: Path, path: str) -> bool:
+    """Wait until the daemon has seen all events so far. They come in order, so cause one more and wait for that."""
+    deadline = time.monotonic() + _LONGEST_CATCHING_UP
+    try:
+        (marks / CAUGHT_UP).unlink(missing_ok=True)
+        os.utime(f"{path}/.git")
+    except OSError:
+        return False
+    while not (marks / CAUGHT_UP).exists():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.0001)
+    return True

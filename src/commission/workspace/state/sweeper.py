@@ -1,0 +1,95 @@
+"""Deleting a removed workspace's folder in the background, and keeping what was written to it too late.
+
+A program that has the folder open can write to it even after it has been renamed. So each file is looked at as
+it is deleted. `FOLDER.json`, beside the folder, says since when a file is late and where it is kept. This runs as
+a program after every `down`, so it stays light.
+"""
+
+import fcntl
+import fnmatch
+import json
+import os
+import re
+import shutil
+import stat
+import sys
+from contextlib import suppress
+
+from commission.workspace.state import changes, kept_output
+
+# A program that goes on writing is given up on. The next sweep goes on from there.
+_MOST_ROUNDS = 5
+
+
+class Sweep:
+    def __init__(self, tree: str) -> None:
+        with open(f"{tree}.json", "rb") as file:
+            self._order = json.load(file)
+        self._tree, self._kept = tree, self._order["kept"]
+        self._is_cache = re.compile("|".join(map(fnmatch.translate, self._order["caches"])) or "(?!)").match
+
+    def run(self) -> None:
+        if self._order["budget"] is not None:
+            kept_output.evict(os.path.dirname(self._kept), self._order["git_dir"], self._order["budget"])
+        for _ in range(_MOST_ROUNDS):
+            with suppress(OSError):
+                self._clear(self._tree, is_cache=False)
+            if not os.path.lexists(self._tree):
+                os.unlink(f"{self._tree}.json")
+                return
+
+    def _clear(self, folder: str, *, is_cache: bool) -> None:
+        """Delete all that can be deleted. Raise `OSError` if the folder is not empty then."""
+        if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+            os.chmod(folder, 0o700)
+        with os.scandir(folder) as listing:
+            entries = list(listing)
+        for entry in entries:
+            with suppress(OSError):
+                is_disposable = is_cache or bool(self._is_cache(entry.name))
+                if not is_disposable and self._is_late(entry):
+                    self._keep(entry.path)
+                if entry.is_dir(follow_symlinks=False):
+                    self._clear(entry.path, is_cache=is_disposable)
+                else:
+                    os.unlink(entry.path)
+        os.rmdir(folder)
+
+    def _is_late(self, entry: "os.DirEntry[str]") -> bool:
+        status, since_ns = entry.stat(follow_symlinks=False), int(self._order["since_ns"])
+        if not changes.is_since(status, since_ns) or entry.path == f"{self._tree}/.git":
+            return False
+        if stat.S_ISDIR(status.st_mode):
+            # It has changed, but not its list of files: it was moved here, and what it holds may be old.
+            return status.st_mtime_ns < since_ns
+        return stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+
+    def _keep(self, path: str) -> None:
+        relative = path.removeprefix(f"{self._tree}/")
+        target = f"{self._kept}/files/{relative}"
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        for name, text in (("paths", relative + "\0"), ("deleted", "")):
+            with open(f"{self._kept}/{name}", "ab") as listed:
+                listed.write(os.fsencode(text))
+        if not os.path.exists(f"{self._kept}/note.json"):
+            with open(f"{self._kept}/note.new", "w", encoding="utf-8") as note:
+                note.write(self._order["note"])
+            os.rename(note.name, f"{self._kept}/note.json")
+        if os.path.isdir(target) and not os.path.islink(target):
+            shutil.rmtree(target)
+        shutil.move(path, target)
+
+
+def main() -> None:
+    mode, *trees = sys.argv[1:]
+    if mode != "wait":
+        os.nice(19)
+    for tree in trees:
+        # Another sweeper has it, or has finished it.
+        with suppress(BlockingIOError, FileNotFoundError), open(f"{tree}.json", "rb") as order:
+            fcntl.flock(order, fcntl.LOCK_EX | (0 if mode == "wait" else fcntl.LOCK_NB))
+            Sweep(tree).run()
+
+
+if __name__ == "__main__":
+    main()
