@@ -34,7 +34,7 @@ def test_generated_reference_is_current():
 
 
 def test_every_recipe_is_documented():
-    text = (ROOT / "docs/hooks.md").read_text()
+    text = (ROOT / "docs/recipes.md").read_text()
     assert [recipe.name for recipe in recipes.every() if f"`{recipe.name}`" not in text] == []
 
 

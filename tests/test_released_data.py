@@ -353,7 +353,8 @@ def test_spare_becomes_the_next_workspace(shop):
     # A spare may be dropped after a day unused.
     spare["since"] = time.time()
     state_file(shop).write_text(json.dumps(state))
-    assert_same(shop.up(), {"path": spare["path"], "warm": True})
+    # It has no seal, so nothing says that it is unedited, and its files are checked out again.
+    assert_same(shop.up(), {"path": spare["path"], "warm": False})
 
 
 def test_half_done_up_is_cleared_up(shop):

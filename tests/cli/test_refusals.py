@@ -60,7 +60,7 @@ CASES = {
     Code.HUMAN_ONLY: ("", "agent approve shop-1"),
     Code.OWNER_ONLY: ("c edit shop-1 --owner someone --owner-only", "c claim shop-1"),
     Code.BAD_CONFIG: ("""config '"pol": 1' """, "c ws up shop-1"),
-    Code.BAD_ENV_FILE: ("echo 'not a variable' > .env", "c ws up shop-1"),
+    Code.BAD_ENV_FILE: ("head -c 1100000 /dev/zero > .env", "c ws up shop-1"),
     Code.UNTRUSTED: ("""config '"hooks": {"setup": "true"}' """, "c trust"),
     Code.BAD_PROVIDER: ("", "c ws up shop-1"),
     Code.NO_WORKSPACE: ("", "c ws path shop-1"),

@@ -166,13 +166,14 @@ def _agents(session: Session) -> _Check:
 
 def _leftovers(session: Session) -> _Check:
     records = session.state.all().values()
-    parents = {*Path(session.home.path("worktrees")).glob("*"), *(each.folder.parent for each in records)}
+    own_parents = [parent for folder in session.home.worktree_folders() for parent in Path(folder).glob("*")]
+    parents = {*own_parents, *(each.folder.parent for each in records)}
     for folder in (*parents, Path(session.home.path("kept"))):
         if any((trash_folder := folder / ".trash").glob("*")):
             yield _Problem(
                 f"{trash_folder} is not empty yet", repair=partial(trash.empty, trash_folder, patience=600)
             )
-    for folder in Path(session.home.path("worktrees")).glob(f"*/{FOLDER_PREFIX}*"):
+    for folder in (each for parent in own_parents for each in parent.glob(f"{FOLDER_PREFIX}*")):
         is_orphan = any(each.id == folder.name for each in session.state.orphans())
         if folder.name not in session.state.all() and not is_orphan and folder.exists():
             message = f"no record knows {folder}. It may hold work, so it is yours to delete"

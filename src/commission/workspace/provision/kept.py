@@ -20,6 +20,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from commission.home import Home
+from commission.host import system
 from commission.refusal import Code, Refusal
 from commission.workspace import plugins
 from commission.workspace.git import lookups, merge_tree
@@ -96,8 +97,10 @@ def keep(job: Job, kept: Kept, found: UnsavedWork) -> None:
         output = _probable_output(workspace, set(paths).intersection(found.ignored))
         for path in set(paths).difference(output):
             _link_tree(workspace.folder / path, aside / "files" / path)
-        for name, listed in (("paths", paths), ("deleted", gone), (kept_output.LIST, output)):
+        for name, listed in (("paths", paths), ("deleted", gone)):
             _write_to_disk(aside / name, nul_ended(listed))
+        if output:
+            (aside / kept_output.LIST).write_bytes(nul_ended(output))
         if kept.unsaved and known:
             _link_tree(Path(workspace.admin), aside / "git")
             _pin(job, kept, aside)
@@ -118,8 +121,7 @@ def keep(job: Job, kept: Kept, found: UnsavedWork) -> None:
 
 def order_sweep(job: Job, kept: Kept, since_ns: int) -> None:
     """Have what is written to the workspace from that time on added to this kept work, as the folder is deleted."""
-    listed = kept.folder(job.home) / kept_output.LIST
-    has_output = listed.exists() and listed.stat().st_size > 0
+    has_output = (kept.folder(job.home) / kept_output.LIST).exists()
     caches = [
         name for name in plugins.installed().disposables if "/" not in name and name not in OUTPUT_FOLDERS
     ]
@@ -164,7 +166,7 @@ def _write_to_disk(path: Path, data: bytes) -> None:
     with path.open("wb") as file:
         file.write(data)
         file.flush()
-        os.fsync(file.fileno())
+        system.flush(file.fileno())
 
 
 def _probable_output(workspace: Workspace, ignored: set[str]) -> list[str]:

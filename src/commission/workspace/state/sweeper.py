@@ -21,7 +21,7 @@ from commission.workspace.state import changes, kept_output
 _MOST_ROUNDS = 5
 
 
-class Sweep:
+class Sweeper:
     def __init__(self, tree: str) -> None:
         with open(f"{tree}.json", "rb") as file:
             self._order = json.load(file)
@@ -88,7 +88,7 @@ def main() -> None:
         # Another sweeper has it, or has finished it.
         with suppress(BlockingIOError, FileNotFoundError), open(f"{tree}.json", "rb") as order:
             fcntl.flock(order, fcntl.LOCK_EX | (0 if mode == "wait" else fcntl.LOCK_NB))
-            Sweep(tree).run()
+            Sweeper(tree).run()
 
 
 if __name__ == "__main__":
