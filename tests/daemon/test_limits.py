@@ -7,7 +7,7 @@ import shlex
 import psutil
 import pytest
 
-from support import AS_MACOS, eventually, linux_only, pid_namespace, require
+from support import AS_MACOS, DAEMON, eventually, linux_only, pid_namespace, require
 
 SHOW = "echo $(ulimit -Sn) $(ulimit -Hn) $(ulimit -Sf) $(ulimit -Hf) $(ulimit -Sv) $(ulimit -Ss) $(nice)"
 TIGHTER = "ulimit -Sn 300; ulimit -f 400000; ulimit -Sv 60000000; ulimit -Ss 4096; nice -n 3"
@@ -71,6 +71,14 @@ def test_commands_have_the_callers_cpus_scheduler_io_class_and_oom_score(served)
     expected, executed = seen(served, prefix, show)
     assert executed == expected
     assert is_served(served, prefix)
+
+
+def test_renicing_the_daemon_does_not_reach_commands(served):
+    served.up()
+    eventually(lambda: len(served.machine.running(DAEMON)) == 4)
+    for process in served.machine.processes():
+        process.nice(process.nice() + 5)
+    assert seen(served, "")[1] == served.sh(SHOW)
 
 
 def test_spare_is_built_under_the_limits_of_the_caller_who_asked_for_it(served):

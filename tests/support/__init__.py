@@ -59,6 +59,7 @@ def alive(pid):
 
 
 def kill(*pids):
+    assert 1 not in pids, "that is the parent of an orphan, and not a process of the test"
     for pid in pids:
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)

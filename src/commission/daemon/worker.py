@@ -41,7 +41,8 @@ def wait_and_serve(
             if polling.readable([listener.fileno()], 0):
                 break
         os.environ.clear()
-        own_limits = limits.own()
+        # This too is a rehearsal. Someone may still change them while we wait.
+        limits.own()
         connection = _accept(listener, server)
         if connection:
             with suppress(OSError):
@@ -49,7 +50,7 @@ def wait_and_serve(
             listener.close()
             os.close(taken)
             os.close(server)
-            outcome = _serve(home, program, connection, own_limits, stay)
+            outcome = _serve(home, program, connection, stay)
             # Whoever reads the caller's output waits until these are closed too.
             os.closerange(0, 3)
             _answer(connection, outcome)
@@ -70,12 +71,11 @@ def _accept(listener: socket.socket, server: int) -> socket.socket | None:
     return None
 
 
-def _serve(
-    home: Home, program: LoadedCli, connection: socket.socket, own_limits: limits.Limits, stay: bool
-) -> int:
+def _serve(home: Home, program: LoadedCli, connection: socket.socket, stay: bool) -> int:
     connection.setblocking(True)
     connection.send(daemon_socket.READY if system.LINUX else daemon_socket.READY_FOR_LIMITS)
-    # Check the code now, while the client is still writing its request.
+    # Do what needs no request now, while the client is still writing it.
+    own_limits = limits.own()
     same_code = program.code_version.same_code()
     request, streams = _receive(connection)
     # Check the installation before unpacking: only a request's first item means the same in every version.

@@ -199,13 +199,7 @@ def _identity(home: Home) -> tuple[int | None, str]:
 def _reachable_pid(home: Home) -> int | None:
     """Return the pid under which this process can signal the daemon, if there is one."""
     daemon, start_id = _identity(home)
-    pid = start_ids.local_pid(daemon, start_id) if daemon else None
-    try:
-        if pid:
-            os.kill(pid, 0)
-    except OSError:
-        return None
-    return pid
+    return start_ids.reachable_pid(daemon, start_id) if daemon else None
 
 
 def _stop(home: Home) -> bool:

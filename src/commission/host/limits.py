@@ -6,8 +6,11 @@ root can only tighten most of them, so that is not always possible.
 
 import os
 import resource
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+
+import psutil
 
 from commission import daemon_socket
 from commission.host import procfs, system
@@ -41,19 +44,13 @@ def own() -> Limits:
 
 def of(pid: int) -> Limits:
     """Return the limits of a process on Linux. Raise `OSError` if it has ended or does not let us read them."""
-    import psutil
-
     status = procfs.read(pid, "status")
-    try:
-        io_class, io_level = psutil.Process(pid).ionice()
-    except psutil.Error as error:
-        raise ProcessLookupError(pid) from error
     found: Limits = {number: resource.prlimit(pid, number) for number in _RESOURCES}
     return found | {
-        "scheduler": (os.sched_getscheduler(pid), os.sched_getparam(pid).sched_priority),
+        "scheduler": _read(_scheduler, pid, (os.SCHED_OTHER, 0)),
         "nice": os.getpriority(os.PRIO_PROCESS, pid),
-        "cpus": os.sched_getaffinity(pid),
-        "io": (int(io_class), io_level),
+        "cpus": _read(os.sched_getaffinity, pid, set()),
+        "io": _read(_io_priority, pid, (0, 0)),
         "oom": int(procfs.read(pid, "oom_score_adj") or 0),
         "groups": set(procfs.status_field(status, b"Groups")),
         # Whether `sudo` and the like are refused, as in most sandboxes.
@@ -108,6 +105,23 @@ def lift() -> None:
     adopt(usual, present)
 
 
+def _read(setting: Callable[[int], object], pid: int, usual: object) -> object:
+    """Read a setting that some sandboxes and emulated kernels lack. There, all processes have the usual value."""
+    try:
+        return setting(pid)
+    except (OSError, psutil.Error):
+        return usual
+
+
+def _scheduler(pid: int) -> tuple[int, int]:
+    return os.sched_getscheduler(pid), os.sched_getparam(pid).sched_priority
+
+
+def _io_priority(pid: int) -> tuple[int, int]:
+    io_class, level = psutil.Process(pid).ionice()
+    return int(io_class), level
+
+
 def _set(key: int | str, value: Any) -> bool:
     match key:
         case int():
@@ -134,8 +148,6 @@ def _set(key: int | str, value: Any) -> bool:
 
 
 def _set_io_priority(io_class: int, level: int) -> bool:
-    import psutil
-
     has_levels = io_class in (psutil.IOPRIO_CLASS_RT, psutil.IOPRIO_CLASS_BE)
     try:
         psutil.Process().ionice(io_class, level if has_levels else None)

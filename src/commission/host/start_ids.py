@@ -29,7 +29,7 @@ def of(pid: int) -> str | None:
 
 
 def local_pid(pid: int, start_id: str) -> int | None:
-    """Return the pid under which we can signal a process, or None if it has ended or is out of our sight.
+    """Return the pid that a process has for us, or None if it has ended or is out of our sight.
 
     That differs from `pid` if the process was recorded in a pid namespace inside ours, such as a sandbox's.
     """
@@ -42,6 +42,17 @@ def local_pid(pid: int, start_id: str) -> int | None:
             _found[pid, start_id] = candidate
             return candidate
     return None
+
+
+def reachable_pid(pid: int, start_id: str) -> int | None:
+    """Return the pid that a process has for us, if we may also signal it. A sandbox on macOS forbids that."""
+    local = local_pid(pid, start_id)
+    try:
+        if local:
+            os.kill(local, 0)
+    except OSError:
+        return None
+    return local
 
 
 def is_running(pid: int, start_id: str) -> bool | None:

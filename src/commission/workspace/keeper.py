@@ -73,10 +73,10 @@ class Keeper:
     def keep(
         self, run: str, command: Command, log: Log, masker: Masker, *, service: bool, port: int | None
     ) -> None:
-        backoff, marker_file = _FIRST_BACKOFF, exit_record(self.home, run)
+        backoff = _FIRST_BACKOFF
         while True:
             started = time.monotonic()
-            leftovers = _Leftovers(command[3], marker_file, port)
+            leftovers = _Leftovers(command[3], port)
             try:
                 code = self._run(command, MaskedStream(masker, log.write), leftovers, service)
             finally:
@@ -211,7 +211,7 @@ class Keeper:
 class _Leftovers:
     """All that one run of the command has started. On Linux this loads nothing heavy until there is some."""
 
-    def __init__(self, environ: dict[str, str], marker_file: str, port: int | None) -> None:
+    def __init__(self, environ: dict[str, str], port: int | None) -> None:
         self._environ = environ
         self._orphans: Orphans | None = None
         if system.LINUX:
@@ -221,7 +221,7 @@ class _Leftovers:
         else:
             from commission.workspace import orphans
 
-            self._orphans = orphans.Orphans(environ, marker_file=marker_file, port=port)
+            self._orphans = orphans.Orphans(environ, port)
         # What the command has to inherit.
         self.descriptors: tuple[int, ...] = self._orphans.descriptors if self._orphans else ()
         self.may_show_later = bool(self._orphans and port)

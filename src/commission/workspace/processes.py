@@ -15,6 +15,7 @@ from functools import cached_property
 
 from commission.host import client_process, daemon_control, process_table, start_ids
 from commission.host.stopwatch import Stopwatch
+from commission.workspace import owner_files
 from commission.workspace.state import ports
 from commission.workspace.state.records import OWNER_VARIABLE, Process, ServiceRun, Workspace
 
@@ -29,7 +30,9 @@ Finder = Callable[[], Iterable[int]]
 
 def marked(prefix: str) -> list[int]:
     """Return the pids of the processes whose `COMMISSION_OWNER` starts with `prefix`."""
-    return [pid for pid in process_table.pids() if (_owner(pid) or "").startswith(prefix)]
+    found = [pid for pid in process_table.pids() if (_owner(pid) or "").startswith(prefix)]
+    hidden = (pid for pid in owner_files.holders(prefix) if _owner(pid) is None and not is_commission(pid))
+    return [*found, *hidden]
 
 
 class Tree:

@@ -16,6 +16,7 @@ from commission.refusal import Code, Refusal
 from commission.workspace import processes
 from commission.workspace.output.masking import Sink
 from commission.workspace.output.pipe import OutputPipe
+from commission.workspace.owner_files import OwnerFile
 from commission.workspace.state.records import Process
 
 TIMEOUT = 600.0
@@ -66,16 +67,18 @@ def run(
             source = stack.enter_context(tempfile.TemporaryFile())
             source.write(feed)
             source.seek(0)
+        streams = (source, pipes[0].writer, pipes[-1].writer)
         orphans = None
         if follow_orphans:
             from commission.workspace.orphans import Orphans
 
             orphans = stack.enter_context(closing(Orphans(environ)))
-        streams = (source, pipes[0].writer, pipes[-1].writer)
-        inherited = orphans.descriptors if orphans else ()
-        child = start(argv, cwd, environ, streams, detached=not terminal, inherited=inherited)
-        if orphans:
+            child = start(argv, cwd, environ, streams, detached=not terminal, inherited=orphans.descriptors)
             orphans.follow(child.pid)
+        else:
+            file = stack.enter_context(closing(OwnerFile(environ)))
+            child = start(argv, cwd, environ, streams, detached=not terminal, inherited=file.descriptors)
+            file.handed_over()
 
         def adopted() -> list[int]:
             return orphans.find() if orphans else []

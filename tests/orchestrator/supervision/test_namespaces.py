@@ -6,7 +6,7 @@ import shlex
 import psutil
 import pytest
 
-from support import alive, eventually, kill, linux_only, pid_namespace
+from support import alive, eventually, freeze, kill, linux_only, pid_namespace
 
 pytestmark = linux_only
 
@@ -70,6 +70,14 @@ def test_caller_in_a_sandbox_tells_whether_an_agent_that_it_cannot_see_lives(sho
     assert agent_in(shop.sh(look))
     kill(agent)
     assert agent_in(shop.sh(look)) is None
+
+
+def test_caller_in_a_sandbox_neither_stops_nor_replaces_an_agent_outside(shop):
+    begin(shop, "commission ws run --new A -- sleep 600")
+    freeze(psutil.Process(*running(shop, "sleep 600")).ppid())
+    script = "commission ws stop shop-1 --json; commission release shop-1 >/dev/null"
+    answers = shop.sh(in_sandbox(f"{script}; COMMISSION_ACTOR=other commission ws up shop-1 --json; true"))
+    assert [json.loads(line)["error"]["code"] for line in answers.splitlines()] == ["agent_running"] * 2
 
 
 def test_detached_agent_outlives_its_keeper_for_a_caller_in_a_sandbox(served):

@@ -97,7 +97,7 @@ def test_server_that_hides_is_gone_after_down_and_its_port_binds(shop, keeper):
     try:
         assert fetch(workspace["services"][0]["url"])
         if keeper == "is killed":
-            kill(psutil.Process(pid).ppid())
+            kill(shop.records()[0]["services"]["web"]["keeper"]["pid"])
         shop.json("workspace", "down", "shop-1")
         assert not alive(pid)
         assert_port_binds(workspace)

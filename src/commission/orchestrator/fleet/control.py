@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from commission import daemon_socket
 from commission.core.model.inputs import Where
-from commission.host import client_process, daemon_control, system
+from commission.host import client_process, daemon_control, start_ids, system
 from commission.orchestrator.agents.prompts import Program
 from commission.orchestrator.context import self_call
 from commission.orchestrator.context.session import Session
@@ -83,7 +83,7 @@ def interrupt(session: Session) -> list[int]:
     fleets = fleet_registry.living(
         session.home, session.here.location.git_dir if session.here.location else None
     )
-    reached = [pid for each in fleets if (pid := each.process.local_pid)]
+    reached = [pid for each in fleets if (pid := start_ids.reachable_pid(each.pid, each.start_id))]
     for pid in reached:
         os.kill(pid, signal.SIGINT)
     return reached

@@ -64,8 +64,7 @@ def _occupant(agent: Agent | None) -> Occupant | None:
     if agent is None or _is_the_caller(agent):
         return None
     process = agent.process
-    out_of_reach = process and process.alive and not process.local_pid
-    if agent.launched and not out_of_reach:
+    if agent.launched and not (process and process.out_of_reach):
         return None
     return Occupant(agent.claim, process.pid if process else None)
 

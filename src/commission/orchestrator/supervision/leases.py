@@ -11,6 +11,7 @@ from commission.core.model.records import LeaseState
 from commission.orchestrator.context import lookup
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.inspect import workspace_views
+from commission.refusal import Code, Refusal, task_command
 from commission.workspace import processes
 from commission.workspace.keeper import LEFTOVER_GRACE, exit_record
 from commission.workspace.state.exits import Cause, Exit
@@ -34,13 +35,13 @@ def renew_leases(session: Session, *, only_lapsed: bool = False) -> None:
 
 
 def to_reap(session: Session) -> list[Workspace]:
-    """Workspaces whose agent has ended, or has lost its task."""
+    """Workspaces whose agent has ended, or has lost its task and can be stopped from here."""
     agents = with_agents(session)
     states = session.tasks.lease_states(list(agents))
     return [
         each
         for task, (each, agent) in agents.items()
-        if not agent.alive or _lost_its_task(agent, states.get(task))
+        if not agent.alive or (_lost_its_task(agent, states.get(task)) and not _cannot_be_stopped(agent))
     ]
 
 
@@ -105,10 +106,20 @@ def stop(session: Session, task_id: str | None) -> tuple[workspace_views.View, b
     with session.state.lock(found.id):
         lookup.prepared(session, found.task)
         workspace = session.state.all()[found.id]
+        if workspace.agent and _cannot_be_stopped(workspace.agent):
+            raise Refusal(
+                Code.AGENT_RUNNING,
+                f"the agent of {workspace.task} runs outside this sandbox. Stop it from there",
+                hint=task_command("workspace stop", workspace.task),
+            )
         running = bool(workspace.agent and workspace.agent.alive)
         return workspace_views.view(
             session, stop_agent(session, workspace, ending=Exit(Cause.STOPPED) if running else None)
         ), running
+
+
+def _cannot_be_stopped(agent: Agent) -> bool:
+    return bool(agent.launched and agent.process and agent.process.out_of_reach)
 
 
 def _lost_its_task(agent: Agent, lease_state: LeaseState | None) -> bool:

@@ -108,9 +108,6 @@ def attached(
                     processes.stop(lambda: processes.family([child.pid]), LEFTOVER_GRACE)
         for pipe in pipes.values():
             pipe.drain()
-        if started and not system.LINUX:
-            # On Linux these are found below this process when the agent's claim is settled.
-            processes.stop(orphans.find, LEFTOVER_GRACE)
         return child.wait(), orphans.find()
 
 

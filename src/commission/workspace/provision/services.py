@@ -12,15 +12,14 @@ from commission.host import process_table
 from commission.host.stopwatch import Stopwatch
 from commission.refusal import Code, Refusal, command, task_command
 from commission.text import durations
-from commission.workspace import processes
+from commission.workspace import orphans, processes
 from commission.workspace.config.schema import Service
 from commission.workspace.job import Job, log_path
 from commission.workspace.keeper import exit_record
-from commission.workspace.orphans import Signs
 from commission.workspace.output import logfile
 from commission.workspace.provision import launch
 from commission.workspace.state import ports
-from commission.workspace.state.records import OWNER_VARIABLE, Process, ServiceRun, Workspace
+from commission.workspace.state.records import Process, ServiceRun, Workspace
 
 # A service that has ended this often without its port answering is not merely unlucky.
 _TRIES = 3
@@ -101,9 +100,8 @@ def start(job: Job, name: str) -> bool:
     # detached or cleared their environment.
     run = job.workspace.services[name]
     pids = processes.of_service(job.workspace, run)
-    if run.keeper:
-        signs = Signs(environ[OWNER_VARIABLE], exit_record(job.home, run.id), port)
-        pids += signs.find(process_table.start_time(run.keeper.pid) or 0.0)
+    if port and run.keeper:
+        pids += orphans.listening_on(port, run.keeper)
     members = filter(None, map(Process.of, dict.fromkeys(pids)))
     _record(job, name, replace(run, members=tuple(each for each in members if each != run.keeper)))
     return True

@@ -37,7 +37,7 @@ class Process:
 
     @property
     def local_pid(self) -> int | None:
-        """The pid under which we may signal this very process. None if it has ended, or is out of our sight."""
+        """The pid that this very process has for us. None if it has ended, or is out of our sight."""
         return start_ids.local_pid(self.pid, self.start_id)
 
     @property
@@ -47,6 +47,11 @@ class Process:
         if running is None:
             return not (self.presence and presence.is_released(self.presence, self.pid, self.start_id))
         return running
+
+    @property
+    def out_of_reach(self) -> bool:
+        """Whether the process lives where we cannot stop it, as when it is outside our sandbox."""
+        return not start_ids.reachable_pid(self.pid, self.start_id) and self.alive
 
 
 @dataclass(frozen=True)
