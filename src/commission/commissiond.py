@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 def load() -> "LoadedCli":
     from commission.cli import app, warmup
+    from commission.cli.commands import edits, inbox, reports, status, tasks
     from commission.daemon.code_version import CodeVersion
     from commission.daemon.worker import LoadedCli
     from commission.workspace import plugins
@@ -19,7 +20,12 @@ def load() -> "LoadedCli":
 
     lookups.use_libgit2()
     warmup.preload()
-    return LoadedCli(app.main, warmup.rehearse, CodeVersion(plugins.installed().modules))
+    task_commands = frozenset(
+        info.name or getattr(info.callback, "__name__", "")
+        for module in (tasks, status, edits, inbox, reports)
+        for info in module.app.registered_commands
+    )
+    return LoadedCli(app.main, warmup.rehearse, CodeVersion(plugins.installed().modules), task_commands)
 
 
 if __name__ == "__main__":

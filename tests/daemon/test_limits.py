@@ -29,7 +29,9 @@ def seen(shop, prefix, show=SHOW):
 
 
 def is_served(shop, prefix=""):
-    return "typer" not in shop.sh(as_a_user(f"{prefix} env PYTHONPROFILEIMPORTTIME=1 commission ready 2>&1"))
+    return "typer" not in shop.sh(
+        as_a_user(f"{prefix} env PYTHONPROFILEIMPORTTIME=1 commission ws list 2>&1")
+    )
 
 
 def daemon_of(shop):
@@ -113,6 +115,13 @@ def test_daemon_sheds_what_its_first_caller_could_have_shed(fresh):
     assert daemon_of(fresh) == first
 
 
+def test_task_command_too_replaces_a_daemon_that_could_not_write_its_data(fresh):
+    fresh.sh(as_a_user("ulimit -f 400000; commission daemon start"))
+    first = daemon_of(fresh)
+    fresh.sh(as_a_user("commission add A"))
+    assert daemon_of(fresh) != first
+
+
 def test_callers_that_are_each_tighter_in_some_way_do_not_take_turns_replacing_it(fresh):
     fresh.sh(as_a_user("nice -n 5 commission ws up --new A"))
     first = daemon_of(fresh)
@@ -149,4 +158,4 @@ def test_daemon_that_was_started_in_a_sandbox_serves_nobody_outside(fresh, sandb
     eventually((fresh.out / "up").exists)
     show = "grep NoNewPrivs /proc/self/status; readlink /proc/self/ns/pid"
     assert fresh.sh(f"commission ws exec shop-1 -- sh -c '{show}'") == fresh.sh(show)
-    assert "typer" not in fresh.run("ready", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "typer" not in fresh.run("ws", "list", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr

@@ -25,6 +25,8 @@ class LoadedCli:
     # It yields between steps, so that a call that has arrived need not wait for the rest.
     rehearse: Callable[[], Iterator[None]]
     code_version: CodeVersion
+    # The commands on the task graph. They have no hooks or agents, and their time is counted in microseconds.
+    task_commands: frozenset[str]
 
 
 def wait_and_serve(
@@ -41,8 +43,7 @@ def wait_and_serve(
             if polling.readable([listener.fileno()], 0):
                 break
         os.environ.clear()
-        # This too is a rehearsal. Someone may still change them while we wait.
-        limits.own()
+        limits_at_start = limits.own()
         connection = _accept(listener, server)
         if connection:
             with suppress(OSError):
@@ -50,7 +51,7 @@ def wait_and_serve(
             listener.close()
             os.close(taken)
             os.close(server)
-            outcome = _serve(home, program, connection, stay)
+            outcome = _serve(home, program, connection, limits_at_start, stay)
             # Whoever reads the caller's output waits until these are closed too.
             os.closerange(0, 3)
             _answer(connection, outcome)
@@ -71,11 +72,12 @@ def _accept(listener: socket.socket, server: int) -> socket.socket | None:
     return None
 
 
-def _serve(home: Home, program: LoadedCli, connection: socket.socket, stay: bool) -> int:
+def _serve(
+    home: Home, program: LoadedCli, connection: socket.socket, limits_at_start: limits.Limits, stay: bool
+) -> int:
     connection.setblocking(True)
     connection.send(daemon_socket.READY if system.LINUX else daemon_socket.READY_FOR_LIMITS)
-    # Do what needs no request now, while the client is still writing it.
-    own_limits = limits.own()
+    # Check the code now, while the client is still writing its request.
     same_code = program.code_version.same_code()
     request, streams = _receive(connection)
     # Check the installation before unpacking: only a request's first item means the same in every version.
@@ -92,8 +94,10 @@ def _serve(home: Home, program: LoadedCli, connection: socket.socket, stay: bool
     peer = system.peer_pid(connection.fileno())
     if for_another:
         # No caller waits who could run it instead, so it gets as many of the limits as can be had.
-        limits.adopt(wanted, own_limits)
-    elif refusal := _take_on_limits(peer, wanted, own_limits, stay):
+        limits.adopt(wanted, limits.own())
+    elif argv and argv[0] in program.task_commands and _take_on_basics(peer, limits_at_start):
+        pass  # That is enough for a task command, and saves it a third of a millisecond.
+    elif refusal := _take_on_limits(peer, wanted, limits_at_start, stay):
         if refusal == daemon_socket.OUTDATED:
             return _outdated(home, streams)
         _close(streams)
@@ -119,7 +123,15 @@ def _serve(home: Home, program: LoadedCli, connection: socket.socket, stay: bool
         signal.signal(news, signal.SIG_IGN)
 
 
-def _take_on_limits(peer: int, sent: limits.Limits | None, own: limits.Limits, stay: bool) -> int | None:
+def _take_on_basics(peer: int, own: limits.Limits) -> bool:
+    """Give this process the client's resource limits and niceness, if it can read them. Return whether it has them."""
+    try:
+        return bool(peer) and limits.adopt(limits.basics_of(peer), own)
+    except OSError:
+        return False
+
+
+def _take_on_limits(peer: int, sent: limits.Limits | None, at_start: limits.Limits, stay: bool) -> int | None:
     """Give this process the client's limits. If it cannot have them, return the outcome for the client.
 
     The client then runs the call itself. If it is freer than the daemon, it also replaces the daemon. Two
@@ -133,9 +145,11 @@ def _take_on_limits(peer: int, sent: limits.Limits | None, own: limits.Limits, s
         wanted = sent or limits.of(peer)
     except OSError:
         return daemon_socket.NEEDS_CALLER
-    if wanted == own or limits.adopt(limits.capped(wanted, own) if stay else wanted, own):
+    # Read them again: a try at the basics may have changed them, and so may someone else while we waited.
+    own = limits.own()
+    if limits.adopt(limits.capped(wanted, own) if stay else wanted, own):
         return None
-    return replace if limits.are_looser(wanted, own) else daemon_socket.NEEDS_CALLER
+    return replace if limits.are_looser(wanted, at_start) else daemon_socket.NEEDS_CALLER
 
 
 def _answer(connection: socket.socket, number: int) -> None:
