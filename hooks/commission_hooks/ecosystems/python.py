@@ -15,6 +15,9 @@ PROGRAMS = "uv poetry pip pip3 pipenv pdm hatch python python3 pytest tox nox"
 _MANIFESTS = ("uv.lock", "poetry.lock", "pyproject.toml", "setup.py", "requirements.txt")
 _TEST_FILE = r"(.*/)?(test_?[^/]*|[^/]*_test)\.py"
 _APPLICATION = r"(src/)?(\w+/)?(main|app|server|api|wsgi|asgi)\.py"
+_SETS_VARIABLES = re.compile(
+    r"^[\t @]*((?:[A-Z_]+=[\w./:-]+ )+)((uv|poetry) run )?((coverage run|python3?) -m )?pytest\b", re.M
+)
 
 _COMPILES = re.compile(
     r"ext[-_]modules|cythonize|cffi_modules|rust_extensions|setuptools[-_]rust|cmdclass"
@@ -126,7 +129,15 @@ def _named_dependencies(folder: Path) -> str:
 
 
 def _python(top: Folder, folder: Folder) -> str:
-    return posixpath.relpath(f"/{top}/.venv/bin/python", f"/{folder}")
+    # Below the top, the virtualenv is found on PATH. Python 3.14 warns if its own path has `..` in it.
+    return ".venv/bin/python" if folder == top else "python"
+
+
+def _pytest(checkout: Checkout, top: Folder, folder: Folder) -> str:
+    """Return the command for pytest, with the variables that the project's own scripts set for it."""
+    scripts = checkout.text(folder, "scripts/test.sh", "scripts/test", "Makefile")
+    variables = _SETS_VARIABLES.search(scripts)
+    return f"{variables[1] if variables else ''}{_python(top, folder)} -m pytest"
 
 
 def _manage_py(checkout: Checkout, folder: Folder) -> Folder | None:
@@ -142,14 +153,17 @@ def _manage_py(checkout: Checkout, folder: Folder) -> Folder | None:
 def _checks(checkout: Checkout, top: Folder, members: list[Folder], packages: set[str]) -> list[Check]:
     settings = checkout.text(top, "pyproject.toml", "setup.cfg", "tox.ini")
     configured = checkout.has(top, "pytest.ini") or re.search(r"^\[(tool[.:])?pytest\b", settings, re.M)
-    tested = [member for member in members if checkout.below(member, _TEST_FILE)]
+    # One set of requirements may serve a project that lies a folder further down.
+    inner = [top / Folder(path).parent for path in checkout.below(top, r"[^/]+/pytest\.ini")]
+    inner = [each for each in inner if not is_sample(each) and not checkout.has(each, *_MANIFESTS)]
+    tested = [each for each in (*members, *inner) if checkout.below(each, _TEST_FILE)]
     # Each member's tests have their own settings, and their modules' names may clash with another's.
     if configured or not tested:
         checks = [_check(checkout, top, top, packages)]
     else:
         checks = [_check(checkout, top, member, packages) for member in tested]
         if checkout.below(top, f"tests/{_TEST_FILE}") and "pytest" in packages:
-            checks.insert(0, Check(f"{_python(top, top)} -m pytest tests", top))
+            checks.insert(0, Check(f"{_pytest(checkout, top, top)} tests", top))
     return [check for check in checks if check]
 
 
@@ -160,7 +174,7 @@ def _check(checkout: Checkout, top: Folder, folder: Folder, packages: set[str]) 
     python = _python(top, folder)
     # Each of pytest's plugins brings pytest with it.
     if any(name == "pytest" or name.startswith("pytest-") for name in packages - {"pytest-runner"}):
-        return Check(f"{python} -m pytest", folder)
+        return Check(_pytest(checkout, top, folder), folder)
     tests = checkout.below(folder, r"(\w+/)?(tests?/)?test[^/]*\.py")
     text = checkout.text(folder, *tests)
     if "unittest" not in text or re.search(r"^\s*(import|from) pytest\b", text, re.M):

@@ -130,12 +130,17 @@ PROJECTS = {
             "api/pyproject.toml": PACKAGE,
             "api/app/main.py": "api = FastAPI()",
             "api/tests/test_a.py": "",
+            "api/scripts/test.sh": "set -e\nAPP_ENV=test coverage run -m pytest tests/\n",
         },
-        ["setup: recipe uv", f"verify: ../{PYTEST} (in api)", "service web: ../.venv/bin/python -m uvicorn app.main:api --reload --port $PORT (in api)"],
+        ["setup: recipe uv", "verify: APP_ENV=test python -m pytest (in api)", "service web: python -m uvicorn app.main:api --reload --port $PORT (in api)"],
     ),
     "Django below its requirements": (
         {"requirements/base.txt": "django\n", "src/manage.py": "import django"},
-        ["setup: recipe pip", "verify: ../.venv/bin/python manage.py test (in src)", "service web: ../.venv/bin/python manage.py runserver $PORT (in src)"],
+        ["setup: recipe pip", "verify: python manage.py test (in src)", "service web: python manage.py runserver $PORT (in src)"],
+    ),
+    "pytest's settings below the requirements": (
+        {"requirements.txt": "pytest-cov", "server/pytest.ini": "", "server/test_a.py": ""},
+        ["setup: recipe pip", "verify: python -m pytest (in server)"],
     ),
     "Go workspace": (
         {"go.work": "use (\n\t./a // the API\n)\nuse ./b\n", "a/go.mod": "", "a/cmd/api/main.go": 'os.Getenv("PORT")', "b/go.mod": "", "b/b.go": ""},
