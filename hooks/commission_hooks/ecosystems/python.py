@@ -119,7 +119,8 @@ def _packages(checkout: Checkout, folder: Folder, recipe: str, members: list[Fol
         text = " ".join(re.findall(r'^name = "(.*)"', checkout.text(folder, f"{recipe}.lock"), re.M))
     else:
         text = " ".join(_named_dependencies(checkout.root / each) for each in (folder, *members))
-    return set(re.findall(r"[\w-]+", text.lower().replace("_", "-")))
+    text = text.lower().replace("_", "-").replace("fastapi[standard]", "fastapi-cli")
+    return set(re.findall(r"[\w-]+", text))
 
 
 def _named_dependencies(folder: Path) -> str:
@@ -164,7 +165,19 @@ def _checks(checkout: Checkout, top: Folder, members: list[Folder], packages: se
         checks = [_check(checkout, top, member, packages) for member in tested]
         if checkout.below(top, f"tests/{_TEST_FILE}") and "pytest" in packages:
             checks.insert(0, Check(f"{_pytest(checkout, top, top)} tests", top))
-    return [check for check in checks if check]
+    found = [check for check in checks if check]
+    return [*_static_files(checkout, top), *found] if found else []
+
+
+def _static_files(checkout: Checkout, top: Folder) -> list[Check]:
+    """Django renders no page in a test without a manifest of its static files, if it is set to use one."""
+    django = _manage_py(checkout, top)
+    if django is None:
+        return []
+    settings = checkout.below(django, r"(\w+/)?settings(/(base|common|__init__))?\.py")
+    if not re.search(r"^[^#\n]*ManifestStaticFilesStorage", checkout.text(django, *settings), re.M):
+        return []
+    return [Check(f"{_python(top, django)} manage.py collectstatic --no-input", django)]
 
 
 def _check(checkout: Checkout, top: Folder, folder: Folder, packages: set[str]) -> Check | None:
@@ -200,7 +213,9 @@ def _server(checkout: Checkout, top: Folder, folder: Folder, packages: set[str])
         )
         if made and made[2] == "Flask":
             return Server(f"{python} -m flask --app {path} run --port $PORT", folder, pages=False)
-        if made and ("uvicorn" in packages or {"fastapi", "standard"} <= packages):
+        if made and made[2] == "FastAPI" and "fastapi-cli" in packages:
+            return Server(f"{python} -m fastapi dev {path} --port $PORT", folder, pages=False)
+        if made and "uvicorn" in packages:
             module = path.removeprefix("src/").removesuffix(".py").replace("/", ".")
             options = "--app-dir src --reload" if path.startswith("src/") else "--reload"
             return Server(

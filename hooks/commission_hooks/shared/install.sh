@@ -18,9 +18,15 @@ preserve() {
     done
 }
 
-# When the recipe ends, each folder of these names that git would offer to commit is made to ignore itself.
+untracked() {
+    git ls-files -z --others --exclude-standard --directory | tr '\0' '\n'
+}
+
+# When the recipe ends, each new folder of these names that git would offer to commit is made to ignore itself.
+# One that git offers already may be someone's work: `setup` also runs in a workspace that is in use.
 hide() {
     hidden=$*
+    earlier=$(untracked | grep '/$' || true)
 }
 
 tidy() {
@@ -36,12 +42,13 @@ tidy() {
     done
     [ -z "$copies" ] || rm -rf "$copies"
     [ -n "$hidden" ] || return 0
-    git ls-files -z --others --exclude-standard --directory | tr '\0' '\n' | while IFS= read -r path; do
+    untracked | grep '/$' | while IFS= read -r path; do
+        printf '%s\n' "$earlier" | grep -qxF -e "$path" && continue
         for name in $hidden; do
             case /$path in */$name/) [ -L "${path%/}" ] || echo '*' >"$path.gitignore" ;; esac
         done
     done
 }
 
-preserved= copies= hidden=
+preserved= copies= hidden= earlier=
 trap tidy EXIT

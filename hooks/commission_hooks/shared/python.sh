@@ -17,5 +17,4 @@ fi
 # The extras and dependency groups that are installed. pip_install.py has the same names.
 for_development='dev|develop|development|test|tests|testing'
 
-# A folder named `build` is the build's only if there was none before.
-if [ -e build ]; then hide .venv '*.egg-info' __pycache__; else hide .venv '*.egg-info' __pycache__ build; fi
+hide .venv '*.egg-info' __pycache__ build

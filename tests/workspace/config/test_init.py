@@ -142,6 +142,17 @@ PROJECTS = {
         {"requirements.txt": "pytest-cov", "server/pytest.ini": "", "server/test_a.py": ""},
         ["setup: recipe pip", "verify: python -m pytest (in server)"],
     ),
+    "Django with a manifest of static files": (
+        {"requirements.txt": "pytest-django", "manage.py": "import django", "shop/settings.py": "x = 'ManifestStaticFilesStorage'"},
+        [
+            "setup: recipe pip", "verify: .venv/bin/python manage.py collectstatic --no-input", f"verify: {PYTEST}",
+            "service web: .venv/bin/python manage.py runserver $PORT",
+        ],
+    ),
+    "FastAPI with its own command": (
+        {"requirements.txt": "fastapi[standard]", "main.py": "app = FastAPI()"},
+        ["setup: recipe pip", "service web: .venv/bin/python -m fastapi dev main.py --port $PORT"],
+    ),
     "Go workspace": (
         {"go.work": "use (\n\t./a // the API\n)\nuse ./b\n", "a/go.mod": "", "a/cmd/api/main.go": 'os.Getenv("PORT")', "b/go.mod": "", "b/b.go": ""},
         ["setup: recipe go", "verify: go test ./... (in a)", "verify: go test ./... (in b)", "service web: go run ./cmd/api (in a)"],

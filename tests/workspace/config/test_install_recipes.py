@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from commission.workspace.config import recipes
 from support import require, tree
 
 OFFLINE = {
@@ -314,6 +315,13 @@ def test_bundler_leaves_no_lock_file_in_a_gem_that_has_none(shop):
     shop.commit({"Gemfile": "gemspec", "greet.gemspec": gemspec(1), "lib/greet.rb": "p 1"})
     accept(shop, "bundler")
     assert output(shop, RUBY) == "1"
+
+
+def test_recipe_hides_only_the_folders_that_it_made(shop):
+    save(shop, *uv_project(shop, 1), "uv.lock")
+    shop.write({"build/notes.txt": "Mine"})
+    shop.sh(f"sh '{recipes.named('uv').path}'")
+    assert shop.git("status", "--porcelain") == "?? build/"
 
 
 def test_yarn_1_refuses_a_later_yarns_lock_file(shop):
