@@ -59,12 +59,6 @@ def shop(served):
     return served
 
 
-def require_tool(program):
-    # uv is installed with the tests, beside a Python that need not be on PATH.
-    if program != "uv":
-        require(program)
-
-
 def save(shop, *paths):
     """Commit these paths, and delete whatever else the tools have made in the main checkout."""
     shop.git("add", "--", *paths)
@@ -218,7 +212,7 @@ LOCKED = {
 @pytest.mark.parametrize("tool", LOCKED)
 def test_proposed_recipe_installs_what_is_locked_now(shop, tool):
     recipe, program, lock, write, proof = LOCKED[tool]
-    require_tool(program)
+    require(program)
     save(shop, *write(shop, 1), lock)
     accept(shop, recipe)
     shop.json("workspace", "warm")
@@ -231,7 +225,7 @@ def test_proposed_recipe_installs_what_is_locked_now(shop, tool):
 @pytest.mark.parametrize("tool", [tool for tool in LOCKED if tool not in ("go", "berry", "bundler")])
 def test_recipe_leaves_no_lock_file_in_a_project_that_has_none(shop, tool):
     recipe, program, _, write, proof = LOCKED[tool]
-    require_tool(program)
+    require(program)
     save(shop, *write(shop, 1))
     shop.configure(hooks={"setup": [{"recipe": recipe}]})
     assert output(shop, proof) == "1"
@@ -272,7 +266,7 @@ def test_pip_installs_requirements_the_project_its_test_extra_and_its_groups(sho
 @pytest.mark.parametrize("tool", ["uv", "poetry"])
 def test_python_recipe_leaves_the_callers_environment_alone(shop, tool):
     recipe, program, lock, write, proof = LOCKED[tool]
-    require_tool(program)
+    require(program)
     save(shop, *write(shop, 1), lock)
     theirs = shop.out / "theirs"
     shop.sh(f"uv venv -q '{theirs}'")
@@ -285,6 +279,7 @@ def test_python_recipe_leaves_the_callers_environment_alone(shop, tool):
 
 
 def test_uv_installs_the_test_groups_of_a_workspaces_members(shop):
+    require("uv")
     groups = f'[dependency-groups]\ntests = ["{wheel(shop, 1)}"]\n'
     shop.write(
         {
@@ -318,6 +313,7 @@ def test_bundler_leaves_no_lock_file_in_a_gem_that_has_none(shop):
 
 
 def test_recipe_hides_only_the_folders_that_it_made(shop):
+    require("uv")
     save(shop, *uv_project(shop, 1), "uv.lock")
     shop.write({"build/notes.txt": "Mine"})
     shop.sh(f"sh '{recipes.named('uv').path}'")
@@ -341,6 +337,7 @@ def test_bundler_gets_the_main_checkouts_local_settings(shop):
 
 
 def test_verify_never_gets_an_old_build_of_an_extension_from_uv(shop):
+    require("uv")
     require("cc")
     wheels = os.environ.get("RECIPE_WHEELS") or pytest.skip("needs setuptools in RECIPE_WHEELS")
     shop.machine.env |= {"UV_FIND_LINKS": wheels, "UV_NO_INDEX": "1"}
