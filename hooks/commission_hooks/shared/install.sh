@@ -19,7 +19,7 @@ preserve() {
 }
 
 untracked() {
-    git ls-files -z --others --exclude-standard --directory | tr '\0' '\n'
+    git ls-files -z --others --exclude-standard --directory --no-empty-directory | tr '\0' '\n'
 }
 
 # When the recipe ends, each new folder of these names that git would offer to commit is made to ignore itself.

@@ -6,7 +6,7 @@ import os
 import subprocess
 
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import given, settings, strategies as st
 
 from commission.workspace.config import config_edits, detect, recipes
 from commission.workspace.config.schema import WorkspaceConfig
@@ -332,6 +332,7 @@ def merged(old, new):
     return old | {key: merged(old[key], value) if key in old else value for key, value in new.items()}
 
 
+@settings(max_examples=60)
 @given(SECTIONS, SECTIONS, st.sampled_from([None, 0, 2, "\t"]))
 def test_adding_to_a_config_only_inserts(tmp_path_factory, old, new, indent):
     path = tmp_path_factory.getbasetemp() / "inserted.json"

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import sys
 import tarfile
 import zipfile
@@ -209,10 +210,17 @@ LOCKED = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("tool", LOCKED)
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program}")
+
+
+def with_tools(*tools):
+    return [pytest.param(tool, marks=needs(LOCKED[tool][1])) for tool in tools]
+
+
+@pytest.mark.parametrize("tool", with_tools(*LOCKED))
 def test_proposed_recipe_installs_what_is_locked_now(shop, tool):
-    recipe, program, lock, write, proof = LOCKED[tool]
-    require(program)
+    recipe, _, lock, write, proof = LOCKED[tool]
     save(shop, *write(shop, 1), lock)
     accept(shop, recipe)
     shop.json("workspace", "warm")
@@ -222,17 +230,18 @@ def test_proposed_recipe_installs_what_is_locked_now(shop, tool):
 
 
 # Go and the later Yarn cannot work without their lock files, nor Bundler with a gem from git.
-@pytest.mark.parametrize("tool", [tool for tool in LOCKED if tool not in ("go", "berry", "bundler")])
+@pytest.mark.parametrize(
+    "tool", with_tools("uv", "poetry", "npm", "pnpm", "yarn", "bun", "cargo", "composer")
+)
 def test_recipe_leaves_no_lock_file_in_a_project_that_has_none(shop, tool):
-    recipe, program, _, write, proof = LOCKED[tool]
-    require(program)
+    recipe, _, _, write, proof = LOCKED[tool]
     save(shop, *write(shop, 1))
     shop.configure(hooks={"setup": [{"recipe": recipe}]})
     assert output(shop, proof) == "1"
 
 
+@needs("composer")
 def test_what_a_recipe_installed_is_not_kept_as_work(shop):
-    require("composer")
     save(shop, *composer_project(shop, 1))
     accept(shop, "composer")
     assert shop.json("workspace", "down", shop.up()["task"])["kept"] == []
@@ -263,10 +272,9 @@ def test_pip_installs_requirements_the_project_its_test_extra_and_its_groups(sho
     assert not (shop.out / "elsewhere").exists()
 
 
-@pytest.mark.parametrize("tool", ["uv", "poetry"])
+@pytest.mark.parametrize("tool", with_tools("uv", "poetry"))
 def test_python_recipe_leaves_the_callers_environment_alone(shop, tool):
-    recipe, program, lock, write, proof = LOCKED[tool]
-    require(program)
+    recipe, _, lock, write, proof = LOCKED[tool]
     save(shop, *write(shop, 1), lock)
     theirs = shop.out / "theirs"
     shop.sh(f"uv venv -q '{theirs}'")
@@ -278,8 +286,8 @@ def test_python_recipe_leaves_the_callers_environment_alone(shop, tool):
     assert tree(theirs) == before
 
 
+@needs("uv")
 def test_uv_installs_the_test_groups_of_a_workspaces_members(shop):
-    require("uv")
     groups = f'[dependency-groups]\ntests = ["{wheel(shop, 1)}"]\n'
     shop.write(
         {
@@ -293,8 +301,8 @@ def test_uv_installs_the_test_groups_of_a_workspaces_members(shop):
     assert output(shop, PYTHON) == "1"
 
 
+@needs("poetry")
 def test_poetry_installs_the_project_itself_if_it_has_a_package(shop):
-    require("poetry")
     shop.commit(
         {
             "pyproject.toml": f"{pyproject()}[tool.poetry]\npackage-mode = true\n",
@@ -305,30 +313,30 @@ def test_poetry_installs_the_project_itself_if_it_has_a_package(shop):
     assert output(shop, ".venv/bin/python -B -c 'import shop'") == "2"
 
 
+@needs("bundle")
 def test_bundler_leaves_no_lock_file_in_a_gem_that_has_none(shop):
-    require("bundle")
     shop.commit({"Gemfile": "gemspec", "greet.gemspec": gemspec(1), "lib/greet.rb": "p 1"})
     accept(shop, "bundler")
     assert output(shop, RUBY) == "1"
 
 
+@needs("uv")
 def test_recipe_hides_only_the_folders_that_it_made(shop):
-    require("uv")
     save(shop, *uv_project(shop, 1), "uv.lock")
     shop.write({"build/notes.txt": "Mine"})
     shop.sh(f"sh '{recipes.named('uv').path}'")
     assert shop.git("status", "--porcelain") == "?? build/"
 
 
+@needs("yarn")
 def test_yarn_1_refuses_a_later_yarns_lock_file(shop):
-    require("yarn")
     shop.commit({"package.json": "{}", "yarn.lock": "__metadata:\n  version: 8\n"})
     accept(shop, "yarn")
     assert "corepack enable" in shop.run("workspace", "up", "--new", "A task", code=2).stderr
 
 
+@needs("bundle")
 def test_bundler_gets_the_main_checkouts_local_settings(shop):
-    require("bundle")
     save(shop, *bundler_project(shop, 1), "Gemfile.lock")
     del shop.machine.env["BUNDLE_PATH"]
     shop.sh("bundle config set --local path vendor/bundle")
@@ -336,9 +344,9 @@ def test_bundler_gets_the_main_checkouts_local_settings(shop):
     assert output(shop, "ls vendor/bundle") == "ruby"
 
 
+@needs("uv")
+@needs("cc")
 def test_verify_never_gets_an_old_build_of_an_extension_from_uv(shop):
-    require("uv")
-    require("cc")
     wheels = os.environ.get("RECIPE_WHEELS") or pytest.skip("needs setuptools in RECIPE_WHEELS")
     shop.machine.env |= {"UV_FIND_LINKS": wheels, "UV_NO_INDEX": "1"}
     setup = "from setuptools import *\nsetup(py_modules=[], ext_modules=[Extension('fast', ['fast.c'], optional=True)])"
