@@ -113,6 +113,13 @@ def test_what_commission_sets_reaches_agents_and_beats_the_shared_value(served, 
     assert served.git("status", "--porcelain", cwd=workspace["path"]) == ""
 
 
+def test_shared_value_does_not_stand_in_for_one_that_is_lost(served):
+    served.write({".env": "DATABASE_URL=shared\n"})
+    served.configure(hooks={"post_up": ['echo DATABASE_URL=own >> "$COMMISSION_EXPORT"']})
+    served.git("clean", "-fdx", cwd=served.up()["path"])
+    assert "DATABASE_URL" not in seen_by(served) | seen_by(served, "run")
+
+
 def test_value_for_one_application_does_not_beat_anothers(served):
     served.commit({"web/index.js": "", "api/.env": "PORT=4000\n"})
     served.configure(env={"files": [{"path": "web/.env.local", "set": {"PORT": "{ports.web}"}}]})

@@ -189,3 +189,16 @@ def test_secret_that_is_added_while_a_command_runs_is_masked(served, how, file):
     output = served.run("ws", *how, "--", "sh", "-c", script).stdout
     output += served.run("ws", "logs", "shop-1", "--follow").stdout
     assert "shoppass\n***\n" in output
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("PASSWORD_ADMIN", "***"),
+        ("STRIPE_KEY", "***"),
+        ("TOKEN_ISSUER", "swordfish"),
+        ("AUTH_GUARD", "swordfish"),
+    ],
+)
+def test_plain_word_is_a_secret_if_its_name_says_so(name, expected):
+    assert masker({name: "swordfish"}).mask_text("swordfish") == expected

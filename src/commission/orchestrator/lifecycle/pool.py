@@ -183,11 +183,7 @@ def _build(session: Session, draft: Workspace, steps: list[Provider]) -> None:
 
 def _prepare(session: Session, job: Job, steps: list[Provider], stack: ExitStack) -> None:
     try:
-        is_edited = bool(job.workspace.born_ns) and not seals.is_unbroken(job)
-        chain.prepare(job, steps, afresh=is_edited)
-        # A spare that needed no change keeps its seal, and the daemon need not look at its files again.
-        if not seals.is_unbroken(job):
-            seals.seal(job)
+        seals.prepare_spare(job, steps)
     except BaseException:
         teardown.finish(session, job)
         raise

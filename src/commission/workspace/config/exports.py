@@ -88,7 +88,11 @@ class Exports:
         # Whatever reads the file has to expand a reference in the config's value.
         withheld = {name for name, template in self.env.settings() if "${" in template}
         chosen: dict[str, set[str]] = {}
-        for name, path in [*places, *self.workspace.generated.items()]:
+        # Once its file is gone, what a hook has set is not known. The main checkout's value must not stand in.
+        places += [
+            pair for pair in self.workspace.generated.items() if (self.workspace.folder / pair[1]).is_file()
+        ]
+        for name, path in places:
             if (file := self._ours.get(path)) and name in file.values:
                 chosen.setdefault(name, set()).add(file.values[name])
                 if name not in everywhere:
@@ -112,6 +116,7 @@ class Exports:
                 if (
                     name not in file.unsure
                     and name not in self.inherited
+                    and name not in self.workspace.generated
                     and certain.issuperset(file.references[name])
                     and not any(
                         name in each.unsure or each.values.get(name, value) != value for each in self._all

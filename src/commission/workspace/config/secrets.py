@@ -5,13 +5,19 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-_SECRET_WORDS = (
-    r"SECRETS?|PASSW(OR)?D|PASSPHRASE|CREDENTIALS?|APIKEY|TOKEN(?![A-Z])|_PWD"
-    r"|(?<![A-Z])(KEYS?|PASS|PAT|PIN|AUTH|AUTHORIZATION|SALT|COOKIE|DSN|PRIVATE)(?![A-Z])"
+_STRONG_WORDS = r"SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|API_?KEY|TOKEN(?![A-Z])|MNEMONIC|SEED_PHRASE"
+_WEAK_WORDS = r"_PWD|(?<![A-Z])(KEYS?|PASS|PAT|PIN|AUTH|AUTHORIZATION|SALT|COOKIE|DSN|PRIVATE)(?![A-Z])"
+_HAS_SECRET_WORD = re.compile(f"{_STRONG_WORDS}|{_WEAK_WORDS}")
+# A weak word counts only at the end of a name: `AUTH_GUARD` is no secret.
+_NAMES_A_SECRET = re.compile(
+    rf"{_STRONG_WORDS}|({_WEAK_WORDS})(_?[0-9]+|_(BASE|VALUE|PROD|DEV|TEST|LIVE|OLD|NEW))*$"
 )
-_HAS_SECRET_WORD = re.compile(_SECRET_WORDS)
-# A name such as `AUTH_DRIVER` or `TOKEN_ISSUER` only mentions a secret. These name one.
-_NAMES_A_SECRET = re.compile(rf"({_SECRET_WORDS})(_?[0-9]+|_(BASE|VALUE|PROD|DEV|TEST|LIVE|OLD|NEW))*$")
+# A name that ends like this holds a fact about a secret.
+_ABOUT_A_SECRET = re.compile(
+    r"_(SOCK|FILE|PATH|DIR|UR[LI]|ROUTE|ENDPOINT|HOST|PORT|NAME|HEADER|PREFIX|TYPE|MODE|METHOD|ALGORITHM|DRIVER|PROVIDER"
+    r"|BACKEND|TABLE|ISSUER|AUDIENCE|ENABLED|DISABLED|REQUIRED|LENGTH|LIMIT|ROUNDS|TTL|TIMEOUT|LIFETIME|EXPIR\w*"
+    r"|SECONDS|MINUTES|HOURS|DAYS)$"
+)
 _KEY_OF_DATA = re.compile(r"(SORT|PRIMARY|FOREIGN|PARTITION|CACHE|ROUTING|PUBLIC)_KEYS?$|(USE|REQUIRE)_\w+$")
 # Among inherited variables, these hold the place of a secret.
 _PLACE_OF_A_SECRET = re.compile(r"_(SOCK|FILE|PATH|DIR)$|^GIT_CONFIG_KEY_")
@@ -88,7 +94,7 @@ def is_credential(name: str) -> bool:
 
 def _judge(name: str, value: str) -> Secret | None:
     upper = name.upper()
-    if _NAMES_A_SECRET.search(upper) and not _KEY_OF_DATA.search(upper):
+    if _NAMES_A_SECRET.search(upper) and not (_ABOUT_A_SECRET.search(upper) or _KEY_OF_DATA.search(upper)):
         return Secret(name, value, _is_placeholder(value))
     if len(value) >= _SHORTEST_UNNAMED and not _is_ordinary(value) and not _STOCK.fullmatch(value):
         return Secret(name, value)

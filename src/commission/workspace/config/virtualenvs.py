@@ -43,11 +43,18 @@ def activate(
 
     path: list[str] = []
     is_layered = False
-    for entry in variables.get("PATH", os.defpath).split(":"):
+    entries = variables.get("PATH", os.defpath).split(":")
+    if variables.pop("PYENV_VIRTUAL_ENV", None) and "VIRTUAL_ENV" in environ:
+        # pyenv activates a virtualenv through its shims, and not through the PATH.
+        variables.pop("PYENV_VERSION", None)
+        entries.insert(0, f"{environ['VIRTUAL_ENV']}/bin")
+    for entry in entries:
         prefix = Path(entry).parent
         is_virtualenv = os.path.isabs(entry) and _is_virtualenv(prefix)
         if not is_virtualenv and not os.path.isdir(f"{prefix}/conda-meta"):
-            path.append(entry)
+            # A folder of another checkout, such as `node_modules/.bin`, comes after the workspace's.
+            is_of_a_workspace = re.search(rf"/(?!{workspace.id}){FOLDER_PREFIX}[0-9a-f]{{8}}/", entry)
+            path += [_moved(entry, workspace), *([] if is_of_a_workspace else [entry])]
         elif not _runs_another_tree(prefix, workspace):
             if is_virtualenv and not is_layered:
                 path, is_layered = [*path, *_layer_over(prefix, workspace)], True
@@ -73,7 +80,7 @@ def _other_trees(workspace: Workspace) -> re.Pattern[str]:
     """Matches the start of a path in the main checkout, or in another workspace."""
     others = rf"/[^\n'\"]{{0,1000}}?/(?!{workspace.id}){FOLDER_PREFIX}[0-9a-f]{{8}}"
     return re.compile(
-        rf"(?!{re.escape(workspace.path)})({re.escape(workspace.repository.root)}|{others})(?![^/\n'\"])"
+        rf"(?!{re.escape(workspace.path)})({others}|{re.escape(workspace.repository.root)})(?![^/\n'\"])"
     )
 
 

@@ -6,12 +6,15 @@ removes. Without that mark the files are looked at here.
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from commission.host import daemon_control
+from commission.workspace.contract import Provider
 from commission.workspace.git import status_cache, unsaved_work
 from commission.workspace.job import Job
+from commission.workspace.provision import chain, hook_output, setup_cache
 from commission.workspace.state import changes, files
 
 # In the daemon's folder for a worktree: that mark, and one that the daemon makes when the `.git` file is touched.
@@ -19,7 +22,20 @@ UNBROKEN, CAUGHT_UP = "unbroken", "caught-up"
 _LONGEST_CATCHING_UP = 0.1
 
 
-def seal(job: Job) -> None:
+def prepare_spare(job: Job, steps: Sequence[Provider]) -> None:
+    """Build a spare, or bring it up to date, and seal it."""
+    born_ns = job.workspace.born_ns
+    chain.prepare(job, steps, afresh=bool(born_ns) and not is_unbroken(job))
+    if job.workspace.born_ns == born_ns:
+        # One that needed no change keeps its seal, and the daemon need not look at its files again.
+        if is_unbroken(job):
+            return
+        # The steps have changed it, but so may someone else have meanwhile.
+        status, by_setup = status_cache.fresh(job.workspace), set(setup_cache.made(job))
+        if status is None or not all(
+            hook_output.lies_in(path.rstrip("/"), by_setup) for path in status.paths
+        ):
+            chain.prepare(job, steps, afresh=True)
     job.remember("sealed-index", files.signature(f"{job.workspace.admin}/index"))
     job.update(sealed_ns=unsaved_work.stamp(job.workspace))
 
