@@ -3,6 +3,7 @@
 #
 # ecosystem: rust
 # inputs: Cargo.lock Cargo.toml .cargo/config.toml rust-toolchain.toml
+# writes: Cargo.lock target/
 set -eu
 . "$(dirname "$0")/shared/install.sh"
 need cargo

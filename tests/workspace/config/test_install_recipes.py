@@ -73,10 +73,12 @@ def accept(shop, recipe):
 
 
 def output(shop, command):
-    """Run a command in a new workspace, in which the recipe must have left nothing for git to see."""
+    """Run a command in a new workspace, in which the recipe and the command must leave nothing for git to see."""
     workspace = shop.up()
     assert shop.git("status", "--porcelain", cwd=workspace["path"]) == ""
-    return shop.run("workspace", "exec", workspace["task"], "--", "sh", "-c", command).stdout.strip()
+    done = shop.run("workspace", "exec", workspace["task"], "--", "sh", "-c", command)
+    assert shop.git("status", "--porcelain", cwd=workspace["path"]) == ""
+    return done.stdout.strip()
 
 
 def wheel(shop, version, name="greet"):
@@ -134,8 +136,7 @@ def berry_project(shop, version):
         (shop.out / "bin").mkdir()
         (shop.out / "bin/yarn").symlink_to(require("yarn-berry"))
         shop.machine.env["PATH"] = f"{shop.out}/bin{os.pathsep}{shop.machine.env['PATH']}"
-    shop.write({".yarnrc.yml": "nodeLinker: node-modules\n"})
-    return [".yarnrc.yml", *node_project("yarn install --no-immutable >&2")(shop, version)]
+    return node_project("yarn install --no-immutable >&2")(shop, version)
 
 
 def go_project(shop, version):
@@ -201,7 +202,7 @@ LOCKED = {
     "npm": ("npm", "npm", "package-lock.json", node_project("npm install --package-lock-only --no-audit"), NODE),
     "pnpm": ("pnpm", "pnpm", "pnpm-lock.yaml", node_project("pnpm install --lockfile-only"), NODE),
     "yarn": ("yarn", "yarn", "yarn.lock", node_project("yarn install --offline"), NODE),
-    "berry": ("yarn", "yarn-berry", "yarn.lock", berry_project, NODE),
+    "berry": ("yarn", "yarn-berry", "yarn.lock", berry_project, f"yarn {NODE}"),
     "bun": ("bun", "bun", "bun.lock", node_project("bun install"), NODE),
     "go": ("go", "go", "go.sum", go_project, "GOPROXY=off go run . 2>&1"),
     "cargo": ("cargo", "cargo", "Cargo.lock", cargo_project, "cargo run -q --offline"),

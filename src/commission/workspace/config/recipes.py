@@ -20,6 +20,8 @@ class Recipe:
     # For a `setup` recipe, the module in `commission_hooks.ecosystems` that knows its projects.
     ecosystem: str | None
     inputs: list[str]
+    # Files that its tool writes whenever it is used, such as a lock file, whether or not the project commits them.
+    writes: list[str]
     incremental: bool
     # The teardown hooks in which the recipe also runs.
     also: list[str]
@@ -53,7 +55,15 @@ def named(name: str) -> Recipe:
     for key, words in re.findall(r"^# ([a-z]+): (.*)$", path.read_text(), re.M):
         header[key] += words.split()
     ecosystem = next(iter(header["ecosystem"]), None)
-    return Recipe(name, path, ecosystem, header["inputs"], header["incremental"] == ["yes"], header["also"])
+    return Recipe(
+        name,
+        path,
+        ecosystem,
+        header["inputs"],
+        header["writes"],
+        header["incremental"] == ["yes"],
+        header["also"],
+    )
 
 
 def implied(hooks: Hooks, name: str) -> list[Hook]:

@@ -6,9 +6,12 @@ Before a hook runs again, what it made is removed, so that the result is that of
 import hashlib
 import posixpath
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from commission.refusal import Refusal
+from commission.workspace import excludes
 from commission.workspace.config import env_plan, recipes
 from commission.workspace.config.schema import Hook
 from commission.workspace.contract import Result, Stale
@@ -48,6 +51,8 @@ def prepare(job: Job) -> Result:
     for place, hook in list(enumerate(wanted))[first:]:
         hooks.run(job, "setup", hook)
         before, seen = seen, _status(job)
+        if hook.recipe and _hide(job, hook.recipe, hook.cwd, seen - before):
+            seen = _status(job)
         runs.append(_Run(commands[place], inputs[place], sorted((seen - before).union(kept.get(place, ())))))
     job.remember("setup", [asdict(run) for run in runs])
     return Result()
@@ -61,6 +66,19 @@ def catch_up(job: Job, old: str, new: str) -> None:
         ]
         if globs and job.git.run("diff-tree", "-r", "--name-only", old, new, "--", *globs):
             hooks.run(job, "setup", hook)
+
+
+def _hide(job: Job, recipe: str, cwd: str, made: set[str]) -> bool:
+    """Have git ignore what a recipe has left and what its tool will write. Return whether there is any such path."""
+    paths = [line[3:] for line in made if line.startswith("??")]
+    for name in recipes.named(recipe).writes:
+        path = posixpath.normpath(f"{cwd}/{name}")
+        if not env_plan.tracked(job.workspace, path):
+            paths.append(path + "/" * name.endswith("/"))
+    # The repository's own rules may insist on a path.
+    with suppress(Refusal):
+        excludes.hide(job, paths)
+    return bool(paths)
 
 
 def _declared(job: Job, hook: Hook) -> list[str] | None:
