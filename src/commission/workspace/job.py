@@ -29,6 +29,8 @@ from commission.workspace.state import files, ports
 from commission.workspace.state.records import OWNER_VARIABLE, Process, Workspace
 from commission.workspace.state.state_file import State
 
+# In the admin folder: what a `post_up` hook exports.
+EXPORT_FILE = "commission.export"
 _LAST_LINES = 20
 _LAST_BYTES = 4096
 
@@ -118,7 +120,7 @@ class Job:
     def variables(
         self,
         *,
-        reader: Reader = Reader.APPLICATION,
+        reader: Reader = Reader.ANY,
         run: str | None = None,
         cwd: str | Path | None = None,
         asked: Collection[str] = (),
@@ -147,9 +149,10 @@ class Job:
     def secret_sources(self) -> SecretSources:
         workspace, repository = self.workspace, self.workspace.repository
         planned = env_plan.files(self.config.env, workspace)
+        names = {*(file.path for file in planned), *workspace.env_files, *workspace.secret_files}
         return SecretSources(
             folders=[repository.root, workspace.path],
-            names=sorted({*(file.path for file in planned), *workspace.env_files, *workspace.secret_files}),
+            names=[*sorted(names), f"{workspace.admin}/{EXPORT_FILE}"],
             public=self.config.env.public,
             harmless=[*placeholders.values(workspace).values(), workspace.branch],
             generated=[name for name, template in self.config.env.settings() if "{" in template],
@@ -194,7 +197,7 @@ class Job:
         cwd: Path | None = None,
         timeout: float | None = None,
         variables: Mapping[str, str] | None = None,
-        reader: Reader = Reader.APPLICATION,
+        reader: Reader = Reader.ANY,
         asked: Collection[str] = (),
     ) -> str:
         """Run a command as a hook: timed, masked, streamed and logged.

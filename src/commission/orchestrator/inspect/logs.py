@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from commission.core.model.records import Task
 from commission.orchestrator.context.session import Session
 from commission.refusal import Code, Refusal, task_command
 from commission.workspace.job import log_path
@@ -13,7 +14,7 @@ def read(
 ) -> Iterator[bytes]:
     """Yield the masked output of a task's hooks, agents and services, or of one service. Logs outlast `down`."""
     task = session.tasks.show(session.here.task_id(task_id))
-    path = log_path(session.home, task.id)
+    path = _own_log(session, task)
 
     def growing() -> bool:
         workspace = session.state.for_task(task.id) if follow else None
@@ -39,11 +40,17 @@ def read(
 
 def tail(session: Session, task_id: str, size: int) -> str:
     """Return the end of a task's log, followed by the end of each of its services' logs."""
-    path = log_path(session.home, session.tasks.show(task_id).id)
+    path = _own_log(session, session.tasks.show(task_id))
     ends = [logfile.tail(path, size)]
     for name, each in logfile.of_services(path).items():
         ends += [_heading(name), logfile.tail(each, size // 4)]
     return b"".join(ends).decode(errors="replace")
+
+
+def _own_log(session: Session, task: Task) -> str:
+    path = log_path(session.home, task.id)
+    logfile.remove_older(path, task.created_at.timestamp())
+    return path
 
 
 def _heading(service: str) -> bytes:

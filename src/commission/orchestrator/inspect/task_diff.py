@@ -7,7 +7,8 @@ from commission.orchestrator.context import drafts, lookup
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.context.task_branch import TaskBranch
 from commission.refusal import Code, Refusal, command
-from commission.workspace.git import bases, diffs, patches
+from commission.workspace.git import bases, diffs, patches, status_cache
+from commission.workspace.provision import hook_output
 from commission.workspace.state.records import Workspace
 
 # git ignores such a line between two patches.
@@ -76,7 +77,9 @@ def parts(session: Session, task: Task, work: TaskBranch) -> Parts:
     masker = job.masker()
 
     def between(start: str, folder: Workspace | None) -> Diff:
-        files, patch = diffs.between(repository, start, work.tip, folder)
+        status = status_cache.fresh(folder) if folder else None
+        paths = hook_output.without(job, status.paths) if status else []
+        files, patch = diffs.between(repository, start, work.tip, folder, paths)
         return Diff(task.id, base, start, files, masker.mask(patch).decode(errors="surrogateescape"))
 
     log = (

@@ -1,6 +1,7 @@
 """Workspaces as callers see them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
@@ -9,11 +10,12 @@ from commission.core.model.enums import Status
 from commission.core.model.records import Claim
 from commission.orchestrator.context import lookup
 from commission.orchestrator.context.session import Session
+from commission.refusal import Refusal
 from commission.workspace import plugins, processes
 from commission.workspace.config import environment
 from commission.workspace.git import bases, lookups, status_cache
 from commission.workspace.git.conflicts import Conflict, find_conflicts, has_changes
-from commission.workspace.provision import services
+from commission.workspace.provision import hook_output, services
 from commission.workspace.provision.services import ServiceView
 from commission.workspace.state.records import Phase, Workspace
 
@@ -92,13 +94,20 @@ def listing(session: Session) -> list[Listed]:
         rows.append(
             Listed(
                 **vars(view(session, workspace, tree)),
-                changed=len(status.lines) if status else None,
+                changed=_count_changes(session, workspace, status.paths) if status else None,
                 ahead=ahead,
                 behind=behind,
                 conflicts=[each for each in clashes if workspace.task in each.tasks],
             )
         )
     return rows
+
+
+def _count_changes(session: Session, workspace: Workspace, paths: list[str]) -> int:
+    # A broken config must not stop a list.
+    with suppress(Refusal):
+        return len(paths and hook_output.without(session.job(workspace), paths))
+    return len(paths)
 
 
 def conflicts(session: Session, of: Workspace | None = None) -> list[Conflict]:

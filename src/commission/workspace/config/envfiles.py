@@ -22,9 +22,10 @@ _REFERENCE = re.compile(r"\$\{(\w+)(?::?-([^{}]*))?\}")
 _NEEDS_NO_QUOTES = re.compile(r"[\w./:@%+,=-]*", re.ASCII)
 # The start of an assignment in any dialect, such as YAML's, fish's or PowerShell's.
 _ANY_ASSIGNMENT = re.compile(
-    r"\s*(?:export\s+|set\s+(?:-\w+\s+)?|\$env:)?([A-Za-z_][\w.-]*)(?:\s*[=:]|\s)\s*"
+    r"\s*(?:(?:export|set|setenv|declare|readonly)\s+(?:-\w+\s+)?|\$env:)?([A-Za-z_][\w.-]*)(?:\s*[=:]|\s)\s*"
 )
 _QUOTED = re.compile(r'"([^"\n]+)"(?!\s*:)')
+_LONGEST_COMMAND = 8192
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
@@ -113,6 +114,7 @@ def possible_secrets(path: Path) -> list[tuple[str, str]]:
     found = []
     for entry in entries(text):
         found.append((entry.name, entry.value))
+        found += _as_a_shell_reads(entry.text)
         if not entry.is_understood:
             # An open quote may have swallowed other assignments, and a value may be JSON.
             for line in entry.text.splitlines():
@@ -170,6 +172,19 @@ def _is_foreign(binding: Binding) -> bool:
     if binding.value is None:
         return not binding.original.string.lstrip().startswith("export ")
     return not _NAME.fullmatch(binding.key) or bool(_NOT_TEXT.search(binding.value))
+
+
+def _as_a_shell_reads(text: str) -> list[tuple[str, str]]:
+    """The assignments in text that a shell reads otherwise than dotenv: with `;` or `\\`, or several in a line."""
+    if len(text) > _LONGEST_COMMAND or not re.search(r"[;\\]|\s\w+=", text.strip()):
+        return []
+    words = shlex.shlex(text, posix=True, punctuation_chars=";")
+    words.whitespace_split = True
+    try:
+        pairs = [word.partition("=")[::2] for word in words]
+    except ValueError:
+        return []
+    return [(name, re.sub(r"\\([$`])", r"\1", value)) for name, value in pairs if _NAME.fullmatch(name)]
 
 
 def _guess(text: str) -> tuple[str, str]:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
@@ -29,7 +30,21 @@ _TEST_SETTINGS = (
     *("conftest.py", "pytest.ini", "tox.ini", "pyproject.toml", "phpunit*.xml*", "jest.*", "vitest.*"),
     *("test_helper.rb", "spec_helper.rb", "rails_helper.rb"),
 )
-_SAMPLE = re.compile(r"[._-](example|sample|template|dist|schema|bak|old|prod|production|staging)\b")
+_MANIFESTS = (
+    "package.json",
+    "requirements*.txt",
+    "pyproject.toml",
+    "Gemfile",
+    "composer.json",
+    "go.mod",
+    "Cargo.toml",
+)
+_LOADS_ENV_FILES = re.compile(
+    r"dotenv|env-file|env-cmd|django-environ|pydantic.settings|decouple|laravel/framework"
+    r'|"(next|nuxt|vite|astro|react-scripts|@nestjs/config)"'
+)
+_SAMPLE = re.compile(r"[._-](example|sample|template|dist|schema|bak|old)\b")
+_FOR_A_MODE = re.compile(r"[._-](dev|development|test|testing|ci|prod|production|staging)\b")
 _SIMPLE_REFERENCE = re.compile(r"\$\{(\w+)\}")
 # Dotenv libraries differ over these: over `$` and `\` anywhere, and over `#` and quotes in a value without quotes.
 _READ_ALIKE = re.compile(r"""('[^'$\\]*'|"(?:[^"$\\]|\\n)*"|[^#'"$\\`]*?)(\s+#.*)?""")
@@ -40,7 +55,15 @@ class Reader(Enum):
     AGENT = auto()
     # An install recipe gets credentials too, as for a private registry.
     INSTALLER = auto()
-    APPLICATION = auto()
+    # A service or a check gets no more than an agent if the project loads its env files itself. It then sees
+    # them as they are whenever it starts.
+    PROJECT = auto()
+    ANY = auto()
+
+    @staticmethod
+    def of(command: str) -> "Reader":
+        """The reader that a service or a check is. One that names an env file loads it, or writes it anew."""
+        return Reader.AGENT if re.search(r"(?<!\w)\.env\b", command) else Reader.PROJECT
 
 
 @dataclass(frozen=True)
@@ -74,11 +97,18 @@ class Exports:
         found: dict[str, str] = {}
         if reader is not Reader.AGENT:
             found = dict(self._certain(cwd))
+            if reader is Reader.PROJECT and found and self._loads_env_files():
+                found = {}
             if reader is Reader.INSTALLER:
                 found = {name: value for name, value in found.items() if secrets.is_credential(name)}
             found |= self._in_development(cwd, asked)
         taken = {*self.inherited, *self.from_plugins}
         return {name: value for name, value in found.items() if name not in taken} | self._set_by_us()
+
+    def _loads_env_files(self) -> bool:
+        return any(
+            _LOADS_ENV_FILES.search(_text_of(self._top / path)) for path in self._tracked_as(_MANIFESTS)
+        )
 
     def _set_by_us(self) -> dict[str, str]:
         if not self.is_written:
@@ -137,10 +167,7 @@ class Exports:
                 each.folder == file.folder and env_plan.is_for_tests(each.path) for each in self._all
             )
             return file.serves(cwd) and not tested
-        is_for_a_mode = (
-            name in env_plan.IN_DEVELOPMENT[1:] or env_plan.is_for_tests(name) or _SAMPLE.search(name)
-        )
-        return file.serves(cwd) and not is_for_a_mode
+        return file.serves(cwd) and not (_FOR_A_MODE.search(name) or _SAMPLE.search(name))
 
     def _changes_behaviour(self, name: str) -> bool:
         steers = _STEERS_TOOLS.fullmatch(name) and not secrets.is_credential(name)
@@ -193,20 +220,27 @@ class Exports:
         beside = (
             path.relative_to(self._top) for folder in folders for path in (self._top / folder).glob(".env*")
         )
-        tracked = (path for path in self._tracked if posixpath.basename(path).startswith(".env"))
+        tracked = self._tracked_as([".env*"])
         others = sorted({*map(str, beside), *tracked, *self.workspace.secret_files} - self._ours.keys())
         loaded = (path for path in others if not _SAMPLE.search(posixpath.basename(path)))
         return [*self._ours.values(), *(self._parse(path, _text_of(self._top / path)) for path in loaded)]
 
     @cached_property
     def _named_by_tests(self) -> set[str]:
-        settings = (path for path in self._tracked if not posixpath.basename(path).startswith(".env"))
+        settings = self._tracked_as(_TEST_SETTINGS)
         return {word for path in settings for word in re.findall(r"\b[A-Z]\w*", _text_of(self._top / path))}
+
+    def _tracked_as(self, names: Collection[str]) -> list[str]:
+        return [
+            path
+            for path in self._tracked
+            if any(fnmatchcase(posixpath.basename(path), name) for name in names)
+        ]
 
     @cached_property
     def _tracked(self) -> list[str]:
-        """The tracked env files and test settings, down to three folders deep."""
-        patterns = (f"*{name}" for name in (".env*", *_TEST_SETTINGS))
+        """The tracked env files, test settings and manifests, down to three folders deep."""
+        patterns = (f"*{name}" for name in (".env*", *_TEST_SETTINGS, *_MANIFESTS))
         listing = self.git.at(str(self._top)).maybe("ls-files", "-z", "--", *patterns) or ""
         return [path for path in listing.split("\0")[:-1] if path.count("/") <= 3]
 

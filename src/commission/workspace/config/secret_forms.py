@@ -15,7 +15,22 @@ _SHORTEST_LINE = 8
 _SHORTEST_GUARDED = 6
 
 # What stands between a name and its value in env files, shells, YAML, JSON and the output of Python, Node and PHP.
-_AFTER_NAME = ("=", '="', "='", " = ", ' = "', " = '", ": ", ': "', ": '", '":"', '": "', "': '", "] => ")
+_AFTER_NAME = (
+    "=",
+    '="',
+    "='",
+    " = ",
+    ' = "',
+    " = '",
+    ": ",
+    ': "',
+    ": '",
+    '":"',
+    '": "',
+    "': '",
+    "] => ",
+    "' => '",
+)
 
 
 def to_mask(secrets: Iterable[Secret]) -> dict[bytes, bytes]:
@@ -46,7 +61,7 @@ def to_guard(secrets: Iterable[Secret]) -> dict[bytes, str]:
 def _contexts(secret: Secret) -> list[tuple[str, str]]:
     if secret.is_in_url:
         return [(":", "@"), ("password=", "")]
-    return [(secret.name + between, "") for between in _AFTER_NAME] if secret.name else []
+    return [(":", "@"), *((secret.name + between, "") for between in _AFTER_NAME if secret.name)]
 
 
 def _forms(value: str) -> set[bytes]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 _STRONG_WORDS = r"SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|API_?KEY|TOKEN(?![A-Z])|MNEMONIC|SEED_PHRASE"
-_WEAK_WORDS = r"_PWD|(?<![A-Z])(KEYS?|PASS|PAT|PIN|AUTH|AUTHORIZATION|SALT|COOKIE|DSN|PRIVATE)(?![A-Z])"
+_WEAK_WORDS = r"_PWD|(?<![A-Z])(KEYS?|PASS|PW|PAT|PIN|AUTH|AUTHORIZATION|SALT|COOKIE|DSN|PRIVATE)(?![A-Z])"
 _HAS_SECRET_WORD = re.compile(f"{_STRONG_WORDS}|{_WEAK_WORDS}")
 # A weak word counts only at the end of a name: `AUTH_GUARD` is no secret.
 _NAMES_A_SECRET = re.compile(
@@ -17,6 +17,11 @@ _ABOUT_A_SECRET = re.compile(
     r"_(SOCK|FILE|PATH|DIR|UR[LI]|ROUTE|ENDPOINT|HOST|PORT|NAME|HEADER|PREFIX|TYPE|MODE|METHOD|ALGORITHM|DRIVER|PROVIDER"
     r"|BACKEND|TABLE|ISSUER|AUDIENCE|ENABLED|DISABLED|REQUIRED|LENGTH|LIMIT|ROUNDS|TTL|TIMEOUT|LIFETIME|EXPIR\w*"
     r"|SECONDS|MINUTES|HOURS|DAYS)$"
+)
+# Under such a name a value is ordinary in whatever way its words are joined, as in `MODEL=text-embedding-3-small`.
+_NAMES_A_SETTING = re.compile(
+    r"(^|_)(MODEL|FORMAT|PATTERN|COLLATION|CHARSET|NAME|TITLE|BUCKET|REGION|ZONE|CLASS|DRIVER|QUEUE|TOPIC|INDEX|TABLE"
+    r"|PREFIX|IMAGE|VERSION|DATABASE|DB|PROJECT|HOST|LOCALE|THEME)$"
 )
 _KEY_OF_DATA = re.compile(r"(SORT|PRIMARY|FOREIGN|PARTITION|CACHE|ROUTING|PUBLIC)_KEYS?$|(USE|REQUIRE)_\w+$")
 # Among inherited variables, these hold the place of a secret.
@@ -37,9 +42,9 @@ _RUN = re.compile(r"[A-Za-z0-9]+")
 _WORDS_AND_NUMBER = re.compile(r"[A-Z]{0,5}(?:[A-Z]?[a-z]{2,}+){1,6}[A-Z]{0,5}[0-9]{0,4}|[A-Z]+[0-9]{0,4}")
 _UNPRONOUNCEABLE = re.compile(r"[b-df-hj-np-tv-xz]{7}", re.IGNORECASE)
 # What stands between the words of a sentence, a path, an address or a list.
-_ORDINARY_CHARACTERS = re.compile(r"""[\w\s./:@,;~*'"()<>\[\]{}-]*""")
+_ORDINARY_CHARACTERS = re.compile(r"""[\w\s./:@,;~*'"()<>\[\]{}\\\x80-\U0010ffff-]*""")
 _URL = re.compile(r"[\w+]*://\S*|\w+:\S*=\S*")
-_PLACE_OR_PROSE = re.compile(r"[/.@:, ]")
+_PLACE_OR_PROSE = re.compile(r"[/\\.@:, ]")
 # A word, a number, an identifier, or a short name with dashes. Anything longer may be a passphrase.
 _PLAIN_NAME = re.compile(r"[^\W\d_]{1,20}|\d+|[A-Za-z]+(_[A-Za-z]+){1,2}|(?=.*[_-])[\w-]{1,15}")
 _CALLS_ITSELF_SECRET = re.compile(r"secret|passw", re.IGNORECASE)
@@ -96,7 +101,7 @@ def _judge(name: str, value: str) -> Secret | None:
     upper = name.upper()
     if _NAMES_A_SECRET.search(upper) and not (_ABOUT_A_SECRET.search(upper) or _KEY_OF_DATA.search(upper)):
         return Secret(name, value, _is_placeholder(value))
-    if len(value) >= _SHORTEST_UNNAMED and not _is_ordinary(value) and not _STOCK.fullmatch(value):
+    if len(value) >= _SHORTEST_UNNAMED and not _is_ordinary(upper, value) and not _STOCK.fullmatch(value):
         return Secret(name, value)
     return None
 
@@ -105,7 +110,7 @@ def _is_placeholder(value: str) -> bool:
     return len(value.strip()) < _SHORTEST_NAMED or bool(_STOCK.fullmatch(value))
 
 
-def _is_ordinary(value: str) -> bool:
+def _is_ordinary(name: str, value: str) -> bool:
     """Whether a value is made of words and numbers, as a name, a sentence, a path or an address is."""
     runs = _RUN.findall(value)
     mixed = [run for run in runs if len(run) > 2 and not run.isdecimal() and not _is_words(run)]
@@ -115,6 +120,8 @@ def _is_ordinary(value: str) -> bool:
         return False
     if "\n" in value.strip():
         return False
+    if _NAMES_A_SETTING.search(name):
+        return True
     if not _PLACE_OR_PROSE.search(value):
         return bool(_PLAIN_NAME.fullmatch(value)) and not _CALLS_ITSELF_SECRET.search(value)
     return bool(_ORDINARY_CHARACTERS.fullmatch(value) or _URL.fullmatch(value))

@@ -36,6 +36,10 @@ def activate(
     variables = {name: value for name, value in environ.items() if name not in _ACTIVATION}
     if os.path.isabs(variables.get("UV_PROJECT_ENVIRONMENT", "")):
         del variables["UV_PROJECT_ENVIRONMENT"]
+    for name in ("UV_PYTHON", "PIP_PYTHON"):
+        chosen = Path(variables.get(name, ""))
+        if chosen.is_absolute() and any(map(_is_virtualenv, (chosen, chosen.parent.parent))):
+            del variables[name]
     if "PYTHONPATH" in variables:
         variables["PYTHONPATH"] = ":".join(
             _moved(each, workspace) for each in variables["PYTHONPATH"].split(":")
@@ -120,8 +124,22 @@ def _layer_over(prefix: Path, workspace: Workspace) -> list[str]:
         for python in prefix.glob("bin/python*"):
             with suppress(FileExistsError):
                 (layer / "bin" / python.name).symlink_to(python.resolve())
+        for script in filter(_is_python_script, prefix.glob("bin/*")):
+            # The script names the Python below, which does not see the layer.
+            wrapper = layer / "bin" / script.name
+            run = shlex.join([str(layer / "bin/python3"), str(script)])
+            wrapper.write_bytes(os.fsencode(f'#!/bin/sh\nexec {run} "$@"\n'))
+            wrapper.chmod(0o700)
         files.publish(layer / "pyvenv.cfg", (prefix / "pyvenv.cfg").read_bytes())
     return [f"{layer}/bin"]
+
+
+def _is_python_script(path: Path) -> bool:
+    if path.name.startswith("python") or not path.is_file() or not os.access(path, os.R_OK | os.X_OK):
+        return False
+    with path.open("rb") as file:
+        start = file.read(256)
+    return start.startswith(b"#!") and os.fsencode(f"{path.parent}/python") in start
 
 
 def _programs(home: Home) -> str:

@@ -1,9 +1,9 @@
 """Everything that a branch has changed since it forked, including uncommitted work in its worktree."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from commission.workspace.git import merge_tree, status_cache
+from commission.workspace.git import merge_tree
 from commission.workspace.git.command import Git
 from commission.workspace.state.records import Repository, Workspace
 
@@ -18,18 +18,15 @@ class File:
 
 
 def between(
-    repository: Repository, fork: str, head: str, workspace: Workspace | None
+    repository: Repository, fork: str, head: str, workspace: Workspace | None, paths: Sequence[str] = ()
 ) -> tuple[list[File], bytes]:
-    """Return the changed files and the patch from `fork` to the workspace's files, or else to `head`.
+    """Return the changed files and the patch from `fork` to `head`, with these uncommitted paths of a workspace.
 
     Nothing in the repository is changed.
     """
     git = Git().at(workspace.path) if workspace else Git().of(repository)
     with merge_tree.scratch_objects(git, repository.git_dir) as scratch_git:
-        status = status_cache.fresh(workspace) if workspace else None
-        tree = (
-            merge_tree.snapshot(scratch_git, workspace.admin, status.paths) if workspace and status else head
-        )
+        tree = merge_tree.snapshot(scratch_git, workspace.admin, paths) if workspace and paths else head
         counted = iter(scratch_git.paths("diff-tree", "-r", "-M", "-z", "--numstat", fork, tree))
         patch = scratch_git.run("-c", "core.quotePath=false", "diff-tree", "-r", "-M", "-p", fork, tree)
     files = []

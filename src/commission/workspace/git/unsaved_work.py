@@ -1,6 +1,7 @@
 """What would be lost if a workspace were deleted now. It asks git itself, never a cache."""
 
 import fnmatch
+import glob
 import os
 import re
 import stat
@@ -111,6 +112,8 @@ def _scan_tree(
         line[3:].removesuffix(".gitignore") for line in lines if re.match(r"!! .*/\.gitignore$", line)
     )
     caches = tuple(f"!! {folder}" for folder in self_ignoring if f"{git.folder}/{folder[:-1]}" in disposables)
+    for cache in (prefix + folder[3:-1] for folder in caches):
+        found.ignored.extend(_touched(workspace, cache, disposables))
     for line in lines:
         code, path = line[:2], prefix + line[3:].rstrip("/")
         if line.startswith(caches):
@@ -149,6 +152,8 @@ def _touched(workspace: Workspace, path: str, disposables: _Disposables) -> Iter
     """Yield the ignored paths at or below `path` that `up` did not make, or that have changed since."""
     full = f"{workspace.path}/{path}"
     if full in disposables:
+        for clone in _clones_in(full):
+            yield from _touched(workspace, f"{path}/{clone}", disposables)
         return
     try:
         status = os.lstat(full)
@@ -169,9 +174,18 @@ def _touched(workspace: Workspace, path: str, disposables: _Disposables) -> Iter
         yield from [path] if inner and os.path.lexists(f"{full}/.git") else inner
 
 
+def _clones_in(cache: str) -> list[str]:
+    """The repositories in a folder of dependencies: those that `pip install -e git+...` or a person cloned there."""
+    if os.path.islink(cache) or not os.path.isdir(cache):
+        return []
+    patterns = ("src/*/.git", *(("*/.git", "@*/*/.git") if cache.endswith("/node_modules") else ()))
+    clones = (os.path.dirname(path) for pattern in patterns for path in glob.glob(pattern, root_dir=cache))
+    return [clone for clone in clones if not os.path.islink(f"{cache}/{clone}")]
+
+
 def _scan_admin(git: Git, workspace: Workspace, found: UnsavedWork) -> None:
     present = os.listdir(workspace.admin)
-    found.pending.extend(f"{what} is under way" for what in _under_way(present))
+    found.pending.extend(f"{what} is under way" for what in under_way(present))
     if not lookups.target(workspace.admin, "HEAD"):
         beyond = ("--not", "--branches", "--tags", "--remotes")
         if git.run("rev-list", "-1", "HEAD", *beyond):
@@ -184,7 +198,7 @@ def _scan_admin(git: Git, workspace: Workspace, found: UnsavedWork) -> None:
         found.pending.append("staged changes")
     for module in _submodule_stores(workspace.admin):
         found.pending.extend(
-            f"{what} is under way in {module.name}" for what in _under_way(os.listdir(module))
+            f"{what} is under way in {module.name}" for what in under_way(os.listdir(module))
         )
         # Its own work tree may be gone, and git would fail to enter it.
         if _has_own_commits(
@@ -193,7 +207,7 @@ def _scan_admin(git: Git, workspace: Workspace, found: UnsavedWork) -> None:
             found.pending.append(f"commits in the submodule {module.name} that no remote has")
 
 
-def _under_way(names: Sequence[str]) -> list[str]:
+def under_way(names: Sequence[str]) -> list[str]:
     return sorted({what for name, what in _OPERATIONS.items() if name in names})
 
 

@@ -22,7 +22,7 @@ class SecretWatch:
 
         `load` reads files. `seen` is that attribute of an earlier watch, whose news is not repeated.
         """
-        self._named = {f"{folder}/{name}" for folder in folders for name in names}
+        self._named = {os.path.join(folder, name) for folder in folders for name in names}
         self._folders = sorted({*folders, *map(os.path.dirname, self._named)})
         self._load = load
         self._listed: list[tuple[int, ...]] = []

@@ -10,7 +10,7 @@ from commission.workspace import plugins, processes
 from commission.workspace.config.environment import Visibility
 from commission.workspace.contract import Provider, Result, Stale
 from commission.workspace.job import Job
-from commission.workspace.provision import hooks, restore, services, setup_cache, shared_hooks
+from commission.workspace.provision import hook_output, hooks, restore, services, setup_cache, shared_hooks
 
 # Without these there is no workspace.
 _ESSENTIAL = ("worktree", "branch")
@@ -24,6 +24,7 @@ def _pre_up(job: Job) -> None:
 def _post_up(job: Job) -> None:
     job.update(pending_hooks=("pre_down", "post_down"))
     hooks.run_all(job, "post_up")
+    hook_output.note_deletions(job)
 
 
 def _hook_step(name: str, prepare: Callable[[Job], Result | None], order: int, *requires: str) -> Provider:
@@ -44,8 +45,8 @@ _OWN_STEPS = (
     # An agent may install hooks too, so they are put back when the workspace goes.
     Provider(
         name="git-hooks",
-        prepare=shared_hooks.save,
-        undo=shared_hooks.put_back,
+        prepare=shared_hooks.prepare,
+        undo=shared_hooks.undo,
         requires=["worktree"],
         ahead=True,
     ),

@@ -1,8 +1,7 @@
 """Telling the files that hooks left in a workspace from someone's work."""
 
 import os
-import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -29,34 +28,56 @@ def noted(job: Job) -> Iterator[None]:
             job.remember("hook-output", {path: after[path] for path in after.keys() - others})
 
 
+def note_deletions(job: Job) -> None:
+    """Note the tracked files that are missing as `up` ends. A file that is gone has no time that would tell."""
+    if deleted := job.git.paths("ls-files", "--deleted", "-z"):
+        job.remember("hook-output", {path: [] for path in deleted})
+
+
 def find_work(job: Job) -> UnsavedWork:
     """What deleting the workspace would lose, apart from files that are still as its hooks left them."""
     workspace = job.workspace
     found = unsaved_work.find(job.git, workspace, plugins.installed().disposables, kept.OUTPUT_FOLDERS)
-    if not (found.changed or found.untracked) or not workspace.intact:
+    if not workspace.intact:
         return found
+    made = _among(job, [path for path in (*found.changed, *found.untracked) if path not in found.submodules])
+    # Someone else may have written a file while a later hook ran. So it is kept, although it stops nothing.
+    signatures = {path: files.signature(workspace.folder / path) for path in made}
+    found.ignored.extend(path for path, each in signatures.items() if each and each[-1] >= workspace.ready_ns)
+    return replace(
+        found,
+        changed=[path for path in found.changed if path not in made],
+        untracked=[path for path in found.untracked if path not in made],
+    )
+
+
+def without(job: Job, paths: list[str]) -> list[str]:
+    """A workspace's uncommitted paths, less those that are still as its hooks left them."""
+    made = _among(job, paths)
+    return [path for path in paths if path not in made]
+
+
+def _among(job: Job, paths: Collection[str]) -> set[str]:
+    if not paths:
+        return set()
+    workspace = job.workspace
     by_setup, by_later_hooks = set(setup_cache.made(job)), job.recall("hook-output") or {}
 
-    def is_work(path: str) -> bool:
+    def is_made(path: str) -> bool:
         full = f"{workspace.path}/{path}"
-        if by_later_hooks.get(path) == files.signature(full):
-            # Someone may have written it while the hook ran. So it is kept, although it stops nothing.
-            found.ignored.extend([path] if os.path.lexists(full) else [])
-            return False
-        try:
-            status = os.lstat(full)
-        except OSError:
-            return path not in by_setup
-        if not workspace.born_ns <= status.st_ctime_ns < workspace.ready_ns:
+        signature = files.signature(full)
+        if by_later_hooks.get(path) == signature:
             return True
+        if not signature:
+            return path in by_setup
+        if not workspace.born_ns <= signature[-1] < workspace.ready_ns:
+            return False
         # git lists a folder only if it is a repository. A submodule's commits are not in its folder.
-        if stat.S_ISDIR(status.st_mode):
-            return path in found.submodules or changes.any_below(full, workspace.ready_ns)
-        return False
+        if os.path.isdir(full) and not os.path.islink(full):
+            return os.path.isdir(f"{full}/.git") and not changes.any_below(full, workspace.ready_ns)
+        return True
 
-    return replace(
-        found, changed=list(filter(is_work, found.changed)), untracked=list(filter(is_work, found.untracked))
-    )
+    return {path for path in paths if is_made(path.rstrip("/"))}
 
 
 def lies_in(path: str, places: set[str]) -> bool:

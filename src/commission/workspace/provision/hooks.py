@@ -10,12 +10,10 @@ from commission.workspace import envwriter
 from commission.workspace.config import env_plan, envfiles, recipes
 from commission.workspace.config.exports import Reader
 from commission.workspace.config.schema import Hook, Hooks
-from commission.workspace.job import HookFailed, Job
+from commission.workspace.job import EXPORT_FILE, HookFailed, Job
 from commission.workspace.provision import shared_hooks
 
 _IN_MAIN_CHECKOUT = ("pre_up", "post_down")
-# These run no tests, so a variable that one of them names cannot beat a value that is meant for tests.
-_MAY_ASK = ("pre_up", "setup", "post_up", "submit", "pre_down", "post_down")
 
 
 def listed(hooks: Hooks, name: str) -> list[Hook]:
@@ -46,12 +44,12 @@ def run(job: Job, name: str, hook: Hook, variables: Mapping[str, str] | None = N
         message = f"`{job.mask(hook.label)}` cannot start: there is no folder {cwd}"
         raise HookFailed(name, message, hint=command("doctor"))
     # The file is in the admin folder, so it is deleted with the worktree if we die before reading it.
-    exports = Path(job.workspace.admin, "commission.export")
+    exports = Path(job.workspace.admin, EXPORT_FILE)
     extra = dict(variables or {})
     if name == "post_up":
         exports.touch(0o600)
         extra["COMMISSION_EXPORT"] = str(exports)
-    installs = name == "setup" and bool(hook.recipe)
+    reader = _reader(name, hook)
     may_install_hooks = name in ("setup", "post_up", "verify")
     try:
         with shared_hooks.guarded(job) if may_install_hooks else nullcontext():
@@ -62,8 +60,8 @@ def run(job: Job, name: str, hook: Hook, variables: Mapping[str, str] | None = N
                 cwd=cwd,
                 timeout=hook.timeout,
                 variables=extra,
-                reader=Reader.INSTALLER if installs else Reader.APPLICATION,
-                asked=_variables_named_by(hook) if name in _MAY_ASK and not installs else (),
+                reader=reader,
+                asked=_variables_named_by(hook) if reader is Reader.ANY else (),
             )
         exported = envfiles.read(exports) if name == "post_up" else ""
     finally:
@@ -72,6 +70,12 @@ def run(job: Job, name: str, hook: Hook, variables: Mapping[str, str] | None = N
     if values := envfiles.variables(exported, exports):
         envwriter.write(job, env_plan.first_file(job.config.env, job.workspace), values)
     return output
+
+
+def _reader(name: str, hook: Hook) -> Reader:
+    if name == "verify":
+        return Reader.of(hook.run or "")
+    return Reader.INSTALLER if name == "setup" and hook.recipe else Reader.ANY
 
 
 def _variables_named_by(hook: Hook) -> set[str]:

@@ -15,6 +15,7 @@ import stat
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -94,7 +95,7 @@ def keep(job: Job, kept: Kept, found: UnsavedWork) -> None:
         gone = [path for path in found.changed if not _exists(workspace, path)]
         wanted = {*found.changed, *found.untracked, *found.ignored, *kept.submodules} - set(gone)
         paths = sorted(path for path in wanted if wanted.isdisjoint(map(str, Path(path).parents)))
-        output = _probable_output(workspace, set(paths).intersection(found.ignored))
+        output = _probable_output(job, set(paths).intersection(found.ignored))
         for path in set(paths).difference(output):
             _link_tree(workspace.folder / path, aside / "files" / path)
         for name, listed in (("paths", paths), ("deleted", gone)):
@@ -169,10 +170,19 @@ def _write_to_disk(path: Path, data: bytes) -> None:
         system.flush(file.fileno())
 
 
-def _probable_output(workspace: Workspace, ignored: set[str]) -> list[str]:
+def _probable_output(job: Job, ignored: set[str]) -> list[str]:
+    workspace = job.workspace
+
+    @cache
+    def has_sources(folder: str) -> bool:
+        # A file such as `.gitkeep` only holds the folder's place.
+        tracked = job.git.paths("--literal-pathspecs", "ls-files", "-z", "--", folder)
+        return any(not os.path.basename(path).startswith(".") for path in tracked)
+
     def is_output(path: str) -> bool:
-        folders = path.split("/") if (workspace.folder / path).is_dir() else path.split("/")[:-1]
-        return path not in workspace.env_files and not set(folders).isdisjoint(OUTPUT_FOLDERS)
+        folders = [*Path(path).parents, *([Path(path)] if (workspace.folder / path).is_dir() else [])]
+        named = (str(folder) for folder in folders if folder.name in OUTPUT_FOLDERS)
+        return path not in workspace.env_files and not all(map(has_sources, named))
 
     return sorted(filter(is_output, ignored))
 

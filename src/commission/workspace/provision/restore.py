@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from commission.text.wording import counted
+from commission.workspace import envwriter
+from commission.workspace.config import envfiles
 from commission.workspace.contract import Provider, Result
 from commission.workspace.git import lookups, unsaved_work
 from commission.workspace.git.command import nul_ended
@@ -56,9 +58,24 @@ def _put_back(kept: Kept, job: Job) -> Result:
             _remove(folder / path)
     # Output may have been evicted.
     paths = [path for path in kept.listed(job.home, "paths") if os.path.lexists(source / "files" / path)]
+    values = {path: _values_set_in(job, path) for path in job.workspace.env_files if path in paths}
     for path in paths:
         _replace(source / "files", folder, path)
+    # The kept copy has the ports and the database that the workspace had then.
+    for path in (path for path, set_here in values.items() if set_here):
+        envwriter.copy(job, path, values[path])
     return Result(detail=f"{counted(len(paths), 'path')} from {kept.name}")
+
+
+def _values_set_in(job: Job, path: str) -> dict[str, str]:
+    """The variables of one of the workspace's env files that commission has set."""
+    names = {
+        *job.workspace.generated,
+        *job.plugin_variables,
+        *(name for name, _ in job.config.env.settings()),
+    }
+    written = envfiles.entries(envfiles.read(job.workspace.folder / path))
+    return {entry.name: entry.value for entry in written if entry.name in names and entry.is_understood}
 
 
 def _put_back_git(kept: Kept, job: Job, source: Path) -> None:

@@ -4,6 +4,7 @@ Looking at every file takes long, so the daemon does it ahead of time, and leave
 removes. Without that mark the files are looked at here.
 """
 
+import hashlib
 import os
 import time
 from collections.abc import Sequence
@@ -36,7 +37,7 @@ def prepare_spare(job: Job, steps: Sequence[Provider]) -> None:
             hook_output.lies_in(path.rstrip("/"), by_setup) for path in status.paths
         ):
             chain.prepare(job, steps, afresh=True)
-    job.remember("sealed-index", files.signature(f"{job.workspace.admin}/index"))
+    job.remember("sealed-index", [files.signature(f"{job.workspace.admin}/index"), _index_entries(job)])
     job.update(sealed_ns=unsaved_work.stamp(job.workspace))
 
 
@@ -44,9 +45,12 @@ def is_unbroken(job: Job) -> bool:
     workspace = job.workspace
     if not workspace.sealed_ns or not workspace.intact:
         return False
-    index = files.signature(f"{workspace.admin}/index")
-    is_known = index in (job.recall("sealed-index"), job.recall("index"))
-    if not is_known and job.git.maybe("diff-index", "--cached", "--quiet", "HEAD") is None:
+    signature, entries = job.recall("sealed-index") or (None, None)
+    # A `git status` rewrites the index too, and changes no entry.
+    is_rewritten = files.signature(f"{workspace.admin}/index") not in (signature, job.recall("index"))
+    if (is_rewritten and _index_entries(job) != entries) or unsaved_work.under_way(
+        os.listdir(workspace.admin)
+    ):
         return False
     marks = status_cache.cache_folder(job.home, daemon_control.identity(job.home)) / workspace.id
     if _is_marked(marks) and _catch_up(marks, workspace.path) and _is_marked(marks):
@@ -60,6 +64,10 @@ def vouch(marks: Path, path: str, sealed_ns: int) -> None:
         # An event during the search unlinks the file, so the answer is then never read.
         with suppress(OSError), (marks / UNBROKEN).open("w") as mark:
             mark.write("" if _has_changed(path, sealed_ns) else "yes")
+
+
+def _index_entries(job: Job) -> str:
+    return hashlib.sha256(job.git.attempt("ls-files", "-v", "--stage", "-z")[1]).hexdigest()
 
 
 def _is_marked(marks: Path) -> bool:

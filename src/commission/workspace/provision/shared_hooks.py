@@ -6,21 +6,30 @@ a folder that only the workspace uses, and the shared one is put back.
 """
 
 import os
+import re
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from commission.workspace.contract import Result
 from commission.workspace.git import worktree_config
 from commission.workspace.job import Job
 from commission.workspace.state import files
-from commission.workspace.state.records import FOLDER_PREFIX, Repository
+from commission.workspace.state.records import FOLDER_PREFIX
 
 _LONGEST_SCRIPT = 1 << 16
 _SETTING = "core.hooksPath"
+# In the admin folder: the workspace's own hooks.
+_OWN = "commission-hooks"
+_EVENTS = """applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit prepare-commit-msg commit-msg
+    post-commit pre-rebase post-checkout post-merge pre-push post-rewrite pre-auto-gc reference-transaction"""
+_WORKSPACE_IN_PATH = re.compile(rf"/{FOLDER_PREFIX}[0-9a-f]{{8}}/".encode())
+# Seconds after which an installer is taken to have finished with a hook's file.
+_SETTLED = 0.2
 
 
-def save(job: Job) -> Result:
+def save(job: Job) -> None:
     """Keep a copy of each shared hook that leads into no workspace."""
     repository = job.workspace.repository
     folder = Path(repository.git_dir, "commission", "hooks")
@@ -32,21 +41,70 @@ def save(job: Job) -> Result:
             for name in saved.keys() - shared.keys():
                 (folder / name).unlink(missing_ok=True)
             for name, content in shared.items():
-                if content != saved.get(name) and not _leads_into_any(repository, content):
+                if content != saved.get(name) and not _WORKSPACE_IN_PATH.search(content):
                     _replace(Path(repository.git_dir, "hooks", name), folder / name)
+
+
+def prepare(job: Job) -> Result:
+    save(job)
+    if (setting := _shared_setting(job)) != job.recall("hooks-path"):
+        job.remember("hooks-path", setting)
     return Result(quiet=True)
 
 
-def put_back(job: Job) -> None:
+def undo(job: Job) -> None:
+    """Put back what an agent has changed."""
+    _take_out(job)
+    _put_back_setting(job, job.recall("hooks-path"))
+
+
+@contextmanager
+def guarded(job: Job) -> Iterator[None]:
+    """Run a command that may install git's hooks. It sees the shared ones: some tools refuse to install elsewhere."""
+    workspace, on_tick = job.workspace, job.on_tick
+    link = Path(workspace.admin, worktree_config.HOOKS_LINK)
+    in_use = os.readlink(link) if link.is_symlink() else None
+    if in_use:
+        _use(job, None)
+    save(job)
+    before, started = _shared_setting(job), time.time()
+
+    def tick() -> None:
+        # The command may go on for minutes, and people commit in the main checkout meanwhile.
+        _take_out(job, min_age=_SETTLED)
+        if on_tick:
+            on_tick()
+
+    job.on_tick = tick
+    try:
+        yield
+    finally:
+        job.on_tick = on_tick
+        _take_out(job)
+        _copy_overwritten(job, started)
+        own = Path(workspace.admin, _OWN)
+        if own.is_dir():
+            # A link that leads nowhere is no hook to git, until someone adds the shared one.
+            for name in {*_EVENTS.split(), *os.listdir(f"{workspace.repository.git_dir}/hooks")} - {
+                *os.listdir(own)
+            }:
+                (own / name).symlink_to(f"../../../hooks/{name}")
+        if folder := _put_back_setting(job, before) or in_use or (_OWN if own.is_dir() else None):
+            _use(job, folder)
+
+
+def _take_out(job: Job, min_age: float = 0.0) -> None:
     """Make each shared hook that leads into the workspace the workspace's own, and put the saved one in its place."""
     workspace, repository = job.workspace, job.workspace.repository
-    shared, own = Path(repository.git_dir, "hooks"), Path(workspace.admin, "commission-hooks")
+    shared, own = Path(repository.git_dir, "hooks"), Path(workspace.admin, _OWN)
     mark = f"/{workspace.id}".encode()
     if not any(mark in content for content in _hooks_in(shared).values()):
         return
     with repository.lock():
         present = _hooks_in(shared)
         for name in (name for name, content in present.items() if mark in content):
+            if min_age and time.time() - (shared / name).lstat().st_ctime < min_age:
+                continue
             if os.path.isdir(workspace.admin):
                 own.mkdir(exist_ok=True)
                 _replace(shared / name, own / name)
@@ -56,38 +114,43 @@ def put_back(job: Job) -> None:
             if own.is_dir() and legacy in present and not os.path.lexists(repository.own("hooks") / legacy):
                 _replace(shared / legacy, own / legacy)
                 (shared / legacy).unlink()
-    if own.is_dir():
-        for name in set(os.listdir(shared)) - set(os.listdir(own)):
-            (own / name).symlink_to(f"../../../hooks/{name}")
-        _use(job, own.name)
 
 
-@contextmanager
-def guarded(job: Job) -> Iterator[None]:
-    """Run a command that may install git's hooks. It sees the shared ones: some tools refuse to install elsewhere."""
-    link = Path(job.workspace.admin, worktree_config.HOOKS_LINK)
-    own = os.readlink(link) if link.is_symlink() else None
-    if own:
-        _use(job, None)
-    save(job)
-    before = _shared_setting(job)
-    try:
-        yield
-    finally:
-        if own:
-            _use(job, own)
-        put_back(job)
-        if (after := _shared_setting(job)) and after != before and _is_only_in_workspace(job, after):
-            with job.workspace.repository.lock():
-                job.main_git.run(
-                    "config", "--local", *((_SETTING, before) if before else ("--unset-all", _SETTING))
-                )
-            _use(job, str(job.workspace.folder / after))
+def _copy_overwritten(job: Job, since: float) -> None:
+    """Give the workspace the hooks that others have installed since that time, which may have overwritten its own."""
+    workspace, git_dir = job.workspace, Path(job.workspace.repository.git_dir)
+    own = Path(workspace.admin, _OWN)
+    others = [each for each in git_dir.glob(f"worktrees/{FOLDER_PREFIX}*/{_OWN}") if each != own]
+    for folder in (git_dir / "hooks", *others):
+        for name, content in _hooks_in(folder).items():
+            theirs = _WORKSPACE_IN_PATH.search(content)
+            if not theirs or _WORKSPACE_IN_PATH.search(_hooks_in(own).get(name, b"")):
+                continue
+            with suppress(FileNotFoundError):
+                if (folder / name).lstat().st_ctime >= since - _SETTLED:
+                    ours = content.replace(theirs[0], f"/{workspace.id}/".encode())
+                    own.mkdir(exist_ok=True)
+                    (own / name).unlink(missing_ok=True)
+                    if (folder / name).is_symlink():
+                        (own / name).symlink_to(os.fsdecode(ours))
+                    else:
+                        (own / name).write_bytes(ours)
+                        (own / name).chmod(0o755)
+
+
+def _put_back_setting(job: Job, before: str | None) -> str | None:
+    """Put back `core.hooksPath` if it now names a folder that only the workspace has. Return that folder."""
+    after = _shared_setting(job)
+    if not after or after == before or not _is_only_in_workspace(job, after):
+        return None
+    with job.workspace.repository.lock():
+        job.main_git.run("config", "--local", *((_SETTING, before) if before else ("--unset-all", _SETTING)))
+    return str(job.workspace.folder / after)
 
 
 def _shared_setting(job: Job) -> str | None:
     config = Path(job.workspace.repository.git_dir, "config")
-    if b"hookspath" not in config.read_bytes().lower():
+    if not config.exists() or b"hookspath" not in config.read_bytes().lower():
         return None
     return job.main_git.maybe("config", "--file", str(config), _SETTING)
 
@@ -95,7 +158,7 @@ def _shared_setting(job: Job) -> str | None:
 def _is_only_in_workspace(job: Job, folder: str) -> bool:
     in_workspace, in_main = job.workspace.folder / folder, Path(job.workspace.repository.root, folder)
     return job.workspace.contains(os.path.realpath(in_workspace)) and (
-        in_main == in_workspace or not in_main.exists()
+        in_main == in_workspace or (in_workspace.exists() and not in_main.exists())
     )
 
 
@@ -106,11 +169,6 @@ def _use(job: Job, folder: str | None) -> None:
     if folder:
         link.symlink_to(folder)
     worktree_config.update(job.main_git, job.workspace)
-
-
-def _leads_into_any(repository: Repository, content: bytes) -> bool:
-    admins = Path(repository.git_dir).glob(f"worktrees/{FOLDER_PREFIX}*")
-    return any(f"/{admin.name}".encode() in content for admin in admins)
 
 
 def _hooks_in(folder: Path) -> dict[str, bytes]:
@@ -132,6 +190,9 @@ def _hooks_in(folder: Path) -> dict[str, bytes]:
 
 def _replace(source: Path, target: Path) -> None:
     """Make `target` a copy of `source`, or remove it if there is no source."""
-    target.unlink(missing_ok=True)
     if os.path.lexists(source):
-        files.copy(source, target)
+        aside = target.with_name(f".{os.urandom(4).hex()}.sample")
+        files.copy(source, aside)
+        aside.replace(target)
+    else:
+        target.unlink(missing_ok=True)
