@@ -16,6 +16,20 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_addoption(parser):
     parser.addoption("--list-skipped", metavar="FILE", help="name the skipped tests, for `pytest @FILE`")
+    parser.addoption(
+        "--thorough", action="store_true", help="also repeat tests without the daemon, and with more seeds"
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "thorough: repeats another test in a slower way, so runs only with --thorough"
+    )
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("thorough") and not item.config.getoption("--thorough"):
+        pytest.skip("runs with --thorough")
 
 
 def pytest_terminal_summary(terminalreporter, config):
@@ -47,9 +61,9 @@ def daemon_parent(tmp_path_factory):
         yield parent
 
 
-@pytest.fixture(params=[True, False], ids=["daemon", "direct"])
+@pytest.fixture(params=[True, pytest.param(False, marks=pytest.mark.thorough)], ids=["daemon", "direct"])
 def shop(request, new_machine):
-    """A repository with one commit. The test runs twice: through the daemon, and without it."""
+    """A repository with one commit. The test runs through the daemon, and with --thorough also without it."""
     return request.getfixturevalue("served") if request.param else new_machine(daemon=False).repository()
 
 

@@ -84,6 +84,8 @@ EDITS = {
     "a dependency": "echo x >> node_modules/a/index.js",
     "a file moved away": 'mv node_modules/a/index.js "$OUT"',
     "the index": "git rm -q --cached app.py",
+    "a flag in the index": "git update-index --assume-unchanged app.py",
+    "a bisection": "git bisect start",
 }
 
 
@@ -102,7 +104,9 @@ def test_edited_spare_is_not_handed_out(shop, edit):
     spare = warm_spare(shop)
     before = tree(spare)
     shop.sh(edit, spare)
-    path = shop.up()["path"]
+    workspace = shop.up()
+    path = workspace["path"]
+    assert not workspace["warm"]
     assert tree(path) == before
     assert shop.git("status", "--porcelain", cwd=path) == ""
 
@@ -137,8 +141,8 @@ def test_new_store_does_not_inherit_an_old_ones_workspace(shop):
     for file in shop.machine.data.glob("commission.db*"):
         file.rename(shop.out / file.name)
     assert shop.json("ws", "list") == []
-    new = shop.up()
-    assert new["task"] == "shop-1"
+    assert shop.run("ws", "logs", shop.add()).stdout == ""
+    new = shop.up("shop-1")
     assert not Path(new["path"], "abandoned.txt").exists()
     assert Path(new["path"]).with_name("shop-1").resolve() == Path(new["path"])
     assert "old output" not in shop.run("ws", "logs", "shop-1").stdout
@@ -168,3 +172,45 @@ def test_purge_works_in_bulk(served):
     assert [each["task"] for each in served.json("ws", "purge", "--all")] == ["shop-2"]
     assert served.git("for-each-ref", "refs/commission/kept") == ""
     assert list(kept_files(other)) == ["other-1"]
+
+
+@pytest.mark.parametrize("place", [".venv/src/lib", "node_modules/@scope/lib", "dist/site"])
+def test_clone_in_a_cache_or_in_output_is_never_deleted(served, place):
+    served.commit({".gitignore": OUTPUT})
+    served.configure(kept_output_mb=0)
+    path = served.up()["path"]
+    served.write({".venv/.gitignore": "*\n", ".venv/pyvenv.cfg": "", f"{place}/draft": "mine"}, path)
+    served.git("init", "-q", place, cwd=path)
+    served.json("ws", "down", "shop-1")
+    assert Path(served.json("ws", "restore", "shop-1")["path"], place, "draft").read_text() == "mine"
+
+
+def test_folder_of_sources_is_no_output_whatever_its_name(served):
+    served.commit({".gitignore": OUTPUT, "src/build/old.py": "", "dist/.gitkeep": ""})
+    served.configure(kept_output_mb=0)
+    served.write({"src/build/new.py": "mine", "dist/bundle": "built"}, served.up()["path"])
+    served.json("ws", "down", "shop-1")
+    served.assert_nothing_left()
+    assert kept_files(served) == {"shop-1": ["src/build/new.py"]}
+
+
+def test_large_output_of_small_files_does_not_evict_a_small_older_one(served):
+    served.commit({".gitignore": OUTPUT})
+    served.configure(kept_output_mb=1)
+    for files in ({"dist/report.md": "mine"}, {f"target/{n}": os.urandom(100_000) for n in range(30)}):
+        workspace = served.up()
+        served.write(files, workspace["path"])
+        served.json("ws", "down", workspace["task"])
+    served.assert_nothing_left()
+    left = kept_files(served)
+    assert (left["shop-1"], len(left["shop-2"])) == (["dist/report.md"], 9)
+
+
+def test_restored_env_file_keeps_the_edit_and_gets_the_new_values(served):
+    export = 'echo x >> "$OUT/ups"; echo "DATABASE=db$(wc -l < "$OUT/ups")" >> "$COMMISSION_EXPORT"'
+    served.configure(hooks={"post_up": [export]})
+    served.sh("echo MINE=1 >> .env", served.up()["path"])
+    served.json("ws", "down", "shop-1")
+    assert (
+        Path(served.json("ws", "restore", "shop-1")["path"], ".env").read_text() == "DATABASE=db2\nMINE=1\n"
+    )

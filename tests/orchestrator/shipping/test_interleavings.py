@@ -35,9 +35,10 @@ RECENT = 6
 
 def seeds():
     """SHIPPING_SEEDS has numbers and ranges, such as `7,20-29`."""
-    for part in os.environ.get("SHIPPING_SEEDS", "1,3").split(","):
-        first, _, last = part.partition("-")
-        yield from range(int(first), int(last or first) + 1)
+    if "SHIPPING_SEEDS" not in os.environ:
+        return [1, pytest.param(3, marks=pytest.mark.thorough)]
+    ranges = (part.partition("-") for part in os.environ["SHIPPING_SEEDS"].split(","))
+    return [seed for first, _, last in ranges for seed in range(int(first), int(last or first) + 1)]
 
 
 class Scenario:
@@ -436,7 +437,7 @@ def is_waiting(path):
     return alive(int(path.suffix[1:]))
 
 
-@pytest.mark.parametrize("seed", list(seeds()))
+@pytest.mark.parametrize("seed", seeds())
 def test_only_what_was_checked_and_agreed_to_lands(served, seed):
     scenario = Scenario(served, seed)
     try:

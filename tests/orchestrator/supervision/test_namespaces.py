@@ -80,6 +80,21 @@ def test_caller_in_a_sandbox_neither_stops_nor_replaces_an_agent_outside(shop):
     assert [json.loads(line)["error"]["code"] for line in answers.splitlines()] == ["agent_running"] * 2
 
 
+@pytest.mark.parametrize(
+    "naming",
+    [
+        "commission ws up --new A --watch-pid $$",
+        "CLAUDE_CODE_CHILD_SESSION=1 CLAUDE_PID=$$ commission ws up --new A",
+    ],
+)
+def test_pid_that_a_caller_in_a_sandbox_names_is_one_of_that_sandbox(served, naming):
+    begin(served, in_sandbox(f"{naming}; exec sleep 600"))
+    (agent,) = running(served, "sleep 600")
+    assert served.json("workspace", "list")[0]["agent"] == {"pid": agent}
+    kill(agent)
+    eventually(lambda: served.ready_ids() == ["shop-1"])
+
+
 def test_detached_agent_outlives_its_keeper_for_a_caller_in_a_sandbox(served):
     agent = served.detach("exec sleep 600")["agent"]["pid"]
     kill(psutil.Process(agent).ppid())

@@ -22,6 +22,7 @@ def seen_by(shop, verb="exec", **options):
 LEFT_TO_THE_APPLICATION = {
     "overridden by .env.local": ({".env": "V=prod\n", ".env.local": "V=mine\n"}, {}),
     "overridden by a tracked .env.test": ({".env": "V=dev\n"}, {".env.test": "V=test\n"}),
+    "overridden for production": ({".env": "V=dev\n"}, {".env.production": "V=prod\n"}),
     "overridden in a package": ({".env": "V=dev\n"}, {"apps/api/.env.test": "V=test\n"}),
     "only for tests": ({".env.test": "V=test\n"}, {}),
     "only for development": ({".env.development": "V=dev\n"}, {}),
@@ -69,6 +70,20 @@ def test_certain_variable_is_exported_unless_the_caller_has_it(served):
         "x",
         "shell",
     ]
+
+
+@pytest.mark.parametrize(
+    ("manifest", "command", "expected"),
+    [("{}", "true", "dev"), ('{"dependencies": {"dotenv": "17"}}', "true", ""), ("{}", "touch .env", "")],
+    ids=["loads nothing", "has a library", "names the file"],
+)
+def test_check_that_loads_env_files_itself_gets_none_of_their_variables(served, manifest, command, expected):
+    served.commit({"package.json": manifest})
+    served.write({".env": "V=dev\n"})
+    served.configure(hooks={"verify": [f'{command}; printf %s "$V" > "$OUT/seen"']})
+    served.commit({"work.py": ""}, served.up()["path"])
+    served.json("ws", "land", "shop-1")
+    assert (served.out / "seen").read_text() == expected
 
 
 def test_nested_file_is_exported_only_in_its_folder(served):

@@ -55,12 +55,12 @@ def test_pythonpath_follows_into_the_workspace(served):
 
 def test_users_virtualenv_can_be_used_but_not_changed(served):
     users = users_virtualenv(served, {"tool.py": "", "pip.py": PIP})
-    served.machine.env["PYTHONDONTWRITEBYTECODE"] = "1"
+    served.machine.env |= {"PYTHONDONTWRITEBYTECODE": "1", "UV_PYTHON": str(users)}
+    served.write({"bin/script": f"#!{users}/bin/python\nimport tool, installed"}, users)
+    (users / "bin/script").chmod(0o755)
     before = tree(users)
     served.up()
-    served.run(
-        "ws", "exec", "shop-1", "--", "sh", "-ec", "pip; python -m pip; python -c 'import tool, installed'"
-    )
+    served.run("ws", "exec", "shop-1", "--", "sh", "-ec", "pip; python -m pip; script; ! printenv UV_PYTHON")
     assert tree(users) == before
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support import Repository, require, tree
+from support import Repository, at_once, eventually, require, tree
 
 
 def can_commit(shop, folder):
@@ -55,12 +55,42 @@ def test_hook_that_setup_installs_serves_only_its_workspace(served, installer, i
     assert tree(served.root / ".git/hooks") == before
 
 
-def test_shared_hook_that_an_agent_installs_is_put_back_at_down(served):
-    served.sh(CHECK + INSTALLERS["a script"])
-    before = tree(served.root / ".git/hooks")
-    served.sh(CHECK + INSTALLERS["a script"], served.up()["path"])
+@pytest.mark.parametrize("installer", INSTALLERS.values(), ids=INSTALLERS)
+def test_shared_hook_that_an_agent_installs_is_put_back_at_down(served, installer):
+    served.sh(CHECK + installer)
+    served.sh(CHECK + installer, served.up()["path"])
     served.json("ws", "down", "shop-1")
-    assert tree(served.root / ".git/hooks") == before
+    assert can_commit(served, served.root)
+    assert (served.out / "checked").read_text().split() == [str(served.root)]
+
+
+def test_shared_hook_is_put_back_while_setup_goes_on(served):
+    wait = '; touch "$OUT/installed"; until [ -e "$OUT/go" ]; do sleep 0.05; done'
+    served.configure(hooks={"setup": [CHECK + INSTALLERS["a script"] + wait]})
+    with served.start("ws", "up", "--new", "A task") as up:
+        eventually(
+            lambda: (
+                (served.out / "installed").exists() and not (served.root / ".git/hooks/pre-commit").exists()
+            )
+        )
+        (served.out / "go").touch()
+        assert can_commit(served, up.communicate()[0].strip())
+    assert (served.out / "checked").exists()
+
+
+def test_setups_that_overlap_each_get_their_hook(served):
+    meet = 'echo >> "$OUT/here"; until [ "$(wc -l < "$OUT/here")" = 2 ]; do sleep 0.01; done; '
+    served.configure(hooks={"setup": [meet + CHECK + INSTALLERS["a script"]]})
+    paths = [each["path"] for each in at_once([served.up, served.up])]
+    assert all(can_commit(served, path) for path in paths)
+    assert (served.out / "checked").read_text().split() == paths
+
+
+def test_workspace_with_hooks_of_its_own_runs_a_shared_one_that_comes_later(served):
+    served.configure(hooks={"setup": [CHECK + INSTALLERS["a script"]]})
+    path = served.up()["path"]
+    served.sh("printf '#!/bin/sh\\nexit 1\\n' > .git/hooks/commit-msg; chmod +x .git/hooks/commit-msg")
+    assert not can_commit(served, path)
 
 
 MADE_BY_HOOKS = {
@@ -70,15 +100,17 @@ MADE_BY_HOOKS = {
     ),
     "a clone": ({"setup": ['git clone -q "$COMMISSION_ROOT" vendor']}, "true"),
     "a deletion": ({"setup": ["rm app.py"]}, "true"),
+    "a later deletion": ({"post_up": ["rm app.py; touch made"]}, "true"),
     "pre_down": ({"pre_down": ["touch dump.sql"]}, "true"),
 }
 
 
 @pytest.mark.parametrize(("hooks", "script"), MADE_BY_HOOKS.values(), ids=MADE_BY_HOOKS)
-def test_what_hooks_made_does_not_stop_down(served, hooks, script):
+def test_what_hooks_made_is_nobodys_work(served, hooks, script):
     served.sh(script)
     served.configure(hooks=hooks)
     served.up()
+    assert (served.json("ws", "list")[0]["changed"], served.run("ws", "diff", "shop-1").stdout) == (0, "")
     served.json("ws", "down", "shop-1")
     served.assert_nothing_left()
 

@@ -202,3 +202,31 @@ def test_secret_that_is_added_while_a_command_runs_is_masked(served, how, file):
 )
 def test_plain_word_is_a_secret_if_its_name_says_so(name, expected):
     assert masker({name: "swordfish"}).mask_text("swordfish") == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("EMBEDDING_MODEL", "text-embedding-3-small"),
+        ("DATE_FORMAT", "%Y-%m-%d"),
+        ("AUTH_MODEL", "App\\Models\\User"),
+    ],
+)
+def test_value_of_a_setting_is_not_masked(name, value):
+    assert masker({name: value}).mask_text(value) == value
+
+
+def test_values_are_masked_as_a_shell_reads_them(served):
+    lines = ['A_TOKEN="tok_a1\\$b2"', "export B_TOKEN=tok_b1c2;", 'export C_TOKEN="tok_c1" D_TOKEN="tok_d1"']
+    served.write({".env": "\n".join(lines)})
+    served.up()
+    script = ". ./.env; echo $A_TOKEN $B_TOKEN $C_TOKEN $D_TOKEN"
+    assert served.run("ws", "exec", "shop-1", "--", "sh", "-c", script).stdout == "*** *** *** ***\n"
+
+
+def test_secret_that_a_hook_exports_is_masked_in_its_own_output(served):
+    served.write(
+        {"make-db": 'echo DB_PASSWORD=x9Kq2mPz >> "$COMMISSION_EXPORT"; echo made with x9Kq2mPz'}, served.out
+    )
+    served.configure(hooks={"post_up": ['sh "$OUT/make-db"']})
+    assert "made with ***" in served.run("ws", "up", "--new", "A task").stderr

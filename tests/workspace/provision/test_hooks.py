@@ -118,6 +118,6 @@ def test_commands_run_only_once_a_person_has_trusted_them(shop):
 
 
 def test_unknown_recipe_is_refused_before_a_task_is_filed(served):
-    served.configure(hooks={"setup": [{"recipe": "yarn"}]})
+    served.configure(hooks={"setup": [{"recipe": "yam"}]})
     assert "npm, pip" in served.refused("bad_config", "workspace", "up", "--new", "A task")["message"]
     assert served.json("list") == []

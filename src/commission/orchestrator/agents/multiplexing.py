@@ -6,6 +6,7 @@ import shutil
 import time
 from dataclasses import dataclass, replace
 
+from commission.host.stopwatch import Stopwatch
 from commission.orchestrator.agents import run
 from commission.orchestrator.agents.prompts import Program
 from commission.orchestrator.context import lookup, self_call
@@ -40,12 +41,12 @@ def open_window(session: Session, request: Request, program: Program, name: str)
         output: list[bytes] = []
         if runner.run(opener, cwd="/", environ=os.environ, out=output.append).code != 0:
             raise runner.cannot_start(name, b"".join(output).decode(errors="replace").strip())
-    deadline = time.monotonic() + _START_TIMEOUT
+    stopwatch = Stopwatch()
     while True:
         workspace = lookup.find(session, job.workspace.task)
         if workspace.ending or (workspace.agent and workspace.agent.process):
             return Window(**vars(workspace_views.view(session, workspace)), attach=shlex.join(attach))
-        if time.monotonic() > deadline:
+        if stopwatch.read() > _START_TIMEOUT:
             message = f"the agent did not start in its window. {workspace.task} is up, so try it without one"
             raise Refusal(
                 Code.CANNOT_START,

@@ -19,7 +19,7 @@ from commission.orchestrator.lifecycle import up
 from commission.orchestrator.lifecycle.request import Handle, Request
 from commission.orchestrator.supervision import daemon, leases
 from commission.refusal import Code, Refusal, command, task_command
-from commission.workspace import plugins
+from commission.workspace import plugins, processes
 from commission.workspace.config.environment import LOADED_VARIABLE
 from commission.workspace.config.exports import Reader
 from commission.workspace.contract import Runtime
@@ -34,16 +34,20 @@ LAUNCHED = " agent starts\n"
 _LONGEST_TICK = 0.5
 
 
-def watch(
-    session: Session, request: Request, pid: int, *, unless_launched: bool = False
-) -> workspace_views.View:
+def watch(session: Session, request: Request, pid: int) -> workspace_views.View:
     """Bring a workspace up, and renew its lease for as long as the process `pid` lives.
 
     That process is only watched: commission did not start it.
     """
-    process = Process.of(pid) if 0 < pid < 1 << 31 else None
+    process = processes.named_by_caller(pid) if 0 < pid < 1 << 31 else None
     if process is None:
         raise Refusal(Code.INVALID, f"no process has the pid {pid}", hint="ps")
+    return _watch(session, request, process, unless_launched=False)
+
+
+def _watch(
+    session: Session, request: Request, process: Process, *, unless_launched: bool
+) -> workspace_views.View:
     if not daemon.ensure(session):
         session.reporter.note("with no daemon to watch the pid, the claim gets an ordinary lease")
         return up.up(session, request)
@@ -63,14 +67,14 @@ def up_for_caller(session: Session, request: Request, runtime: Runtime | None = 
     """Bring a workspace up. If the caller is an agent whose process can be found, tie the lease to its life."""
     runtime = runtime or plugins.installed().runtime_in(os.environ)
     named = os.environ.get(runtime.pid, "") if runtime else ""
-    pid = (
-        int(named)
-        if named.isdecimal() and len(named) < 10
-        else runtime and identity.ancestor_running(runtime.program)
-    )
-    if not isinstance(pid, int) or request.lease == 0 or not daemon_socket.allowed() or not Process.of(pid):
+    if named.isdecimal() and len(named) < 10:
+        process = processes.named_by_caller(int(named))
+    else:
+        pid = identity.ancestor_running(runtime.program) if runtime else None
+        process = Process.of(pid) if pid else None
+    if process is None or request.lease == 0 or not daemon_socket.allowed():
         return up.up(session, request)
-    return watch(session, request, pid, unless_launched=True)
+    return _watch(session, request, process, unless_launched=True)
 
 
 def detached(session: Session, request: Request, program: Program) -> workspace_views.View:

@@ -45,7 +45,7 @@ def other_agent(workspace: Workspace) -> Process | None:
     """The process of an agent that commission launched in the workspace, if it runs and is not the caller."""
     agent = workspace.agent
     running = agent.process if agent and agent.launched and agent.process and agent.process.alive else None
-    return running if running and running.pid not in processes.ancestry() else None
+    return running if running and running.local_pid not in processes.ancestry() else None
 
 
 def require_no_other_agent(workspace: Workspace) -> None:
