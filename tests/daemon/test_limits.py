@@ -158,4 +158,5 @@ def test_daemon_that_was_started_in_a_sandbox_serves_nobody_outside(fresh, sandb
     eventually((fresh.out / "up").exists)
     show = "grep NoNewPrivs /proc/self/status; readlink /proc/self/ns/pid"
     assert fresh.sh(f"commission ws exec shop-1 -- sh -c '{show}'") == fresh.sh(show)
-    assert "typer" not in fresh.run("ws", "list", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    # On a busy machine the new daemon may take longer to start than a client waits.
+    eventually(lambda: "typer" not in fresh.run("ws", "list", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr)

@@ -1,8 +1,10 @@
 """`workspace logs`."""
 
+import os
 from collections.abc import Iterator
 
 from commission.core.model.records import Task
+from commission.orchestrator.context import slugs
 from commission.orchestrator.context.session import Session
 from commission.refusal import Code, Refusal, task_command
 from commission.workspace.job import log_path
@@ -49,7 +51,8 @@ def tail(session: Session, task_id: str, size: int) -> str:
 
 def _own_log(session: Session, task: Task) -> str:
     path = log_path(session.home, task.id)
-    logfile.remove_older(path, task.created_at.timestamp())
+    if os.path.exists(path):
+        logfile.assign(path, slugs.of(task.id, task.created_at))
     return path
 
 

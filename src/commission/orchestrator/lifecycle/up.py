@@ -122,7 +122,7 @@ def _make(session: Session, request: Request, task: Task | None) -> Iterator[Han
                 claimed, workspace = reservation.reserve(session, request, task, draft, stack)
                 job = replace(session.job(workspace), pinned_ports=request.ports)
                 step.detail = f"{claimed.task.id}  {claimed.task.title}"
-            logfile.remove_older(log_path(job.home, workspace.task), claimed.task.created_at.timestamp())
+            logfile.assign(log_path(job.home, workspace.task), workspace.slug)
             _prepare(session, job, steps)
             yield Handle(job, claimed.is_new, made=True)
         except BaseException:

@@ -62,15 +62,28 @@ def of_services(path: str) -> dict[str, str]:
 
 
 def remove_all(path: str) -> None:
-    for each in (path, *of_services(path).values()):
+    for each in (path, _slug_file(path), *of_services(path).values()):
         remove(each)
 
 
-def remove_older(path: str, moment: float) -> None:
-    """Remove a task's logs if they are from before it was filed, and so of another store's task with its id."""
-    # A file system's clock may lag a little.
-    if os.path.exists(path) and os.path.getmtime(path) < moment - 0.05:
+def assign(path: str, slug: str) -> None:
+    """Note which task the logs at this path are of. Those of another store's task with the same id are removed."""
+    try:
+        with open(_slug_file(path)) as file:
+            if file.read() in (slug, ""):
+                return
         remove_all(path)
+    except FileNotFoundError:
+        pass
+    try:
+        with open(_slug_file(path), "w") as file:
+            file.write(slug)
+    except OSError:
+        return  # A full disk stops no command.
+
+
+def _slug_file(path: str) -> str:
+    return path + ".task"
 
 
 def read(path: str, growing: Callable[[], bool] = lambda: False) -> Iterator[bytes]:
