@@ -26,6 +26,9 @@ _TEST_SCRIPTS = ("test", "test:ci", "test:run", "test:unit")
 _NO_TESTS = re.compile(r"\s*(echo\b[^&;]*(&&\s*exit \d)?|exit \d|true)?\s*")
 _WATCHES = re.compile(r"--watch(All)?(?![\w=-])|\bvitest (watch|dev)\b|--ui\b|\bnodemon\b")
 _NEEDS_A_SERVER = re.compile(r"((npx|bunx|pnpm exec) )?(playwright test|cypress (run|open))\b")
+_CALLS_SCRIPT = re.compile(r"\b(?:npm run|bun run|(?:pnpm|yarn)(?: run)?) ([\w:.-]+)(?=\s*(?:$|[&;|]))")
+_DEEPEST_CALL, _LONGEST_SCRIPT = 3, 10_000
+_FIXES_PORT = re.compile(r"\bPORT=\d")
 _DELEGATES = re.compile(r"--filter|--workspace|--recursive|\s-[rwF]\b|\b(turbo|lerna|nx|workspaces?)\b")
 # With more members than this, one command that runs all their tests is easier to read than one for each.
 _MOST_CHECKS = 4
@@ -127,6 +130,16 @@ def _script(package: dict[str, Any], name: str) -> str:
     return script.strip() if isinstance(script, str) else ""
 
 
+def _expanded(package: dict[str, Any], name: str) -> str:
+    """Return a script with the scripts that it runs written out."""
+    script = _script(package, name)
+    for _ in range(_DEEPEST_CALL):
+        script = _CALLS_SCRIPT.sub(lambda call: _script(package, call[1]) or call[0], script)[
+            :_LONGEST_SCRIPT
+        ]
+    return script
+
+
 def _dependencies(package: dict[str, Any]) -> dict[str, Any]:
     return table(package, "dependencies") | table(package, "devDependencies")
 
@@ -175,7 +188,7 @@ def _all_plain(tool: str, checks: list[Check]) -> bool:
 def _test_command(tool: str, package: dict[str, Any]) -> str | None:
     """Return the command for the first test script that ends by itself and needs no server."""
     for name in _TEST_SCRIPTS:
-        script = _script(package, name)
+        script = _expanded(package, name)
         if _NO_TESTS.fullmatch(script) or _WATCHES.search(script) or _NEEDS_A_SERVER.match(script):
             continue
         if re.search(r"\b(react-scripts|craco|react-app-rewired) test\b", script):
@@ -211,8 +224,9 @@ def _server(checkout: Checkout, tool: str, folder: Folder) -> Server | None:
     for name, script in scripts.items():
         if _TAKES_PORT_OPTION.fullmatch(script):
             return Server(_command(tool, name, "--port $PORT"), folder, pages)
-        if _READS_PORT.fullmatch(script):
+        if _READS_PORT.fullmatch(script) and not _FIXES_PORT.search(script):
             return Server(f"BROWSER=none {_command(tool, name)}", folder, pages)
+    scripts = {name: script for name, script in scripts.items() if not _FIXES_PORT.search(script)}
     if scripts and re.search(r"\benv\.PORT\b", checkout.text(folder, *checkout.below(folder, _ENTRY_POINTS))):
         return Server(_command(tool, next(iter(scripts))), folder, pages=False)
     return None

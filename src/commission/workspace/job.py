@@ -21,6 +21,7 @@ from commission.workspace.config.exports import Exports, Reader
 from commission.workspace.config.schema import WorkspaceConfig
 from commission.workspace.config.secret_sources import SecretSources
 from commission.workspace.git.command import Git, without_location
+from commission.workspace.output import escape_codes
 from commission.workspace.output.logfile import Log
 from commission.workspace.output.masking import MaskedStream, Masker
 from commission.workspace.output.reporter import Reporter
@@ -281,5 +282,5 @@ def log_path(home: Home, name: str, service: str | None = None) -> str:
 
 def quoted_tail(output: bytes) -> str:
     """The last lines of masked output, for the end of a refusal."""
-    lines = output[-_LAST_BYTES:].decode(errors="replace").splitlines()[-_LAST_LINES:]
+    lines = escape_codes.shown(output[-_LAST_BYTES:]).decode(errors="replace").splitlines()[-_LAST_LINES:]
     return "".join(f"\n  | {line}" for line in lines)

@@ -121,3 +121,10 @@ def test_unknown_recipe_is_refused_before_a_task_is_filed(served):
     served.configure(hooks={"setup": [{"recipe": "yam"}]})
     assert "npm, pip" in served.refused("bad_config", "workspace", "up", "--new", "A task")["message"]
     assert served.json("list") == []
+
+
+def test_refusal_quotes_output_without_its_colours(served):
+    served.configure(hooks={"post_up": ["printf '\\033[31m1 failed\\033[0m'; false"]})
+    assert served.refused("hook_failed", "workspace", "up", "--new", "A task")["message"].endswith(
+        "| 1 failed"
+    )

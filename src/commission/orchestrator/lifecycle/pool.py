@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Iterable
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,6 +22,8 @@ from commission.workspace.state import files
 from commission.workspace.state.records import Phase, Workspace
 
 LIFETIME = 24 * 3600.0
+# Seconds in which a spare that needs no change is refreshed.
+_SHORT_REFRESH = 0.25
 
 # git trusts an index entry only if the index was written in a later second than the file.
 _RACY_GIT_SECONDS = 1.0
@@ -53,17 +55,29 @@ def adopt(
 
 def await_refresh(session: Session, draft: Workspace) -> None:
     """Wait for a spare that is being refreshed, if none is ready. That is faster than making a new worktree."""
-
-    def worth_waiting() -> bool:
-        phases = {each.phase for each in _fitting(session.state.all().values(), draft)}
-        return Phase.REFRESHING in phases and Phase.SPARE not in phases
-
-    if worth_waiting():
+    if _is_worth_waiting(session.state.all().values(), draft):
         with session.reporter.step("wait", "a spare is being brought up to date"):
-            while worth_waiting():
+            while _is_worth_waiting(session.state.all().values(), draft):
                 time.sleep(0.005)
                 session.reporter.tick()
                 recovery.recover(session)
+
+
+@contextmanager
+def records_at_rest(session: Session, draft: Workspace) -> Iterator[dict[str, Workspace]]:
+    """Edit the records once a refresh that has only just begun is over. The task is claimed, so the wait is short."""
+    deadline = time.monotonic() + _SHORT_REFRESH
+    while True:
+        with session.state.edit() as records:
+            if not _is_worth_waiting(records.values(), draft) or time.monotonic() > deadline:
+                yield records
+                return
+        time.sleep(0.002)
+
+
+def _is_worth_waiting(records: Iterable[Workspace], draft: Workspace) -> bool:
+    phases = {each.phase for each in _fitting(records, draft)}
+    return Phase.REFRESHING in phases and Phase.SPARE not in phases
 
 
 def inherit_log(job: Job) -> None:

@@ -83,7 +83,7 @@ def _record(
         # Until the real agent has started, this command's process is recorded in its place.
         run, lease = os.urandom(4).hex(), request.lease or 0.0
         stand_in = Agent(run, claimed.claim, lease, claimed.is_new, True, Process.of(os.getpid()))
-    with session.state.edit() as records:
+    with pool.records_at_rest(session, draft) as records:
         if any(each.task == task.id for each in records.values()):
             # The same holder brought up the task that this call has only just filed.
             raise Refusal(

@@ -14,7 +14,7 @@ from commission.workspace.git import bases
 from commission.workspace.git.command import Git
 from commission.workspace.state.records import Repository
 from commission_hooks.ecosystems import forges, go, node, others, php, python, ruby, rust
-from commission_hooks.ecosystems.checkout import TOP, Checkout, Folder, is_near
+from commission_hooks.ecosystems.checkout import TOP, Checkout, Folder, is_near, is_sample
 from commission_hooks.ecosystems.project import Project
 
 # In the order in which they are installed. A build of JavaScript may need PHP's packages, and one of Python its output.
@@ -27,6 +27,20 @@ _LOCKS = (
     "uv.lock",
     "poetry.lock",
     "Cargo.lock",
+)
+_MANIFESTS = (
+    "package.json",
+    "pyproject.toml",
+    "requirements.txt",
+    "go.mod",
+    "Cargo.toml",
+    "Gemfile",
+    "composer.json",
+)
+# A command of the user's that has only words of the second kind does not stand in for the tests.
+_RUNS_TESTS = re.compile(r"test|spec|\b(jest|mocha|pest|phpunit|tox|nox|ci)\b")
+_ONLY_CHECKS = re.compile(
+    r"lint|\b(fmt|format|prettier|ruff|mypy|tsc|typecheck|clippy|vet|rubocop|phpstan|build)\b"
 )
 
 
@@ -73,6 +87,19 @@ def _setup(proposal: Proposal, checkout: Checkout, projects: list[Project], untr
     ]
     if passed_over:
         proposal.report("setup", f"The side projects in {listed(passed_over, 5)} are not installed.")
+    tops = {(project.folder, name) for project in projects for name in project.files}
+    too_deep = [
+        str(folder)
+        for name in _MANIFESTS
+        for folder in checkout.folders_with(name)
+        if not (is_near(folder) or is_sample(folder) or folder in known or checkout.is_side_project(folder))
+        # It may be a member of a monorepo of its own kind.
+        and not any((parent, name) in tops for parent in folder.parents)
+    ]
+    if too_deep:
+        proposal.report(
+            "setup", f"The projects in {listed(too_deep, 5)} lie too deep to be set up by themselves."
+        )
 
 
 def _installs(hook: Hook, project: Project) -> bool:
@@ -84,11 +111,26 @@ def _installs(hook: Hook, project: Project) -> bool:
 
 
 def _verify(proposal: Proposal, checkout: Checkout, projects: list[Project]) -> None:
-    hooks = proposal.config.hooks.verify
+    written = proposal.config.hooks.verify
+    hooks = [
+        hook for hook in written if _RUNS_TESTS.search(hook.label) or not _ONLY_CHECKS.search(hook.label)
+    ]
     for project in projects:
         for check in project.checks:
-            if not any(_stands_for(hook, check.run, check.folder, project) for hook in hooks):
+            if any(hook.run == check.run and hook.cwd == str(check.folder) for hook in written):
+                continue
+            covering = [hook for hook in hooks if _stands_for(hook, check.run, check.folder, project)]
+            if not covering:
                 proposal.add_hook("verify", str(check.folder), run=check.run)
+            elif (
+                check.run.endswith(" build")
+                and all(map(_ecosystems_named, covering))
+                and not any(
+                    re.search(r"\bbuild\b", hook.label) for hook in (*proposal.config.hooks.setup, *written)
+                )
+            ):
+                # An addition would come after the tests, which is too late.
+                proposal.report("verify", f"The tests need built files: put `{check.run}` first in verify.")
         for remark in () if hooks else project.remarks:
             proposal.report("verify", remark)
     for check in () if proposal.has_hook("verify") else others.checks(checkout):
