@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from commission import daemon_socket
 from commission.core.model.records import Project
 from commission.host.locks import Lock
 from commission.orchestrator.context import drafts
@@ -202,6 +203,8 @@ def _prepare(session: Session, job: Job, steps: list[Provider], stack: ExitStack
         teardown.finish(session, job)
         raise
     _return(job, stack)
+    # The daemon looks the spare over, so that `up` need not.
+    daemon_socket.notify(session.home)
 
 
 def _settle_index(session: Session, spare: Workspace) -> None:

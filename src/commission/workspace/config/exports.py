@@ -43,6 +43,13 @@ _LOADS_ENV_FILES = re.compile(
     r"dotenv|env-file|env-cmd|django-environ|pydantic.settings|decouple|laravel/framework"
     r'|"(next|nuxt|vite|astro|react-scripts|@nestjs/config)"'
 )
+_TELLING_NAME = re.compile(
+    "(?:{})(?=\0)".format(
+        "|".join(
+            re.escape(name).replace(r"\*", "[^/\0]*") for name in (".env*", *_TEST_SETTINGS, *_MANIFESTS)
+        )
+    )
+)
 _SAMPLE = re.compile(r"[._-](example|sample|template|dist|schema|bak|old)\b")
 _FOR_A_MODE = re.compile(r"[._-](dev|development|test|testing|ci|prod|production|staging)\b")
 _SIMPLE_REFERENCE = re.compile(r"\$\{(\w+)\}")
@@ -240,9 +247,13 @@ class Exports:
     @cached_property
     def _tracked(self) -> list[str]:
         """The tracked env files, test settings and manifests, down to three folders deep."""
-        patterns = (f"*{name}" for name in (".env*", *_TEST_SETTINGS, *_MANIFESTS))
-        listing = self.git.at(str(self._top)).maybe("ls-files", "-z", "--", *patterns) or ""
-        return [path for path in listing.split("\0")[:-1] if path.count("/") <= 3]
+        # git is slow to match many patterns, so they are matched here.
+        listing = self.git.at(str(self._top)).maybe("ls-files", "-z") or ""
+        paths = (
+            listing[listing.rfind("\0", 0, end) + 1 : end]
+            for end in (each.end() for each in _TELLING_NAME.finditer(listing))
+        )
+        return [path for path in paths if path.count("/") <= 3]
 
     def _parse(self, path: str, text: str) -> _File:
         unsure: set[str] = set()

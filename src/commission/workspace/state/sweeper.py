@@ -82,8 +82,6 @@ class Sweeper:
 
 def main() -> None:
     mode, *trees = sys.argv[1:]
-    if mode != "wait":
-        os.nice(19)
     for tree in trees:
         # Another sweeper has it, or has finished it.
         with suppress(BlockingIOError, FileNotFoundError), open(f"{tree}.json", "rb") as order:

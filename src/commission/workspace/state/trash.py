@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import time
 from pathlib import Path
 
@@ -46,18 +47,20 @@ def empty(*trashes: Path, patience: float = 0.0) -> None:
     """
     entries = [str(entry) for trash in trashes for entry in trash.glob("*")]
     swept = [entry for entry in entries if os.path.basename(entry).startswith(_SWEPT)]
-    commands = []
-    if plain := [entry for entry in entries if entry not in swept]:
-        script = _DELETE if patience else f"renice -n 19 -p $$; {_DELETE}"
-        commands.append(["/bin/sh", "-c", script, "sh", *plain])
+    if not entries:
+        return
+    # One shell does both, since starting a program takes a worker longer than all the rest of this.
+    plain = [entry for entry in entries if entry not in swept]
+    script = [] if patience else ["renice -n 19 -p $$"]
+    script += [_DELETE] if plain else []
     if trees := [entry for entry in swept if not entry.endswith(".json")]:
         sweeper = daemon_control.python("commission.workspace.state.sweeper")
-        commands.append([*sweeper, "wait" if patience else "go", *trees])
-    # Give them an owner marker of their own. Otherwise one could be mistaken for an orphan of a hook that starts
+        script.append(shlex.join(["exec", *sweeper, "wait" if patience else "go", *trees]))
+    # Give it an owner marker of its own. Otherwise it could be mistaken for an orphan of a hook that starts
     # in the same clock tick.
     for_python = {name: os.environ[name] for name in ("PYTHONPATH", "LD_LIBRARY_PATH") if name in os.environ}
     environ = for_python | {"PATH": os.defpath, OWNER_VARIABLE: "trash/"}
+    child = system.spawn(["/bin/sh", "-c", "\n".join(script), "sh", *plain], environ, [None] * 3)
     deadline = time.monotonic() + patience
-    for child in [system.spawn(argv, environ, [None] * 3) for argv in commands]:
-        while time.monotonic() < deadline and not os.waitpid(child, os.WNOHANG)[0]:
-            time.sleep(0.002)
+    while time.monotonic() < deadline and not os.waitpid(child, os.WNOHANG)[0]:
+        time.sleep(0.002)
