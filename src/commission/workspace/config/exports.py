@@ -249,10 +249,8 @@ class Exports:
         """The tracked env files, test settings and manifests, down to three folders deep."""
         # git is slow to match many patterns, so they are matched here.
         listing = self.git.at(str(self._top)).maybe("ls-files", "-z") or ""
-        paths = (
-            listing[listing.rfind("\0", 0, end) + 1 : end]
-            for end in (each.end() for each in _TELLING_NAME.finditer(listing))
-        )
+        ends = (found.end() for found in _TELLING_NAME.finditer(listing))
+        paths = (listing[listing.rfind("\0", 0, end) + 1 : end] for end in ends)
         return [path for path in paths if path.count("/") <= 3]
 
     def _parse(self, path: str, text: str) -> _File:

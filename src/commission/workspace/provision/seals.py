@@ -20,7 +20,8 @@ from commission.workspace.state import changes, files
 
 # In the daemon's folder for a worktree: that mark, and one that the daemon makes when the `.git` file is touched.
 UNBROKEN, CAUGHT_UP = "unbroken", "caught-up"
-_LONGEST_CATCHING_UP = 0.1
+# Seconds to wait for the daemon to catch up: in `up`, and in the daemon, where nobody is kept waiting.
+_PATIENCE, _DAEMONS_PATIENCE = 0.1, 5.0
 
 
 def prepare_spare(job: Job, steps: Sequence[Provider]) -> None:
@@ -53,14 +54,14 @@ def is_unbroken(job: Job) -> bool:
     ):
         return False
     marks = status_cache.cache_folder(job.home, daemon_control.identity(job.home)) / workspace.id
-    if _is_marked(marks) and _catch_up(marks, workspace.path) and _is_marked(marks):
+    if _is_marked(marks) and _catch_up(marks, workspace.path, _PATIENCE) and _is_marked(marks):
         return True
     return not _has_changed(workspace.path, workspace.sealed_ns)
 
 
 def vouch(marks: Path, path: str, sealed_ns: int) -> None:
     """In the daemon, mark a spare that it watches as unbroken, if it is."""
-    if _catch_up(marks, path):
+    if _catch_up(marks, path, _DAEMONS_PATIENCE):
         # An event during the search unlinks the file, so the answer is then never read.
         with suppress(OSError), (marks / UNBROKEN).open("w") as mark:
             mark.write("" if _has_changed(path, sealed_ns) else "yes")
@@ -78,16 +79,16 @@ def _has_changed(path: str, sealed_ns: int) -> bool:
     return changes.any_below(path, sealed_ns, skipped=[f"{path}/.git"])
 
 
-def _catch_up(marks: Path, path: str) -> bool:
+def _catch_up(marks: Path, path: str, patience: float) -> bool:
     """Wait until the daemon has seen all events so far. They come in order, so cause one more and wait for that."""
-    deadline = time.monotonic() + _LONGEST_CATCHING_UP
+    deadline = time.monotonic() + patience
     try:
         (marks / CAUGHT_UP).unlink(missing_ok=True)
         os.utime(f"{path}/.git")
     except OSError:
         return False
     while not (marks / CAUGHT_UP).exists():
-        if time.monotonic() > deadline:
+        if time.monotonic() > deadline or not marks.exists():
             return False
-        time.sleep(0.0001)
+        time.sleep(patience / 1000)
     return True
