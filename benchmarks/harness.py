@@ -177,7 +177,10 @@ class Bench:
         return json.loads(self.run(COMMISSION, *args, "--json"))
 
     def configure(self, **workspace: object) -> None:
-        (self.root / ".commission.json").write_text(json.dumps({"workspace": workspace}))
+        path, text = self.root / ".commission.json", json.dumps({"workspace": workspace})
+        # A write makes the daemon refresh the pool a second later, in the middle of the next trial.
+        if not path.exists() or path.read_text() != text:
+            path.write_text(text)
         self.json("trust", "--yes")
 
     def daemon(self) -> list[psutil.Process]:

@@ -74,16 +74,21 @@ def test_certain_variable_is_exported_unless_the_caller_has_it(served):
 
 @pytest.mark.parametrize(
     ("manifest", "command", "expected"),
-    [("{}", "true", "dev"), ('{"dependencies": {"dotenv": "17"}}', "true", ""), ("{}", "touch .env", "")],
-    ids=["loads nothing", "has a library", "names the file"],
+    [
+        ("{}", "true", "dev"),
+        ('{"dependencies": {"dotenv": "17"}}', "true", ""),
+        ("{}", "touch .env", ""),
+        ('{"dependencies": {"dotenv": "17"}}', ": $V", "dev"),
+    ],
+    ids=["loads nothing", "has a library", "names the file", "names the variable"],
 )
 def test_check_that_loads_env_files_itself_gets_none_of_their_variables(served, manifest, command, expected):
     served.commit({"package.json": manifest})
     served.write({".env": "V=dev\n"})
-    served.configure(hooks={"verify": [f'{command}; printf %s "$V" > "$OUT/seen"']})
+    served.configure(hooks={"verify": [f'{command}; {{ printenv V || echo; }} > "$OUT/seen"']})
     served.commit({"work.py": ""}, served.up()["path"])
     served.json("ws", "land", "shop-1")
-    assert (served.out / "seen").read_text() == expected
+    assert (served.out / "seen").read_text() == f"{expected}\n"
 
 
 def test_nested_file_is_exported_only_in_its_folder(served):

@@ -54,7 +54,7 @@ _SAMPLE = re.compile(r"[._-](example|sample|template|dist|schema|bak|old)\b")
 _FOR_A_MODE = re.compile(r"[._-](dev|development|test|testing|ci|prod|production|staging)\b")
 _SIMPLE_REFERENCE = re.compile(r"\$\{(\w+)\}")
 # Dotenv libraries differ over these: over `$` and `\` anywhere, and over `#` and quotes in a value without quotes.
-_READ_ALIKE = re.compile(r"""('[^'$\\]*'|"(?:[^"$\\]|\\n)*"|[^#'"$\\`]*?)(\s+#.*)?""")
+_READ_ALIKE = re.compile(r"""('[^'$\\]*'|"(?:[^"$\\]|\\n)*"|[^#'"$\\`]*+)(\s*+(?<=\s)#.*)?""")
 
 
 class Reader(Enum):
@@ -100,14 +100,15 @@ class Exports:
     is_written: bool
 
     def variables(self, reader: Reader, cwd: str, asked: Collection[str]) -> dict[str, str]:
-        """The variables for a command in `cwd`, a folder from the top. It gets those that it has `asked` for."""
+        """The variables for a command in `cwd`, a folder from the top. It may have `asked` for some by name."""
         found: dict[str, str] = {}
         if reader is not Reader.AGENT:
             found = dict(self._certain(cwd))
             if reader is Reader.PROJECT and found and self._loads_env_files():
-                found = {}
+                found = {name: value for name, value in found.items() if name in asked}
             if reader is Reader.INSTALLER:
                 found = {name: value for name, value in found.items() if secrets.is_credential(name)}
+        if reader is Reader.ANY:
             found |= self._in_development(cwd, asked)
         taken = {*self.inherited, *self.from_plugins}
         return {name: value for name, value in found.items() if name not in taken} | self._set_by_us()
@@ -272,3 +273,8 @@ def _text_of(path: Path) -> str:
         return envfiles.read(path)
     except Refusal:
         return ""
+
+
+def named_in(command: str) -> set[str]:
+    """The variables that a shell command uses."""
+    return {name for name in re.findall(r"\$\{?(\w+)", command) if not name.startswith("COMMISSION_")}

@@ -61,7 +61,9 @@ def to_guard(secrets: Iterable[Secret]) -> dict[bytes, str]:
 def _contexts(secret: Secret) -> list[tuple[str, str]]:
     if secret.is_in_url:
         return [(":", "@"), ("password=", "")]
-    return [(":", "@"), *((secret.name + between, "") for between in _AFTER_NAME if secret.name)]
+    # A short pattern slows the search for all others down.
+    in_a_url = [(":", "@")] if len(secret.value) >= _SHORTEST_PART else []
+    return [*in_a_url, *((secret.name + between, "") for between in _AFTER_NAME if secret.name)]
 
 
 def _forms(value: str) -> set[bytes]:

@@ -1,6 +1,5 @@
 """Running the config's hooks."""
 
-import re
 from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from commission.refusal import command
 from commission.workspace import envwriter
 from commission.workspace.config import env_plan, envfiles, recipes
-from commission.workspace.config.exports import Reader
+from commission.workspace.config.exports import Reader, named_in
 from commission.workspace.config.schema import Hook, Hooks
 from commission.workspace.job import EXPORT_FILE, HookFailed, Job
 from commission.workspace.provision import shared_hooks
@@ -61,7 +60,9 @@ def run(job: Job, name: str, hook: Hook, variables: Mapping[str, str] | None = N
                 timeout=hook.timeout,
                 variables=extra,
                 reader=reader,
-                asked=_variables_named_by(hook) if reader is Reader.ANY else (),
+                asked=named_in(
+                    recipes.named(hook.recipe).path.read_text() if hook.recipe else hook.run or ""
+                ),
             )
         exported = envfiles.read(exports) if name == "post_up" else ""
     finally:
@@ -76,8 +77,3 @@ def _reader(name: str, hook: Hook) -> Reader:
     if name == "verify":
         return Reader.of(hook.run or "")
     return Reader.INSTALLER if name == "setup" and hook.recipe else Reader.ANY
-
-
-def _variables_named_by(hook: Hook) -> set[str]:
-    text = recipes.named(hook.recipe).path.read_text() if hook.recipe else hook.run or ""
-    return {name for name in re.findall(r"\$\{?(\w+)", text) if not name.startswith("COMMISSION_")}
