@@ -15,7 +15,7 @@ from commission.host import daemon_control
 from commission.workspace.contract import Provider
 from commission.workspace.git import status_cache, unsaved_work
 from commission.workspace.job import Job
-from commission.workspace.provision import chain, hook_output, setup_cache
+from commission.workspace.provision import chain
 from commission.workspace.state import changes, files
 
 # In the daemon's folder for a worktree: that mark, and one that the daemon makes when the `.git` file is touched.
@@ -26,20 +26,21 @@ _PATIENCE, _DAEMONS_PATIENCE = 0.1, 5.0
 
 def prepare_spare(job: Job, steps: Sequence[Provider]) -> None:
     """Build a spare, or bring it up to date, and seal it."""
-    born_ns = job.workspace.born_ns
-    chain.prepare(job, steps, afresh=bool(born_ns) and not is_unbroken(job))
-    if job.workspace.born_ns == born_ns:
-        # One that needed no change keeps its seal, and the daemon need not look at its files again.
-        if is_unbroken(job):
-            return
-        # The steps have changed it, but so may someone else have meanwhile.
-        status, by_setup = status_cache.fresh(job.workspace), set(setup_cache.made(job))
-        if status is None or not all(
-            hook_output.lies_in(path.rstrip("/"), by_setup) for path in status.paths
-        ):
-            chain.prepare(job, steps, afresh=True)
-    job.remember("sealed-index", [files.signature(f"{job.workspace.admin}/index"), _index_entries(job)])
-    job.update(sealed_ns=unsaved_work.stamp(job.workspace))
+    is_edited = bool(job.workspace.born_ns) and not is_unbroken(job)
+    before = job.recall("sealed-contents")
+    chain.prepare(job, steps, afresh=is_edited)
+    workspace = job.workspace
+    memos = [files.signature(f"{workspace.admin}/commission-{name}.json") for name in ("setup", "include")]
+    contents = [workspace.born_ns, workspace.commit, job.fingerprints, memos]
+    # A spare that needed no change keeps its seal, so that an edit made meanwhile still breaks it.
+    if contents == before:
+        return
+    job.remember("sealed-contents", contents)
+    job.remember("sealed-index", [files.signature(f"{workspace.admin}/index"), _index_entries(job)])
+    job.update(sealed_ns=unsaved_work.stamp(workspace))
+    if before and before[0] == workspace.born_ns:
+        # The daemon has watched this folder all along, so it need not look at each file again.
+        _mark(_marks_of(job), workspace.path, job.workspace.sealed_ns, _PATIENCE, look=False)
 
 
 def is_unbroken(job: Job) -> bool:
@@ -53,7 +54,7 @@ def is_unbroken(job: Job) -> bool:
         os.listdir(workspace.admin)
     ):
         return False
-    marks = status_cache.cache_folder(job.home, daemon_control.identity(job.home)) / workspace.id
+    marks = _marks_of(job)
     if _is_marked(marks) and _catch_up(marks, workspace.path, _PATIENCE) and _is_marked(marks):
         return True
     return not _has_changed(workspace.path, workspace.sealed_ns)
@@ -61,10 +62,18 @@ def is_unbroken(job: Job) -> bool:
 
 def vouch(marks: Path, path: str, sealed_ns: int) -> None:
     """In the daemon, mark a spare that it watches as unbroken, if it is."""
-    if _catch_up(marks, path, _DAEMONS_PATIENCE):
-        # An event during the search unlinks the file, so the answer is then never read.
+    _mark(marks, path, sealed_ns, _DAEMONS_PATIENCE, look=True)
+
+
+def _mark(marks: Path, path: str, sealed_ns: int, patience: float, *, look: bool) -> None:
+    if _catch_up(marks, path, patience) and not _is_marked(marks):
+        # An event from here on unlinks the file, so the answer is then never read.
         with suppress(OSError), (marks / UNBROKEN).open("w") as mark:
-            mark.write("" if _has_changed(path, sealed_ns) else "yes")
+            mark.write("" if look and _has_changed(path, sealed_ns) else "yes")
+
+
+def _marks_of(job: Job) -> Path:
+    return status_cache.cache_folder(job.home, daemon_control.identity(job.home)) / job.workspace.id
 
 
 def _index_entries(job: Job) -> str:
