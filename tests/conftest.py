@@ -17,13 +17,15 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_addoption(parser):
     parser.addoption("--list-skipped", metavar="FILE", help="name the skipped tests, for `pytest @FILE`")
     parser.addoption(
-        "--thorough", action="store_true", help="also repeat tests without the daemon, and with more seeds"
+        "--thorough",
+        action="store_true",
+        help="also run the slow tests, and repeat others without the daemon",
     )
 
 
 def pytest_configure(config):
     config.addinivalue_line(
-        "markers", "thorough: repeats another test in a slower way, so runs only with --thorough"
+        "markers", "thorough: slow, or a slower repeat of another test, so runs only with --thorough"
     )
 
 

@@ -16,6 +16,8 @@ import pytest
 
 from support import PATIENCE, Server, eventually
 
+pytestmark = pytest.mark.thorough
+
 # It asks who has SQLite's write lock, which is byte 120 of the shared-memory file.
 TELLS_ON_ITS_CALLER = """#!{python} -IS
 import fcntl, os, struct, sys

@@ -9,6 +9,8 @@ import pytest
 
 from support import AS_MACOS, DAEMON, eventually, linux_only, pid_namespace, require
 
+pytestmark = pytest.mark.thorough
+
 SHOW = "echo $(ulimit -Sn) $(ulimit -Hn) $(ulimit -Sf) $(ulimit -Hf) $(ulimit -Sv) $(ulimit -Ss) $(nice)"
 TIGHTER = "ulimit -Sn 300; ulimit -f 400000; ulimit -Sv 60000000; ulimit -Ss 4096; nice -n 3"
 

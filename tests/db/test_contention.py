@@ -8,6 +8,8 @@ import sys
 import time
 from collections import Counter
 
+import pytest
+
 import commission
 
 SECONDS = float(os.environ.get("CONTENTION_SECONDS", "30"))
@@ -44,6 +46,7 @@ with c.connect(actor=f"worker{os.getpid()}") as s:
 """
 
 
+@pytest.mark.thorough
 def test_sixteen_workers_never_share_a_task_or_lose_a_write(new_machine):
     shop = new_machine(daemon=False).repository()
     shop.json("hold", shop.add("A counter", "--estimate", 0), "-m", "Not work")

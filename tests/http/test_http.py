@@ -264,6 +264,7 @@ def test_link_of_a_server_that_an_agent_started_cannot_approve_and_forms_need_th
     server.close()
 
 
+@pytest.mark.thorough
 def test_schemathesis_finds_no_fault_and_no_answer_outside_the_document(served, server):
     for _ in range(3):
         served.add("A task", "--criterion", "Works")

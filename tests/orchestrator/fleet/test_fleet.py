@@ -464,6 +464,7 @@ def test_terminal_gets_a_live_table_and_a_pipe_plain_lines(crew):
 
 
 @pytest.mark.parametrize("seed", os.environ.get("FLEET_SEEDS", "1").split())
+@pytest.mark.thorough
 def test_forty_tasks_with_crashes_conflicts_failed_checks_and_a_daemon_killed_twice(new_machine, seed):
     machine = new_machine(daemon=True)
     env = machine.env | {"DEMO_FOLDER": str(machine.folder), "AGENT_SECONDS": "0.3", "AGENT_SEED": seed}

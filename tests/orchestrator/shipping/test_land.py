@@ -275,7 +275,9 @@ def test_agent_lands_its_own_work_but_nobody_lands_under_it(served):
 STOP = 'test -f "$OUT/pid" || { echo $$ > "$OUT/pid"; sleep 600; }'
 
 
-@pytest.mark.parametrize("how", ["rebase", "squash", "merge"])
+@pytest.mark.parametrize(
+    "how", ["rebase", *(pytest.param(how, marks=pytest.mark.thorough) for how in ("squash", "merge"))]
+)
 @pytest.mark.parametrize(
     "point", ["combining", "verify", "before the ref moves", "after it", "pre_down", "post_down"]
 )

@@ -69,7 +69,9 @@ def crash(shop, chance, task, durations):
     return work
 
 
-@pytest.mark.parametrize("shard", range(SHARDS))
+@pytest.mark.parametrize(
+    "shard", [0, *(pytest.param(each, marks=pytest.mark.thorough) for each in range(1, SHARDS))]
+)
 def test_next_command_finishes_or_undoes_whatever_was_killed(served, shard):
     shop = served
     shop.commit({f"src/{n}/file.py": "" for n in range(100)})

@@ -8,7 +8,7 @@ import pytest
 
 from support import alive, eventually, freeze, kill, linux_only, pid_namespace
 
-pytestmark = linux_only
+pytestmark = [linux_only, pytest.mark.thorough]
 
 AGENT = "commission ws run --new A -- sh -c 'sleep 601 & : > $OUT/started; exec sleep 600'"
 OTHER = {"COMMISSION_ACTOR": "other"}

@@ -14,6 +14,8 @@ import pytest
 from commission.workspace.config import recipes
 from support import require, tree
 
+pytestmark = pytest.mark.thorough
+
 OFFLINE = {
     "UV_OFFLINE": "1",
     "UV_PYTHON": sys.executable,
