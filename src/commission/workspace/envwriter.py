@@ -21,7 +21,7 @@ def write(job: Job, path: str, values: Mapping[str, str]) -> bool:
         return False
     for other in job.workspace.env_files:
         if env_plan.may_override(other, path):
-            present = {entry.name for entry in envfiles.entries(envfiles.read(job.workspace.folder / other))}
+            present = envfiles.names(job.workspace.folder / other)
             if shared := {name: value for name, value in values.items() if name in present}:
                 copy(job, other, shared)
     job.update(generated=job.workspace.generated | dict.fromkeys(values, path))

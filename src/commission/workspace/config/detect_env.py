@@ -13,8 +13,6 @@ from commission_hooks.ecosystems.checkout import TOP, Checkout, Folder, is_near
 from commission_hooks.ecosystems.compose import Container
 from commission_hooks.ecosystems.databases import Database
 
-# At the top, these are copied unless the config has a list of its own.
-_ENV_FILES = (*env_plan.IN_DEVELOPMENT, ".env.test", ".env.testing", ".env.test.local")
 _TEMPLATES = (".env.example", ".env.sample", ".env.template", ".env.dist")
 
 
@@ -36,7 +34,7 @@ def _present(proposal: Proposal, checkout: Checkout) -> list[str]:
     folders.update(Folder(each.get("cwd", ".")) for each in proposal.services.values())
     present = []
     for folder in sorted(folders, key=lambda folder: folder.parts):
-        paths = [str(folder / name) for name in _ENV_FILES]
+        paths = [str(folder / name) for name in env_plan.USUAL]
         for path in paths:
             # A folder of that name is a virtualenv.
             if os.path.isfile(checkout.root / path):

@@ -10,7 +10,7 @@ from commission.workspace.config.schema import Env, EnvFile
 from commission.workspace.git import lookups
 from commission.workspace.state.records import Workspace
 
-# The files that applications load in development, weakest first, and those that they load in tests.
+# The files that applications load in development, weakest first.
 IN_DEVELOPMENT = (
     ".env",
     ".env.dev",
@@ -19,7 +19,8 @@ IN_DEVELOPMENT = (
     ".env.dev.local",
     ".env.development.local",
 )
-_IN_TESTS = (".env.test", ".env.testing", ".env.test.local")
+# These are copied from the top unless the config has a list of its own.
+USUAL = (*IN_DEVELOPMENT, ".env.test", ".env.testing", ".env.test.local")
 
 
 def files(env: Env, workspace: Workspace) -> list[EnvFile]:
@@ -72,9 +73,7 @@ def values(
     for other in reversed(planned):
         if may_override(file.path, other.path):
             wanted |= _filled(other, workspace)
-    present = {
-        entry.name for entry in envfiles.entries(envfiles.read(Path(workspace.repository.root, file.path)))
-    }
+    present = envfiles.names(Path(workspace.repository.root, file.path))
     return {name: value for name, value in wanted.items() if name in present} | _filled(file, workspace)
 
 
@@ -86,7 +85,7 @@ def _filled(file: EnvFile, workspace: Workspace) -> dict[str, str]:
 def _named(env: Env, workspace: Workspace) -> list[EnvFile]:
     if env.files is not None:
         return env.files
-    paths = {name: f"{workspace.repository.root}/{name}" for name in (*IN_DEVELOPMENT, *_IN_TESTS)}
+    paths = {name: f"{workspace.repository.root}/{name}" for name in USUAL}
     # Some people name their virtualenv `.env`.
     found = (name for name, path in paths.items() if os.path.exists(path) and not os.path.isdir(path))
     return [EnvFile.model_construct(path=name) for name in found]

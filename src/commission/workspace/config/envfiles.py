@@ -95,6 +95,11 @@ def variables(text: str, path: Path, known: Mapping[str, str] | None = None) -> 
     return found
 
 
+def names(path: Path) -> set[str]:
+    """The names that a file sets, also on lines of another dialect."""
+    return {entry.name for entry in entries(read(path)) if entry.name}
+
+
 def foreign_lines(text: str) -> list[int]:
     """The numbers of the lines that are in another dialect or encoding."""
     return [entry.line for entry in entries(text) if not entry.is_understood]
