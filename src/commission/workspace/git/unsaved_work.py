@@ -43,6 +43,8 @@ class UnsavedWork:
     # Descriptions of work that only git's own files hold, such as a rebase that is under way.
     pending: list[str] = field(default_factory=list)
     submodules: list[str] = field(default_factory=list)
+    # Those of `ignored` that appeared while a hook ran, and are probably its output.
+    by_hooks: list[str] = field(default_factory=list)
 
     @property
     def unsaved(self) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from commission.workspace import plugins
-from commission.workspace.git import status_cache, unsaved_work
+from commission.workspace.git import unsaved_work
 from commission.workspace.git.unsaved_work import UnsavedWork
 from commission.workspace.job import Job
 from commission.workspace.provision import kept, setup_cache
@@ -18,14 +18,15 @@ from commission.workspace.state import changes, files
 def noted(job: Job) -> Iterator[None]:
     """Run hooks in a workspace that is in use, and note the files that they leave uncommitted."""
     before = _uncommitted(job)
-    made: dict[str, files.Signature] = job.recall("hook-output") or {}
-    others = {path for path, signature in before.items() if made.get(path) != signature}
+    others = set(before) - _of_later_hooks(job, before)
     try:
         yield
     finally:
         after = _uncommitted(job)
-        if (made or after) and job.workspace.intact:
-            job.remember("hook-output", {path: after[path] for path in after.keys() - others})
+        if before or after:
+            made = set(after) - overlapping(after, others)
+            job.remember("hook-output", {path: files.signature(job.workspace.folder / path) for path in made})
+            job.remember("hooks-ended", unsaved_work.stamp(job.workspace))
 
 
 def note_deletions(job: Job) -> None:
@@ -37,17 +38,18 @@ def note_deletions(job: Job) -> None:
 def find_work(job: Job) -> UnsavedWork:
     """What deleting the workspace would lose, apart from files that are still as its hooks left them."""
     workspace = job.workspace
-    found = unsaved_work.find(job.git, workspace, plugins.installed().disposables, kept.OUTPUT_FOLDERS)
+    found = _find(job)
     if not workspace.intact:
         return found
     made = _among(job, [path for path in (*found.changed, *found.untracked) if path not in found.submodules])
-    # Someone else may have written a file while a later hook ran. So it is kept, although it stops nothing.
+    # Someone else may have written a file while a later hook ran. So it is kept for a time, but stops nothing.
     signatures = {path: files.signature(workspace.folder / path) for path in made}
     found.ignored.extend(path for path, each in signatures.items() if each and each[-1] >= workspace.ready_ns)
     return replace(
         found,
         changed=[path for path in found.changed if path not in made],
         untracked=[path for path in found.untracked if path not in made],
+        by_hooks=sorted(_of_later_hooks(job, found.ignored)),
     )
 
 
@@ -61,13 +63,11 @@ def _among(job: Job, paths: Collection[str]) -> set[str]:
     if not paths:
         return set()
     workspace = job.workspace
-    by_setup, by_later_hooks = set(setup_cache.made(job)), job.recall("hook-output") or {}
+    by_setup, by_later_hooks = set(setup_cache.made(job)), _of_later_hooks(job, paths)
 
     def is_made(path: str) -> bool:
         full = f"{workspace.path}/{path}"
         signature = files.signature(full)
-        if by_later_hooks.get(path) == signature:
-            return True
         if not signature:
             return path in by_setup
         if not workspace.born_ns <= signature[-1] < workspace.ready_ns:
@@ -77,7 +77,21 @@ def _among(job: Job, paths: Collection[str]) -> set[str]:
             return os.path.isdir(f"{full}/.git") and not changes.any_below(full, workspace.ready_ns)
         return True
 
-    return {path for path in paths if is_made(path.rstrip("/"))}
+    return by_later_hooks | {path for path in paths if is_made(path.rstrip("/"))}
+
+
+def _of_later_hooks(job: Job, paths: Collection[str]) -> set[str]:
+    """Those of the paths that are still as a hook left them after `setup`."""
+    made: dict[str, files.Signature] = (job.recall("hook-output") or {}) if paths else {}
+    ended_ns = (job.recall("hooks-ended") or 0) if made else 0
+
+    def is_as_left(path: str) -> bool:
+        full = f"{job.workspace.path}/{path}"
+        if path not in made or made[path] != files.signature(full):
+            return False
+        return os.path.islink(full) or not os.path.isdir(full) or not changes.any_below(full, ended_ns)
+
+    return {path for path in paths if is_as_left(path.rstrip("/"))}
 
 
 def lies_in(path: str, places: set[str]) -> bool:
@@ -85,7 +99,19 @@ def lies_in(path: str, places: set[str]) -> bool:
     return path in places or not places.isdisjoint(map(str, PurePosixPath(path).parents))
 
 
-def _uncommitted(job: Job) -> dict[str, files.Signature]:
-    status = status_cache.fresh(job.workspace)
-    paths = (path.rstrip("/") for path in (status.paths if status else ()))
-    return {path: files.signature(job.workspace.folder / path) for path in paths}
+def overlapping(paths: Collection[str], others: Collection[str]) -> set[str]:
+    """Those of `paths` that are one of `others`, hold one, or lie in one."""
+    places = set(others)
+    above = {str(parent) for other in places for parent in PurePosixPath(other).parents}
+    return {path for path in paths if path in above or lies_in(path, places)}
+
+
+def _find(job: Job) -> UnsavedWork:
+    return unsaved_work.find(job.git, job.workspace, plugins.installed().disposables, kept.OUTPUT_FOLDERS)
+
+
+def _uncommitted(job: Job) -> list[str]:
+    if not job.workspace.intact:
+        return []
+    found = _find(job)
+    return [*found.changed, *found.untracked, *found.ignored]

@@ -3,7 +3,7 @@
 kept/NAME/note.json   the `Kept` record
 kept/NAME/files/      changed, untracked and ignored files, as they were at `down`
 kept/NAME/paths       what of `files/` to put back, and in `deleted` what to remove; NUL ends each
-kept/NAME/output      those of the paths that are probably a build's output, and may be evicted
+kept/NAME/output      those of the paths that are probably a build's or a hook's output, and may be evicted
 kept/NAME/git/        the worktree's admin folder: index, HEAD, a rebase's state, submodules
 """
 
@@ -95,7 +95,7 @@ def keep(job: Job, kept: Kept, found: UnsavedWork) -> None:
         gone = [path for path in found.changed if not _exists(workspace, path)]
         wanted = {*found.changed, *found.untracked, *found.ignored, *kept.submodules} - set(gone)
         paths = sorted(path for path in wanted if wanted.isdisjoint(map(str, Path(path).parents)))
-        output = _probable_output(job, set(paths).intersection(found.ignored))
+        output = _probable_output(job, set(paths).intersection(found.ignored), set(found.by_hooks))
         for path in set(paths).difference(output):
             _link_tree(workspace.folder / path, aside / "files" / path)
         for name, listed in (("paths", paths), ("deleted", gone)):
@@ -170,7 +170,7 @@ def _write_to_disk(path: Path, data: bytes) -> None:
         system.flush(file.fileno())
 
 
-def _probable_output(job: Job, ignored: set[str]) -> list[str]:
+def _probable_output(job: Job, ignored: set[str], by_hooks: set[str]) -> list[str]:
     workspace = job.workspace
 
     @cache
@@ -182,7 +182,7 @@ def _probable_output(job: Job, ignored: set[str]) -> list[str]:
     def is_output(path: str) -> bool:
         folders = [*Path(path).parents, *([Path(path)] if (workspace.folder / path).is_dir() else [])]
         named = (str(folder) for folder in folders if folder.name in OUTPUT_FOLDERS)
-        return path not in workspace.env_files and not all(map(has_sources, named))
+        return path not in workspace.env_files and (path in by_hooks or not all(map(has_sources, named)))
 
     return sorted(filter(is_output, ignored))
 
