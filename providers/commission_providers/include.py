@@ -30,7 +30,8 @@ def commission_providers() -> list[Provider]:
 def copy_files(job: Job) -> Result:
     workspace = job.workspace
     root = workspace.repository.root
-    sources = {path: files.signature(f"{root}/{path}") for path in (*matching(job), *untracked_hooks(job))}
+    wanted = (*matching(job.home, workspace.repository, job.main_git), *untracked_hooks(job))
+    sources = {path: files.signature(f"{root}/{path}") for path in wanted}
     before = job.recall("include") or {"commit": None, "files": {}}
     copied: dict[str, list[files.Signature]] = before["files"]
     outdated = [path for path, (source, _) in copied.items() if sources.get(path) != source]

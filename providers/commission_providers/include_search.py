@@ -1,14 +1,22 @@
 """Finding the files of the main checkout that `.worktreeinclude` names."""
 
+import hashlib
+import marshal
 import os
-import time
-from collections.abc import Iterable, Iterator
-from functools import cache, partial
+import sys
+import unicodedata
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from commission.home import Home
 from commission.workspace.git import lookups
+from commission.workspace.git.command import Git
 from commission.workspace.job import Job
 from commission.workspace.state import files
+from commission.workspace.state.records import Repository
+from commission_providers import include_filters, include_walk
+from commission_providers.include_walk import Listing
 
 FILE = ".worktreeinclude"
 
@@ -17,6 +25,8 @@ FILE = ".worktreeinclude"
 _DEPENDENCIES = ("node_modules", ".venv")
 # These names mark a virtualenv or conda environment, whose programs have its path written into them.
 _ENVIRONMENTS = ("pyvenv.cfg", "conda-meta")
+# Raise this when the cache's shape or meaning changes.
+_CACHE_FORMAT = 1
 
 
 def is_wanted(job: Job) -> bool:
@@ -44,83 +54,82 @@ def _hooks_folder(job: Job) -> str | None:
     return folder if is_in_tree and not repository.bare and Path(repository.root, folder).is_dir() else None
 
 
-def matching(job: Job) -> list[str]:
-    """Return the main checkout's files that match `.worktreeinclude` and that git ignores."""
-    patterns = Path(job.workspace.repository.root, FILE)
-    if not patterns.is_file():
-        return []
-    text = patterns.read_text("utf-8-sig", "surrogateescape")
-    asked = [f"./{path}" for path in _candidates(job, text)]
-    if not asked:
-        return []
-    ignored = job.main_git.paths("check-ignore", "--no-index", "--stdin", "-z", feed=asked, accept=(0, 1))
-    return [path[2:] for path in ignored]
+def matching(home: Home, repository: Repository, git: Git) -> list[str]:
+    """Return the main checkout's untracked files that match `.worktreeinclude` and that git ignores.
 
-
-def _candidates(job: Job, text: str) -> list[str]:
-    """Return the main checkout's untracked files that match the patterns in `text`.
-
-    A spare caches a search of the whole tree. The result is reused until the patterns or the index change, or
-    some folder gains or loses an entry.
+    Each repository has one cache of the search. All that it holds is checked before use, and it is replaced
+    whole, so it does not matter which of several searches writes last.
     """
-    repository = job.workspace.repository
-    key = [text, files.signature(f"{repository.git_dir}/index")]
-    known = job.recall("include-search")
-    if known and known["key"] == key and known["times"] == _change_times(repository.root, known["folders"]):
-        return list(known["found"])
-    unsearched = {name for name in _DEPENDENCIES if name not in text}
-    if job.workspace.name or _anchored_roots(text):
-        return _search(job, text, unsearched)
-    folders = list(_folders(repository.root, unsearched | {".git"}))
-    times = _change_times(repository.root, folders)
-    # Wait for the file system's clock to tick. Then any change is either seen by the search, or gives a
-    # folder a newer ctime than the one recorded.
-    time.sleep(0.02 if any(each % 10**9 for each in times) else 2.0)
-    found = _search(job, text, unsearched)
-    if times:
-        job.remember("include-search", {"key": key, "folders": folders, "times": times, "found": found})
-    return found
-
-
-def _folders(root: str, skipped: set[str]) -> Iterator[str]:
-    for folder, below, _ in os.walk(root):
-        below[:] = [name for name in below if name not in skipped]
-        yield "." + folder.removeprefix(root)
-
-
-def _change_times(root: str, folders: Iterable[str]) -> list[int]:
-    """Return the ctime of each folder, or an empty list if any of the folders is gone."""
-    top = os.open(root, os.O_RDONLY)
-    try:
-        return [os.lstat(folder, dir_fd=top).st_ctime_ns for folder in folders]
-    except OSError:
+    root, git_dir = repository.root, repository.git_dir
+    if repository.bare or not Path(root, FILE).is_file():
         return []
-    finally:
-        os.close(top)
+    text = Path(root, FILE).read_text("utf-8-sig", "surrogateescape")
+    ignore_case = lookups.is_set(git_dir, "core.ignoreCase")
+    composes = sys.platform == "darwin" and lookups.is_set(git_dir, "core.precomposeUnicode")
+    path = Path(home.run, f"include-{hashlib.sha256(os.fsencode(git_dir)).hexdigest()[:16]}")
+    cache = _load(path, [_CACHE_FORMAT, root, text, ignore_case, composes])
+    answers_before = [dict(cache["untracked"]), dict(cache["ignored"])]
+
+    stale = include_walk.changed(root, cache["folders"])
+    if stale:
+        scope = _Scope(home, root, text, composes)
+        listed = include_walk.read_again(root, cache["folders"], stale, scope.listing)
+        asked = [name for names in listed.values() for name in names]
+        kept = [name for name in cache["matches"] if os.path.dirname(name) not in listed]
+        cache["matches"] = sorted(kept + include_filters.matching(git, text, asked, ignore_case=ignore_case))
+    found = include_filters.untracked(git, git_dir, cache["matches"], cache["untracked"])
+    found = include_filters.ignored(git, git_dir, found, cache["ignored"])
+    if stale or answers_before != [cache["untracked"], cache["ignored"]]:
+        with suppress(OSError):
+            home.private("run")
+            files.publish(path, marshal.dumps(cache))
+    return [name[2:] for name in found if not _links_to_environment(f"{root}/{name}")]
 
 
-def _search(job: Job, text: str, unsearched: set[str]) -> list[str]:
-    git = job.main_git
-    patterns = Path(job.workspace.admin, "commission.include")
-    patterns.write_text(text, "utf-8", "surrogateescape")
-    search = ("--literal-pathspecs", "ls-files", "-z", "--others", "--ignored", f"--exclude-from={patterns}")
+def _load(path: Path, key: object) -> dict[str, Any]:
+    """Return the cache if it was made for `key`, or else one from which everything is still to be searched."""
+    # With thousands of folders, JSON would take as long to read as they take to check.
+    with suppress(OSError, EOFError, ValueError, TypeError):
+        cache = marshal.loads(path.read_bytes())
+        if isinstance(cache, dict) and cache.get("key") == key:
+            return cache
+    return {"key": key, "folders": {".": (None, b"")}, "matches": [], "untracked": {}, "ignored": {}}
 
-    # The first pass uses `--directory`, which lists a matching folder without walking it.
-    left_out = (f"--exclude={name}/" for name in unsearched)
-    rough = git.paths(*search, "--directory", *left_out, "--", *_anchored_roots(text))
-    uncopyable = cache(partial(_must_not_be_copied, job))
-    places = [
-        path for path in rough if unsearched.isdisjoint(path.split("/")) and not uncopyable(path.rstrip("/"))
-    ]
-    found = [path for path in places if not path.endswith("/")]
-    folders = [path for path in places if path.endswith("/")]
-    for start in range(0, len(folders), 500):
-        found += git.paths(*search, "--", *folders[start : start + 500])
-    return [
-        path
-        for path in dict.fromkeys(found)
-        if not path.endswith("/") and not any(uncopyable(str(parent)) for parent in Path(path).parents[:-1])
-    ]
+
+class _Scope:
+    """The part of the main checkout that is searched.
+
+    A copied virtualenv would still run the main checkout's code. A nested checkout and commission's own data
+    are not files of the project.
+    """
+
+    def __init__(self, home: Home, root: str, patterns: str, composes: bool) -> None:
+        self._home = home
+        self._root = root
+        self._composes = composes
+        self._skipped = {".git", *(name for name in _DEPENDENCIES if name not in patterns)}
+        self._roots = {name.casefold() for name in _anchored_roots(patterns)}
+
+    def listing(self, folder: str) -> Listing:
+        """Return the files and subfolders of a folder that are to be searched."""
+        listing, full = Listing([], []), self._root + folder[1:]
+        with os.scandir(full) as found:
+            entries = {self._as_git_names(entry.name): entry for entry in found}
+        if folder != "." and any(mark in entries for mark in (".git", *_ENVIRONMENTS)):
+            return listing
+        for name, entry in sorted(entries.items()):
+            is_ours = entry.path == self._home.folder or entry.path.startswith(self._home.db)
+            is_outside_roots = folder == "." and self._roots and name.casefold() not in self._roots
+            if is_ours or is_outside_roots or name in self._skipped:
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                listing.folders.append(f"{folder}/{name}")
+            elif entry.is_symlink() or entry.is_file():
+                listing.files.append(f"{folder}/{name}")
+        return listing
+
+    def _as_git_names(self, name: str) -> str:
+        return unicodedata.normalize("NFC", name) if self._composes else name
 
 
 def _anchored_roots(patterns: str) -> list[str]:
@@ -130,15 +139,5 @@ def _anchored_roots(patterns: str) -> list[str]:
     return names if all(name.strip(".") and set(name).isdisjoint("*?[\\") for name in names) else []
 
 
-def _must_not_be_copied(job: Job, path: str) -> bool:
-    """Whether a path of the main checkout must not be copied into a workspace.
-
-    A copied virtualenv would still run the main checkout's code. A nested checkout and commission's own data
-    are not files of the project.
-    """
-    full = f"{job.workspace.repository.root}/{path}"
-    if any(os.path.exists(f"{full}/{mark}") for mark in _ENVIRONMENTS):
-        return True
-    if os.path.islink(full):
-        return False
-    return os.path.lexists(f"{full}/.git") or full == job.home.folder or full.startswith(job.home.db)
+def _links_to_environment(path: str) -> bool:
+    return os.path.islink(path) and any(os.path.exists(f"{path}/{mark}") for mark in _ENVIRONMENTS)

@@ -122,6 +122,15 @@ def hooks_path(git_dir: str) -> str | None:
     return _ask(git_dir, library, lambda git: replace(git, hooks=True).maybe("config", "core.hooksPath"))
 
 
+def is_set(git_dir: str, key: str) -> bool:
+    """Whether a boolean of git's config is true."""
+
+    def library(repository: "pygit2.Repository") -> bool:
+        return key in repository.config and repository.config.get_bool(key)
+
+    return _ask(git_dir, library, lambda git: git.maybe("config", "--bool", key) == "true")
+
+
 def object_id(git_dir: str, commit: str, path: str) -> str | None:
     def library(repository: "pygit2.Repository") -> str | None:
         tree = repository[commit].peel(_libgit2.Tree)
