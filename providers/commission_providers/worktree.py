@@ -137,13 +137,15 @@ def _checkout_settings(job: Job) -> list[object]:
 def _move(job: Job, head: str) -> None:
     """Move a spare from the commit `head` to the workspace's commit, or raise `Stale`."""
     git, commit = job.git, job.workspace.commit
+    moved = git.paths("diff-tree", "-r", "--name-only", "-z", head, commit)
     # `.gitattributes` decides how other files are written, and git does not rewrite them when it changes.
-    if git.run("diff-tree", "-r", "--name-only", head, commit, "--", "*.gitattributes"):
+    if any(path.endswith(".gitattributes") for path in moved):
         raise Stale
     # Unlike `checkout`, this looks only at the files that differ.
     if git.maybe("read-tree", "--no-recurse-submodules", "-m", "-u", head, commit) is None:
         raise Stale
     git.run("update-ref", "--no-deref", "HEAD", commit)
+    job.remember("moved", moved)
 
 
 def _post_checkout(job: Job) -> None:

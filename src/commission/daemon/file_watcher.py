@@ -1,4 +1,4 @@
-"""Watching files, to invalidate a workspace's cached git status and to notice when a pool's base has moved."""
+"""Watching files, to write each worktree's journal and to notice when a pool's base has moved."""
 
 import logging
 import os
@@ -6,23 +6,25 @@ import shutil
 import threading
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from watchdog import events
 from watchdog.observers.api import ObservedWatch
 
 from commission.daemon import observers
-from commission.workspace.git import status_cache
+from commission.host import system
 from commission.workspace.provision import seals
+from commission.workspace.state import journal
+from commission.workspace.state.journal import Journal
 from commission.workspace.state.records import CONFIG_FILE, Phase, Workspace
 
-# One event is enough to invalidate the cache. After this many, the workspace's watch is dropped until someone
-# lists workspaces again.
+# After this many events a worktree's watch is dropped, until someone lists workspaces or it is sealed as a spare.
 _FLOOD = 5_000
 
 _WRITES: list[type[events.FileSystemEvent]] = [
     *(events.FileCreatedEvent, events.FileDeletedEvent, events.FileMovedEvent, events.FileModifiedEvent),
-    *(events.DirCreatedEvent, events.DirDeletedEvent, events.DirMovedEvent),
+    *(events.DirCreatedEvent, events.DirDeletedEvent, events.DirMovedEvent, events.DirAttribEvent),
     # A write through a memory map shows only when the file is closed.
     *(events.FileClosedEvent, events.FileAttribEvent, events.EventsLostEvent),
 ]
@@ -49,45 +51,51 @@ class _WarningHandler(logging.Handler):
         self._on_warning()
 
 
+@dataclass(frozen=True)
+class _Tree:
+    watch: ObservedWatch
+    folders: int
+    # The open folder. While it is open, no other folder can get its inode, and so its journal.
+    handle: int
+
+
 class Watcher(threading.Thread):
     """Maintains the watches. It has its own thread, because setting up a watch walks the whole tree."""
 
-    def __init__(self, cache: Path, base_moved: Callable[[str], object]) -> None:
+    def __init__(self, journals: Path, base_moved: Callable[[str], object]) -> None:
         super().__init__(daemon=True)
-        self._cache = cache
+        self._journals = journals
         self._base_moved = base_moved
         self._observer = observers.new()
         self._changed = threading.Event()
-        self._wanted: tuple[Mapping[str, str], Mapping[str, tuple[str, Collection[str]]]] = ({}, {})
-        # The seal of each spare, and the latest one that has been vouched for.
-        self._seals: Mapping[str, int] = {}
-        self._vouched: dict[str, int] = {}
-        self._trees: dict[str, tuple[ObservedWatch, int]] = {}
-        self._bases: dict[str, list[ObservedWatch]] = {}
+        self._wanted: tuple[Collection[Workspace], Mapping[str, tuple[str, Collection[str]]]] = ([], {})
+        # The key of each workspace's folder, as last seen. All the fields after this one go by that key.
+        self._keys: dict[str, str] = {}
+        self._seals: dict[str, int] = {}
+        self._trees: dict[str, _Tree] = {}
         self._events: dict[str, int] = {}
         self._given_up: set[str] = set()
-        self._budget = status_cache.watch_budget()
+        self._bases: dict[str, list[ObservedWatch]] = {}
+        self._budget = journal.watch_budget()
 
     def want(
         self, workspaces: Collection[Workspace], pools: Mapping[str, tuple[str, Collection[str]]]
     ) -> None:
         """Set what is to be watched. `pools` maps a git folder to its main checkout and the refs of its base."""
-        paths = {each.id: each.path for each in workspaces}
-        sealed = {each.id: each.sealed_ns for each in workspaces if each.phase is Phase.SPARE}
-        if (paths, pools) != self._wanted or sealed != self._seals:
-            self._wanted, self._seals = (paths, pools), sealed
+        if (workspaces, pools) != self._wanted:
+            self._wanted = workspaces, pools
             self._changed.set()
 
     def listed(self) -> None:
         """Note that someone has listed workspaces, so watches that were dropped after a flood are set up again."""
-        flooded = [name for name, count in list(self._events.items()) if count >= _FLOOD]
+        flooded = [key for key, count in list(self._events.items()) if count >= _FLOOD]
         self._events.clear()
         if flooded:
             self._given_up.difference_update(flooded)
             self._changed.set()
 
     def run(self) -> None:
-        shutil.rmtree(self._cache.parent, ignore_errors=True)
+        shutil.rmtree(self._journals.parent, ignore_errors=True)
         # On macOS watchdog logs under another name.
         for logger in ("watchdog", "fsevents"):
             logging.getLogger(logger).addHandler(_WarningHandler(self._distrust_all))
@@ -95,77 +103,95 @@ class Watcher(threading.Thread):
         while self._changed.wait():
             self._changed.clear()
             workspaces, pools = self._wanted
-            for name in [name for name in self._trees if name not in workspaces or not self._trusted(name)]:
-                self._drop(name)
             for git_dir in self._bases.keys() - pools.keys():
                 self._unschedule(*self._bases.pop(git_dir))
             for git_dir in pools.keys() - self._bases.keys():
                 self._follow_base(git_dir, pools[git_dir][0])
-            sealed = self._seals
-            resealed = {
-                name for name in sealed.keys() & workspaces.keys() if self._vouched.get(name) != sealed[name]
-            }
-            self._vouched = {
-                name: at for name, at in {**self._vouched, **sealed}.items() if name in workspaces
-            }
-            # Bringing a spare up to date may have been a flood.
-            self._given_up.intersection_update(workspaces.keys() - resealed)
-            for name in workspaces.keys() - self._trees.keys() - self._given_up:
-                self._watch(name, workspaces[name])
-            for name in resealed & self._trees.keys():
-                self._events.pop(name, None)
-                seals.vouch(self._cache / name, workspaces[name], sealed[name])
+            self._follow_trees(workspaces)
 
-    def _watch(self, name: str, path: str) -> None:
-        room = self._budget - sum(size for _, size in self._trees.values())
-        size = sum(1 for _ in zip(os.walk(path), range(room + 1), strict=False))
+    def _follow_trees(self, workspaces: Collection[Workspace]) -> None:
+        # A folder that is not found may just have been renamed, to be recycled.
+        keys = ((each.id, _key(each) or self._keys.get(each.id)) for each in workspaces)
+        self._keys = {name: key for name, key in keys if key}
+        wanted = {self._keys[each.id]: each for each in workspaces if each.id in self._keys}
+        for key in [key for key in self._trees if key not in wanted or not self._trusted(key)]:
+            self._drop(key)
+        sealed = {key: each.sealed_ns for key, each in wanted.items() if each.phase is Phase.SPARE}
+        resealed = {key for key, at in sealed.items() if self._seals.get(key) != at}
+        self._seals = {key: at for key, at in (self._seals | sealed).items() if key in wanted}
+        # Bringing a spare up to date may have been a flood.
+        self._given_up.intersection_update(wanted.keys() - resealed)
+        for key in wanted.keys() - self._trees.keys() - self._given_up:
+            if wanted[key].phase in (Phase.SPARE, Phase.READY):
+                self._watch(key, wanted[key].path)
+        for key in resealed & self._trees.keys():
+            self._events.pop(key, None)
+            seals.vouch(Journal(self._journals / key, wanted[key].path), sealed[key])
+
+    def _watch(self, key: str, path: str) -> None:
+        room = self._budget - sum(tree.folders for tree in self._trees.values())
+        self._events.pop(key, None)
         try:
-            if size > room:
-                raise OSError("too many folders")
-            handler = _Handler(lambda event: self._touched(name, path, event))
-            self._trees[name] = (
-                self._observer.schedule(handler, path, recursive=True, event_filter=_WRITES),
-                size,
-            )
-            # Do not create parent folders: if the store's folder was deleted, it must not come back.
-            for folder in (self._cache.parent, self._cache, self._cache / name):
-                folder.mkdir(exist_ok=True)
+            handle = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
         except OSError:
-            self._given_up.add(name)
+            return
+        # This way to the folder still leads there after a rename.
+        top = f"/proc/self/fd/{handle}/." if system.LINUX else path
+        tree = Journal(self._journals / key, path)
+        try:
+            folders = sum(1 for _ in zip(os.walk(top), range(room + 1), strict=False))
+            if folders > room or journal.key(top) != key:
+                raise OSError("too many folders, or not the one that was meant")
+            handler = _Handler(lambda event: self._touched(tree, top, event))
+            watch = self._observer.schedule(handler, top, recursive=True, event_filter=_WRITES)
+            self._trees[key] = _Tree(watch, folders, handle)
+            # Do not create parent folders: if the store's folder was deleted, it must not come back.
+            for folder in (self._journals.parent, self._journals, tree.folder):
+                folder.mkdir(exist_ok=True)
+            tree.begin()
+        except OSError:
+            self._given_up.add(key)
+            if key not in self._trees:
+                os.close(handle)
 
-    def _touched(self, name: str, path: str, event: events.FileSystemEvent) -> None:
-        self._events[name] = count = self._events.get(name, 0) + 1
-        if count == _FLOOD or isinstance(event, events.EventsLostEvent) or event.src_path == path:
-            self._events[name] = _FLOOD
-            self._distrust(name)
-        elif event.src_path == f"{path}/.git" and not isinstance(event, events.FileMovedEvent):
-            (self._cache / name / seals.CAUGHT_UP).touch()
+    def _touched(self, tree: Journal, top: str, event: events.FileSystemEvent) -> None:
+        key = tree.folder.name
+        self._events[key] = count = self._events.get(key, 0) + 1
+        if count == _FLOOD or isinstance(event, events.EventsLostEvent) or event.src_path == top:
+            self._events[key] = _FLOOD
+            self._distrust(key)
         else:
-            for mark in (seals.UNBROKEN, status_cache.ENTRY):
-                with suppress(FileNotFoundError):
-                    os.unlink(f"{self._cache}/{name}/{mark}")
+            try:
+                for path in filter(None, (event.src_path, event.dest_path)):
+                    tree.add(os.fsdecode(path).removeprefix(f"{top}/"))
+            except FileNotFoundError:
+                pass  # The journal has not begun, or has been removed.
+            except OSError:
+                self._distrust(key)
 
-    def _trusted(self, name: str) -> bool:
-        return name not in self._given_up and (self._cache / name).is_dir()
+    def _trusted(self, key: str) -> bool:
+        return key not in self._given_up and (self._journals / key).is_dir()
 
-    def _distrust(self, name: str) -> None:
-        self._given_up.add(name)
-        self._forget(name)
+    def _distrust(self, key: str) -> None:
+        self._given_up.add(key)
+        self._forget(key)
         self._changed.set()
 
     def _distrust_all(self) -> None:
-        for name in list(self._trees):
-            self._events[name] = _FLOOD
-            self._distrust(name)
+        for key in list(self._trees):
+            self._events[key] = _FLOOD
+            self._distrust(key)
 
-    def _forget(self, name: str) -> None:
-        # Rename the cache folder first, so that no reader can put a new entry into it while it is deleted.
+    def _forget(self, key: str) -> None:
+        # Rename the folder first, so that no reader can put a new entry into it while it is deleted.
         with suppress(OSError):
-            shutil.rmtree((self._cache / name).rename(self._cache / f".{os.urandom(4).hex()}"))
+            shutil.rmtree((self._journals / key).rename(self._journals / f".{os.urandom(4).hex()}"))
 
-    def _drop(self, name: str) -> None:
-        self._forget(name)
-        self._unschedule(self._trees.pop(name)[0])
+    def _drop(self, key: str) -> None:
+        self._forget(key)
+        tree = self._trees.pop(key)
+        self._unschedule(tree.watch)
+        os.close(tree.handle)
 
     def _unschedule(self, *watches: ObservedWatch) -> None:
         for watch in watches:
@@ -195,3 +221,7 @@ class Watcher(threading.Thread):
                         _Handler(react), folder, recursive=deep, event_filter=_WRITES
                     )
                     self._bases[git_dir].append(watch)
+
+
+def _key(workspace: Workspace) -> str | None:
+    return journal.key(workspace.path)

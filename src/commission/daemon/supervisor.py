@@ -23,7 +23,8 @@ from commission.orchestrator.lifecycle import cleanup, pool
 from commission.orchestrator.shipping import queue_driver
 from commission.orchestrator.supervision import daemon, leases, recovery
 from commission.refusal import Refusal
-from commission.workspace.git import bases, status_cache
+from commission.workspace.git import bases
+from commission.workspace.state import journal
 
 IDLE_LIMIT = 30 * 60.0
 
@@ -59,7 +60,7 @@ class Supervisor:
         self._heartbeat = threading.Event()
         self._busy_at = time.time()
         self._watcher = Watcher(
-            status_cache.cache_folder(home, (os.getpid(), start_ids.of(os.getpid()) or "")),
+            journal.folder_of(home, (os.getpid(), start_ids.of(os.getpid()) or "")),
             self._base_moved,
         )
 
@@ -185,7 +186,7 @@ class Supervisor:
                     job.umask, job.limits = umask, limits
                 if now:
                     self._refills[git_dir].request()
-            case (status_cache.LISTED,):
+            case (journal.LISTED,):
                 self._watcher.listed()
 
     def _base_moved(self, git_dir: str) -> None:

@@ -95,12 +95,12 @@ class Job:
     def recall(self, name: str) -> Any:
         """What was last given to `remember` in this worktree, or None."""
         try:
-            return json.loads(self._memo(name).read_bytes())
+            return json.loads(self.memo(name).read_bytes())
         except (FileNotFoundError, ValueError):
             return None
 
     def remember(self, name: str, value: object) -> None:
-        files.publish(self._memo(name), json.dumps(value).encode())
+        files.publish(self.memo(name), json.dumps(value).encode())
 
     @cached_property
     def git(self) -> Git:
@@ -263,7 +263,7 @@ class Job:
         )
         return git.setting(GIT_LFS_SKIP_SMUDGE="1") if self.config.lfs == "pointers" else git
 
-    def _memo(self, name: str) -> Path:
+    def memo(self, name: str) -> Path:
         return Path(self.workspace.admin, f"commission-{name}.json")
 
     def beat(self) -> None:

@@ -93,9 +93,7 @@ def warm_spare(shop):
     shop.configure(pool=1, hooks={"setup": ["mkdir -p node_modules/a; echo a > node_modules/a/index.js"]})
     (spare,) = shop.json("ws", "warm")["spares"]
     if shop.machine.daemon:
-        eventually(
-            lambda: any(mark.stat().st_size for mark in shop.machine.data.glob("run/status/*/*/unbroken"))
-        )
+        eventually(lambda: any(shop.machine.data.glob("run/journals/*/*/seal")))
     return spare
 
 
@@ -214,3 +212,17 @@ def test_restored_env_file_keeps_the_edit_and_gets_the_new_values(served):
     assert (
         Path(served.json("ws", "restore", "shop-1")["path"], ".env").read_text() == "DATABASE=db2\nMINE=1\n"
     )
+
+
+def test_edit_made_while_a_spare_follows_the_base_is_not_sealed_in(shop):
+    shop.configure(pool=1)
+    (spare,) = shop.json("ws", "warm")["spares"]
+    edit = f"echo stray > '{spare}/stray.log'"
+    wrapper = (
+        f'#!/bin/sh\ncase "$*" in *"read-tree"*" -m "*) {edit};; esac\nexec {shutil.which("git")} "$@"\n'
+    )
+    shop.write({"bin/git": wrapper}, shop.out)
+    (shop.out / "bin/git").chmod(0o755)
+    shop.commit({"new.py": ""})
+    shop.json("ws", "warm", env={"PATH": f"{shop.out}/bin:{shop.machine.env['PATH']}"})
+    assert sorted(tree(shop.up()["path"])) == [".gitignore", "app.py", "new.py"]

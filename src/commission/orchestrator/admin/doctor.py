@@ -17,10 +17,9 @@ from commission.orchestrator.lifecycle import down, pool
 from commission.orchestrator.supervision import daemon, leases, recovery
 from commission.refusal import Refusal, command, task_command
 from commission.workspace import plugins, runner
-from commission.workspace.git import status_cache
 from commission.workspace.git.command import Git
 from commission.workspace.provision import chain, kept
-from commission.workspace.state import trash
+from commission.workspace.state import journal, trash
 from commission.workspace.state.records import FOLDER_PREFIX, Phase, Workspace
 
 _OLDEST_GIT = (2, 39)
@@ -206,10 +205,10 @@ def _watches(session: Session) -> _Check:
     if (limit := system.watch_limit()) is None:
         return
     folders = sum(1 for each in session.state.all().values() if each.task for _ in os.walk(each.path))
-    budget = status_cache.watch_budget()
+    budget = journal.watch_budget()
     message = f"{folders:,} folders to watch; the daemon uses up to {budget:,} of {limit:,} watches"
-    if folders > budget and budget < status_cache.MOST_WATCHES:
-        hint = f"sudo sysctl fs.inotify.max_user_watches={2 * status_cache.MOST_WATCHES}"
+    if folders > budget and budget < journal.MOST_WATCHES:
+        hint = f"sudo sysctl fs.inotify.max_user_watches={2 * journal.MOST_WATCHES}"
         yield _Problem(f"{message}, so `workspace list` asks git for the rest", hint)
     else:
         yield message

@@ -17,6 +17,7 @@ from commission.workspace.git import bases, lookups, status_cache
 from commission.workspace.git.conflicts import Conflict, find_conflicts, has_changes
 from commission.workspace.provision import hook_output, services
 from commission.workspace.provision.services import ServiceView
+from commission.workspace.state import journal
 from commission.workspace.state.records import Phase, Workspace
 
 # From this many workspaces on, loading libgit2 is faster than running git: each takes three lookups or more.
@@ -130,7 +131,7 @@ def _with_git_state(
         lookups.use_libgit2()
     heads = [lookups.head(each.repository.git_dir, each.id) for each in workspaces]
     found = status_cache.of(session.home, workspaces, heads)
-    daemon_socket.notify(session.home, (status_cache.LISTED,))
+    daemon_socket.notify(session.home, (journal.LISTED,))
     return workspaces, heads, found
 
 

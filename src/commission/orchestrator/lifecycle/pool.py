@@ -211,11 +211,12 @@ def _settle_index(session: Session, spare: Workspace) -> None:
     """Write a spare's index again once its checkout is a second old, or each `git status` reads every file."""
     index = Path(spare.admin, "index")
     before = files.signature(index)
-    if not before or before[1] < _WORTH_REFRESHING or session.job(spare).recall("index") == before:
+    if not before or before[1] < _WORTH_REFRESHING or session.job(spare).recall("settled") == before:
         return
     time.sleep(min(_RACY_GIT_SECONDS, max(0.0, before[2] // 10**9 + _RACY_GIT_SECONDS + 0.02 - time.time())))
     with ExitStack() as stack:
         if job := _borrow(session, spare.id, Phase.REFRESHING, stack):
             job.git.attempt("update-index", "-q", "--refresh", "--force-write-index")
-            job.remember("index", files.signature(index))
+            job.remember("settled", files.signature(index))
+            seals.note_index(job)
             _return(job, stack)

@@ -1,25 +1,25 @@
 """A spare's seal: the time at which it was finished. One that has changed since is not handed out.
 
-Looking at every file takes long, so the daemon does it ahead of time, and leaves a mark that the next file event
-removes. Without that mark the files are looked at here.
+Looking at every file takes long, so the seal is also noted as a position in the spare's journal. Without that note
+the files are looked at here.
 """
 
-import hashlib
+import json
 import os
-import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from pathlib import Path
+from pathlib import PurePosixPath
 
-from commission.host import daemon_control
 from commission.workspace.contract import Provider
-from commission.workspace.git import status_cache, unsaved_work
+from commission.workspace.git import unsaved_work
 from commission.workspace.job import Job
 from commission.workspace.provision import chain
-from commission.workspace.state import changes, files
+from commission.workspace.state import changes, files, journal
+from commission.workspace.state.journal import Journal, Position
 
-# In the daemon's folder for a worktree: that mark, and one that the daemon makes when the `.git` file is touched.
-UNBROKEN, CAUGHT_UP = "unbroken", "caught-up"
+# Beside a journal: a seal, and the position up to which the spare is known to be unchanged since.
+_NOTE = "seal"
+_SEALED_INDEX = "commission.sealed-index"
 # Seconds to wait for the daemon to catch up: in `up`, and in the daemon, where nobody is kept waiting.
 _PATIENCE, _DAEMONS_PATIENCE = 0.1, 5.0
 
@@ -29,75 +29,89 @@ def prepare_spare(job: Job, steps: Sequence[Provider]) -> None:
     is_edited = bool(job.workspace.born_ns) and not is_unbroken(job)
     before = job.recall("sealed-contents")
     chain.prepare(job, steps, afresh=is_edited)
-    workspace = job.workspace
-    memos = [files.signature(f"{workspace.admin}/commission-{name}.json") for name in ("setup", "include")]
-    contents = [workspace.born_ns, workspace.commit, job.fingerprints, memos]
+    contents = _contents(job)
     # A spare that needed no change keeps its seal, so that an edit made meanwhile still breaks it.
     if contents == before:
         return
-    job.remember("sealed-contents", contents)
-    job.remember("sealed-index", [files.signature(f"{workspace.admin}/index"), _index_entries(job)])
-    job.update(sealed_ns=unsaved_work.stamp(workspace))
-    if before and before[0] == workspace.born_ns:
-        # The daemon has watched this folder all along, so it need not look at each file again.
-        _mark(_marks_of(job), workspace.path, job.workspace.sealed_ns, _PATIENCE, look=False)
+    has_only_moved = before is not None and contents[1:] == before[1:]
+    if has_only_moved and not _has_changed_only(job, job.recall("moved") or ()):
+        chain.prepare(job, steps, afresh=True)
+    _seal(job)
 
 
 def is_unbroken(job: Job) -> bool:
     workspace = job.workspace
-    if not workspace.sealed_ns or not workspace.intact:
+    if not workspace.sealed_ns or not workspace.intact or unsaved_work.under_way(os.listdir(workspace.admin)):
         return False
-    signature, entries = job.recall("sealed-index") or (None, None)
     # A `git status` rewrites the index too, and changes no entry.
-    is_rewritten = files.signature(f"{workspace.admin}/index") not in (signature, job.recall("index"))
-    if (is_rewritten and _index_entries(job) != entries) or unsaved_work.under_way(
-        os.listdir(workspace.admin)
-    ):
+    is_rewritten = files.signature(f"{workspace.admin}/index") != job.recall("index")
+    if is_rewritten and _index_entries(job, "index") != _index_entries(job, _SEALED_INDEX):
         return False
-    marks = _marks_of(job)
-    if _is_marked(marks) and _catch_up(marks, workspace.path, _PATIENCE) and _is_marked(marks):
+    return _has_changed_only(job, ())
+
+
+def note_index(job: Job) -> None:
+    """Note that the index, as it is now, has the entries that it was sealed with."""
+    job.remember("index", files.signature(f"{job.workspace.admin}/index"))
+
+
+def vouch(tree: Journal, sealed_ns: int) -> None:
+    """In the daemon, note the seal of a spare that was not yet watched when it was sealed, if it is unbroken."""
+    if tree.since(_noted(tree, sealed_ns)) is None and tree.catch_up(_DAEMONS_PATIENCE):
+        position = tree.position()
+        if not changes.any_below(tree.tree, sealed_ns, skipped=[f"{tree.tree}/.git"]):
+            _note(tree, sealed_ns, position)
+
+
+def _contents(job: Job) -> list[object]:
+    workspace = job.workspace
+    memos = [files.signature(job.memo(name)) for name in ("setup", "include")]
+    return [workspace.commit, workspace.born_ns, job.fingerprints, memos]
+
+
+def _seal(job: Job) -> None:
+    admin = job.workspace.admin
+    job.remember("sealed-contents", _contents(job))
+    note_index(job)
+    with suppress(FileNotFoundError):
+        os.unlink(f"{admin}/{_SEALED_INDEX}")
+    files.copy(f"{admin}/index", f"{admin}/{_SEALED_INDEX}")
+    tree = _journal(job)
+    position = tree.position() if tree.catch_up(_PATIENCE) else None
+    job.update(sealed_ns=unsaved_work.stamp(job.workspace))
+    _note(tree, job.workspace.sealed_ns, position)
+
+
+def _has_changed_only(job: Job, paths: Iterable[str]) -> bool:
+    """Whether nothing has changed since the seal but these files, and the folders that they lie in."""
+    workspace, tree = job.workspace, _journal(job)
+    allowed = {str(each) for path in paths for each in (path, *PurePosixPath(path).parents)}
+    position = _noted(tree, workspace.sealed_ns)
+    touched = tree.since(position) if position and tree.catch_up(_PATIENCE) else None
+    if touched is not None and touched <= allowed:
         return True
-    return not _has_changed(workspace.path, workspace.sealed_ns)
+    changed = changes.below(workspace.path, workspace.sealed_ns, skipped=[f"{workspace.path}/.git"])
+    return all(os.path.relpath(path, workspace.path) in allowed for path in changed)
 
 
-def vouch(marks: Path, path: str, sealed_ns: int) -> None:
-    """In the daemon, mark a spare that it watches as unbroken, if it is."""
-    _mark(marks, path, sealed_ns, _DAEMONS_PATIENCE, look=True)
+def _journal(job: Job) -> Journal:
+    return Journal.of(journal.folder_of(job.home), job.workspace.path)
 
 
-def _mark(marks: Path, path: str, sealed_ns: int, patience: float, *, look: bool) -> None:
-    if _catch_up(marks, path, patience) and not _is_marked(marks):
-        # An event from here on unlinks the file, so the answer is then never read.
-        with suppress(OSError), (marks / UNBROKEN).open("w") as mark:
-            mark.write("" if look and _has_changed(path, sealed_ns) else "yes")
+def _note(tree: Journal, sealed_ns: int, position: Position | None) -> None:
+    with suppress(OSError):
+        if position:
+            files.publish(tree.folder / _NOTE, json.dumps([sealed_ns, position]).encode())
 
 
-def _marks_of(job: Job) -> Path:
-    return status_cache.cache_folder(job.home, daemon_control.identity(job.home)) / job.workspace.id
-
-
-def _index_entries(job: Job) -> str:
-    return hashlib.sha256(job.git.attempt("ls-files", "-v", "--stage", "-z")[1]).hexdigest()
-
-
-def _is_marked(marks: Path) -> bool:
-    return any(size > 0 for size in files.signature(marks / UNBROKEN)[1:2])
-
-
-def _has_changed(path: str, sealed_ns: int) -> bool:
-    return changes.any_below(path, sealed_ns, skipped=[f"{path}/.git"])
-
-
-def _catch_up(marks: Path, path: str, patience: float) -> bool:
-    """Wait until the daemon has seen all events so far. They come in order, so cause one more and wait for that."""
-    deadline = time.monotonic() + patience
+def _noted(tree: Journal, sealed_ns: int) -> Position | None:
     try:
-        (marks / CAUGHT_UP).unlink(missing_ok=True)
-        os.utime(f"{path}/.git")
-    except OSError:
-        return False
-    while not (marks / CAUGHT_UP).exists():
-        if time.monotonic() > deadline or not marks.exists():
-            return False
-        time.sleep(patience / 1000)
-    return True
+        noted_ns, position = json.loads((tree.folder / _NOTE).read_bytes())
+    except (OSError, ValueError):
+        return None
+    return position if noted_ns == sealed_ns else None
+
+
+def _index_entries(job: Job, name: str) -> bytes:
+    git = job.git.setting(GIT_INDEX_FILE=f"{job.workspace.admin}/{name}")
+    return git.attempt("ls-files", "-v", "--stage", "-z")[1]

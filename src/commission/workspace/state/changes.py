@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
 
 def is_since(status: os.stat_result, since_ns: int) -> bool:
@@ -12,19 +12,22 @@ def is_since(status: os.stat_result, since_ns: int) -> bool:
     return status.st_ctime_ns >= since_ns and (status.st_mtime_ns >= since_ns or not may_be_a_new_link)
 
 
-def any_below(folder: str, since_ns: int, skipped: Container[str] = ()) -> bool:
-    """Whether the folder, or anything in it, has changed or cannot be read. `skipped` paths are not looked at."""
+def below(folder: str, since_ns: int, skipped: Container[str] = ()) -> Iterator[str]:
+    """Yield what has changed or cannot be read, the folder included. `skipped` paths are not looked at."""
+    current, waiting = folder, [folder]
     try:
         if is_since(os.lstat(folder), since_ns):
-            return True
-        waiting = [folder]
+            yield folder
         while waiting:
-            with os.scandir(waiting.pop()) as entries:
+            with os.scandir(current := waiting.pop()) as entries:
                 for entry in (each for each in entries if each.path not in skipped):
                     if is_since(entry.stat(follow_symlinks=False), since_ns):
-                        return True
+                        yield entry.path
                     if entry.is_dir(follow_symlinks=False):
                         waiting.append(entry.path)
     except OSError:
-        return True
-    return False
+        yield f"{current}/*"
+
+
+def any_below(folder: str, since_ns: int, skipped: Container[str] = ()) -> bool:
+    return any(below(folder, since_ns, skipped))
