@@ -3,6 +3,7 @@
 #
 # ecosystem: node
 # inputs: yarn.lock package.json .yarnrc .yarnrc.yml .npmrc
+# installs: .yarn .pnp.cjs .pnp.loader.mjs
 set -eu
 . "$(dirname "$0")/shared/node.sh"
 need yarn

@@ -1,31 +1,32 @@
-"""Making git ignore what providers write, in one worktree alone.
+"""Making git ignore what providers and hooks write, in one worktree alone.
 
 `info/exclude` would hide the same paths in the main checkout, so the worktree gets an exclude file of its own.
 """
 
-import os
-import re
 import shlex
 from collections.abc import Collection
 from pathlib import Path
 
 from commission.refusal import Code, Refusal
-from commission.workspace.git import worktree_config
+from commission.workspace.git import hidden_output, worktree_config
 from commission.workspace.job import Job
 from commission.workspace.state import files
+
+# git tries every pattern on every file, so beyond this number whole folders are hidden.
+_MOST_SINGLE_FILES = 500
 
 
 def hide(job: Job, paths: Collection[str]) -> None:
     """Make sure that `git add -A` in the workspace stages none of these."""
-    visible = _not_ignored(job, paths)
+    workspace = job.workspace
+    # What a hook has made is ignored only until it changes.
+    for_now = hidden_output.listed(workspace)
+    lapsing = [path for path in paths if any(_holds(each, path) for each in for_now)]
+    visible = [*lapsing, *_not_ignored(job, [path for path in paths if path not in lapsing])]
     if not visible:
         return
-    workspace = job.workspace
-    exclude = Path(workspace.admin, worktree_config.EXCLUDE_FILE)
-    # In this worktree our exclude file replaces the user's own, so it starts as a copy of the user's.
-    start = exclude if exclude.exists() else _users_exclude_file(job)
-    patterns = "".join("\n/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?") for path in visible)
-    files.publish(exclude, (start.read_bytes() if start.is_file() else b"") + os.fsencode(patterns) + b"\n")
+    with workspace.repository.lock():
+        _append(job, b"".join(map(hidden_output.pattern, visible)))
     worktree_config.update(job.main_git, workspace)
     if exposed := _not_ignored(job, visible):
         raise Refusal(
@@ -34,6 +35,42 @@ def hide(job: Job, paths: Collection[str]) -> None:
             missing=exposed[1:20],
             hint=shlex.join(["git", "-C", workspace.repository.root, "check-ignore", "-vn", exposed[0]]),
         )
+
+
+def hide_until_changed(
+    job: Job, made: Collection[str], others: Collection[str] = (), since_ns: int = 0
+) -> None:
+    """Keep the untracked files that hooks have `made` out of `git add -A`. `others` are someone's uncommitted paths.
+
+    Each file is hidden by itself, so that git sees a new one beside it.
+    """
+    workspace = job.workspace
+    if len(made) > _MOST_SINGLE_FILES:
+        untracked = job.git.paths("ls-files", "--others", "--exclude-standard", "--directory", "-z")
+        folders = tuple(
+            each
+            for each in untracked
+            if each.endswith("/") and not any(_holds(each, path) for path in others)
+        )
+        outside = [path for path in made if not path.startswith(folders)]
+        made = [*outside, *(each for each in folders if any(path.startswith(each) for path in made))]
+    if made and not hidden_output.listed(workspace):
+        with workspace.repository.lock():
+            _append(job, b"")
+        worktree_config.update(job.main_git, workspace)
+    if made or hidden_output.listed(workspace):
+        hidden_output.add(workspace, made, since_ns)
+
+
+def _holds(place: str, path: str) -> bool:
+    return f"{path}/".startswith(f"{place.rstrip('/')}/")
+
+
+def _append(job: Job, patterns: bytes) -> None:
+    exclude = Path(job.workspace.admin, worktree_config.EXCLUDE_FILE)
+    # In this worktree our exclude file replaces the user's own, so it starts as a copy of the user's.
+    start = exclude if exclude.exists() else _users_exclude_file(job)
+    files.publish(exclude, (start.read_bytes() if start.is_file() else b"") + b"\n" + patterns)
 
 
 def _not_ignored(job: Job, paths: Collection[str]) -> list[str]:

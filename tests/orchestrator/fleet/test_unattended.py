@@ -39,7 +39,7 @@ def test_output_of_hooks_is_not_taken_for_work(served):
     (worked,) = (
         each["payload"] for each in logged(served, "attempt") if each["payload"]["outcome"] == "worked"
     )
-    assert (worked["swept"], worked["left_out"]) == (["one"], ["app.py", "package-lock.json"])
+    assert (worked["swept"], worked["left_out"]) == (["one"], ["app.py"])
 
 
 def test_persons_drafts_are_kept_and_not_committed(served):

@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+import pytest
+
 from support import tree
+from support.shipping import fleet
 
 DUMP = "mkdir -p logs; for file in dump.sql dump.log logs/hook app.py; do echo hook >> $file; done"
 
@@ -41,3 +44,70 @@ def test_edit_in_an_ignored_folder_of_a_late_hook_is_never_evicted(served):
     served.write({"logs/notes": "mine"}, path)
     served.json("ws", "down", "shop-1", "--force")
     assert kept_files(served) == ["logs/notes"]
+
+
+MAKE = "mkdir -p made/deep; echo hook > made/deep/file; echo hook > 'a [b].txt'"
+MAKE_MANY = MAKE + "; seq 600 | sed 's,^,made/,' | xargs touch"
+
+
+def staged_by_add(shop, path):
+    return shop.sh("git add -A; git diff --cached --name-only", path).splitlines()
+
+
+@pytest.mark.parametrize("hook", ["setup", "post_up"])
+def test_add_stages_a_new_file_among_a_hooks_but_none_of_those(served, hook):
+    served.configure(hooks={hook: [MAKE]})
+    served.json("ws", "warm")
+    path = served.up()["path"]
+    served.write({"made/deep/mine": ""}, path)
+    assert staged_by_add(served, path) == ["made/deep/mine"]
+
+
+def test_add_leaves_out_what_a_late_hook_made_until_it_changes(served):
+    served.configure(hooks={"pre_down": [MAKE_MANY + "; false"]})
+    path = served.up()["path"]
+    served.write({"made/mine": ""}, path)
+    served.sh("git add -A; git commit -qm Mine", path)
+    served.refused("hook_failed", "ws", "down", "shop-1")
+    assert staged_by_add(served, path) == []
+    served.write({"made/7": "edited"}, path)
+    assert served.refused("unsaved_work", "ws", "down", "shop-1")["missing"] == ["untracked: made/7"]
+
+
+@pytest.mark.parametrize(("hook", "script"), [("setup", MAKE), ("post_up", MAKE_MANY)], ids=["few", "many"])
+def test_change_among_a_hooks_files_is_work(served, hook, script):
+    served.configure(hooks={hook: [script]})
+    path = served.up()["path"]
+    served.commit({"one": ""}, path)
+    served.write({"a [b].txt": "edited", "made/deep/file": "edited", "made/new": ""}, path)
+    changed = ["a [b].txt", "made/deep/file", "made/new"]
+    missing = served.refused("unsaved_work", "ws", "land", "shop-1")["missing"]
+    assert missing == [f"untracked: {each}" for each in changed]
+    assert staged_by_add(served, path) == changed
+
+
+def test_fleet_commits_a_hooks_file_that_its_agent_has_changed(served):
+    served.configure(hooks={"setup": [MAKE]})
+    served.add()
+    fleet(served, "echo agent >> made/deep/file", "--land")
+    assert served.git("show", "--name-only", "--format=", "main") == "made/deep/file"
+
+
+def test_env_file_that_a_hook_made_stays_ignored_when_it_changes(served):
+    served.configure(
+        hooks={"setup": ["echo A=1 > local.env"]}, env={"files": ["local.env"], "set": {"B": "2"}}
+    )
+    path = served.up()["path"]
+    served.sh("echo C=3 >> local.env", path)
+    served.run("ws", "diff", "shop-1")
+    assert staged_by_add(served, path) == []
+
+
+def test_edit_is_work_in_what_a_recipe_left_but_not_in_what_it_installed(served):
+    served.commit({".gitignore": "", "package-lock.json": "{}", "package.json": "{}"})
+    served.write({"bin/npm": f"#!/bin/sh\nmkdir node_modules; touch node_modules/a; {MAKE}\n"}, served.out)
+    (served.out / "bin/npm").chmod(0o755)
+    served.configure(hooks={"setup": [{"recipe": "npm"}]})
+    path = served.up(env={"PATH": f"{served.out}/bin:{served.machine.env['PATH']}"})["path"]
+    served.write({"node_modules/a": "updated", "made/deep/file": "edited"}, path)
+    assert served.refused("unsaved_work", "ws", "down", "shop-1")["missing"] == ["untracked: made/deep/file"]

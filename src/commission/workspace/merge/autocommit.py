@@ -11,7 +11,7 @@ from commission.refusal import Code, Refusal, task_command
 from commission.text.wording import first_few, listed
 from commission.workspace import plugins
 from commission.workspace.config.known_secrets import KnownSecrets
-from commission.workspace.git import merge_tree, unsaved_work
+from commission.workspace.git import hidden_output, merge_tree, unsaved_work
 from commission.workspace.git.command import Git, nul_ended
 from commission.workspace.job import Job
 from commission.workspace.merge import authorship, secret_scan
@@ -24,6 +24,7 @@ _FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
 def commit(job: Job, known: KnownSecrets, fork: str, title: str, *, timeout: float) -> Leftovers:
     """Commit the agent's own uncommitted work, through git's hooks. Refuse work that could not be shipped."""
     workspace = job.workspace
+    hidden_output.reveal_changed(workspace)
     found = unsaved_work.find(job.git, workspace, plugins.installed().disposables)
     if found.pending:
         raise _refusal(

@@ -24,7 +24,7 @@ def _pre_up(job: Job) -> None:
 def _post_up(job: Job) -> None:
     job.update(pending_hooks=("pre_down", "post_down"))
     hooks.run_all(job, "post_up")
-    hook_output.note_deletions(job)
+    hook_output.note_post_up(job)
 
 
 def _hook_step(name: str, prepare: Callable[[Job], Result | None], order: int, *requires: str) -> Provider:

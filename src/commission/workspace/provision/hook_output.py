@@ -6,38 +6,59 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from commission.workspace import plugins
-from commission.workspace.git import unsaved_work
+from commission.text.wording import listed
+from commission.workspace import excludes, plugins
+from commission.workspace.git import hidden_output, status_cache, unsaved_work
 from commission.workspace.git.unsaved_work import UnsavedWork
 from commission.workspace.job import Job
 from commission.workspace.provision import kept, setup_cache
 from commission.workspace.state import changes, files
 
+_MOST_NAMED = 10
+
 
 @contextmanager
 def noted(job: Job) -> Iterator[None]:
     """Run hooks in a workspace that is in use, and note the files that they leave uncommitted."""
-    before = _uncommitted(job)
+    hidden_output.reveal_changed(job.workspace)
+    before = _paths(_find(job))
     others = set(before) - _of_later_hooks(job, before)
     try:
         yield
     finally:
-        after = _uncommitted(job)
-        if before or after:
-            made = set(after) - overlapping(after, others)
-            job.remember("hook-output", {path: files.signature(job.workspace.folder / path) for path in made})
-            job.remember("hooks-ended", unsaved_work.stamp(job.workspace))
+        if job.workspace.intact and (_paths(found := _find(job)) or before):
+            _note(job, found, others)
 
 
-def note_deletions(job: Job) -> None:
-    """Note the tracked files that are missing as `up` ends. A file that is gone has no time that would tell."""
-    if deleted := job.git.paths("ls-files", "--deleted", "-z"):
+def _note(job: Job, found: UnsavedWork, others: set[str]) -> None:
+    ended_ns = unsaved_work.stamp(job.workspace)
+    untracked = sorted(set(found.untracked) - overlapping(found.untracked, others))
+    excludes.hide_until_changed(job, untracked, others, ended_ns)
+    if untracked:
+        # Someone else may have written one of them meanwhile.
+        job.reporter.note(
+            f"git now ignores what appeared while the hook ran: {listed(untracked, _MOST_NAMED)}"
+        )
+        found = _find(job)
+    made = set(_paths(found)) - overlapping(_paths(found), others)
+    job.remember("hook-output", {path: files.signature(job.workspace.folder / path) for path in made})
+    job.remember("hooks-ended", ended_ns)
+
+
+def note_post_up(job: Job) -> None:
+    """Hide the untracked files that `up` has left, and note the tracked ones that are missing."""
+    lines = job.git.paths("ls-files", "-t", "--deleted", "--others", "--exclude-standard", "-z")
+    # A file that is gone has no time that would tell.
+    if deleted := [line[2:] for line in lines if line.startswith("R")]:
         job.remember("hook-output", {path: [] for path in deleted})
+    if untracked := [line[2:] for line in lines if line.startswith("?")]:
+        excludes.hide_until_changed(job, untracked)
 
 
 def find_work(job: Job) -> UnsavedWork:
     """What deleting the workspace would lose, apart from files that are still as its hooks left them."""
     workspace = job.workspace
+    hidden_output.reveal_changed(workspace)
     found = _find(job)
     if not workspace.intact:
         return found
@@ -55,6 +76,8 @@ def find_work(job: Job) -> UnsavedWork:
 
 def without(job: Job, paths: list[str]) -> list[str]:
     """A workspace's uncommitted paths, less those that are still as its hooks left them."""
+    if hidden_output.reveal_changed(job.workspace) and (status := status_cache.fresh(job.workspace)):
+        paths = status.paths
     made = _among(job, paths)
     return [path for path in paths if path not in made]
 
@@ -110,8 +133,5 @@ def _find(job: Job) -> UnsavedWork:
     return unsaved_work.find(job.git, job.workspace, plugins.installed().disposables, kept.OUTPUT_FOLDERS)
 
 
-def _uncommitted(job: Job) -> list[str]:
-    if not job.workspace.intact:
-        return []
-    found = _find(job)
+def _paths(found: UnsavedWork) -> list[str]:
     return [*found.changed, *found.untracked, *found.ignored]

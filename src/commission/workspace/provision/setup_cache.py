@@ -8,14 +8,15 @@ import posixpath
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from commission.refusal import Refusal
-from commission.workspace import excludes
+from commission.workspace import excludes, plugins
 from commission.workspace.config import env_plan, recipes
 from commission.workspace.config.schema import Hook
 from commission.workspace.contract import Result, Stale
-from commission.workspace.git import lookups
+from commission.workspace.git import hidden_output, lookups
 from commission.workspace.job import Job
 from commission.workspace.provision import hooks
 from commission.workspace.state import files
@@ -41,6 +42,7 @@ def prepare(job: Job) -> Result:
     if first == len(wanted):
         return Result(detail="up to date")
 
+    hidden_output.reveal_all(job.workspace)
     kept = {place: run.made for place, run in enumerate(runs) if _incremental(wanted[place])}
     _remove(
         job,
@@ -51,10 +53,12 @@ def prepare(job: Job) -> Result:
     for place, hook in list(enumerate(wanted))[first:]:
         hooks.run(job, "setup", hook)
         before, seen = seen, _status(job)
-        if hook.recipe and _hide(job, hook.recipe, hook.cwd, seen - before):
+        if hook.recipe and _hide(job, recipes.named(hook.recipe), hook.cwd, seen - before):
             seen = _status(job)
         runs.append(_Run(commands[place], inputs[place], sorted((seen - before).union(kept.get(place, ())))))
     job.remember("setup", [asdict(run) for run in runs])
+    if any(line.startswith("??") for line in seen):
+        excludes.hide_until_changed(job, job.git.paths("ls-files", "--others", "--exclude-standard", "-z"))
     return Result()
 
 
@@ -68,10 +72,16 @@ def catch_up(job: Job, old: str, new: str) -> None:
             hooks.run(job, "setup", hook)
 
 
-def _hide(job: Job, recipe: str, cwd: str, made: set[str]) -> bool:
-    """Have git ignore what a recipe has left and what its tool will write. Return whether there is any such path."""
-    paths = [line[3:] for line in made if line.startswith("??")]
-    for name in recipes.named(recipe).writes:
+def _hide(job: Job, recipe: recipes.Recipe, cwd: str, made: set[str]) -> bool:
+    """Have git ignore for good what a recipe's tool has installed or will write. Return whether there is any."""
+    installed = [*recipe.installs, *plugins.installed().disposables]
+    paths = [
+        line[3:]
+        for line in made
+        if line.startswith("??")
+        and any(fnmatchcase(part, name) for part in line[3:].split("/") for name in installed)
+    ]
+    for name in recipe.writes:
         path = posixpath.normpath(f"{cwd}/{name}")
         if not env_plan.tracked(job.workspace, path):
             paths.append(path + "/" * name.endswith("/"))
