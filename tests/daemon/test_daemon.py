@@ -189,7 +189,7 @@ def test_down_from_a_sandbox_with_pids_of_its_own_spares_its_caller(served):
 
 def test_list_sees_a_write_through_a_memory_map(served):
     path = Path(served.up()["path"])
-    cached = lambda: any(entry.stat().st_size for entry in served.machine.data.glob("run/status/*/*/changed"))  # noqa: E731
+    cached = lambda: any(served.machine.data.glob("run/journals/*/*/status"))  # noqa: E731
     eventually(lambda: served.json("workspace", "list") and cached())
     with (path / "app.py").open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
         mapped[:1] = b"#"
