@@ -173,7 +173,7 @@ def _checks(
     else:
         checks = tested
     if checks and _needs_build(checkout, top, packages):
-        checks.insert(0, Check(_command(tool, "build"), top))
+        checks.insert(0, Check(_command(tool, "build"), top, prepares="build"))
     remarks = [
         f"The test script in {folder / 'package.json'} keeps watching or needs a running server, so it is left out."
         for folder in unfit

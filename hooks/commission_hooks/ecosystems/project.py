@@ -11,6 +11,8 @@ class Check:
 
     run: str
     folder: Folder
+    # For a step that the tests need first: the word by which it is recognised in a command of the user's.
+    prepares: str = ""
 
 
 @dataclass(frozen=True)

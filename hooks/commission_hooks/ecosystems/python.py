@@ -177,7 +177,9 @@ def _static_files(checkout: Checkout, top: Folder) -> list[Check]:
     settings = checkout.below(django, r"(\w+/)?settings(/(base|common|__init__))?\.py")
     if not re.search(r"^[^#\n]*ManifestStaticFilesStorage", checkout.text(django, *settings), re.M):
         return []
-    return [Check(f"{_python(top, django)} manage.py collectstatic --no-input", django)]
+    return [
+        Check(f"{_python(top, django)} manage.py collectstatic --no-input", django, prepares="collectstatic")
+    ]
 
 
 def _check(checkout: Checkout, top: Folder, folder: Folder, packages: set[str]) -> Check | None:

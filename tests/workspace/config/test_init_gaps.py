@@ -17,7 +17,7 @@ def test_check_that_only_lints_does_not_stand_in_for_the_tests(served):
     assert served.json("init")["proposed"]["hooks"]["verify"] == [{"run": "npm test"}]
 
 
-def test_build_that_the_tests_have_come_to_need_is_named(served):
+def test_build_that_the_tests_have_come_to_need_is_inserted_before_them(served):
     served.commit(
         {
             "package.json": package({"test": "vitest", "build": "tsc -b"}, workspaces=["packages/*"]),
@@ -25,8 +25,12 @@ def test_build_that_the_tests_have_come_to_need_is_named(served):
             "packages/b/package.json": package({}, name="b", dependencies={"a": "*"}),
         }
     )
-    served.configure(hooks={"verify": ["npm test"]})
-    assert "`npm run build` first" in gaps(served)
+    served.configure(hooks={"verify": ["npm run lint", "npm test"]})
+    assert "verify: npm run build, before npm test" in served.run("init").stdout
+    served.json("init", "--add")
+    hooks = json.loads((served.root / ".commission.json").read_text())["workspace"]["hooks"]
+    assert hooks["verify"] == ["npm run lint", {"run": "npm run build"}, "npm test"]
+    assert served.json("init")["proposed"] == {}
 
 
 def test_script_that_watches_behind_another_or_fixes_its_port_is_not_proposed(served):

@@ -13,8 +13,16 @@ _DECODER = json.JSONDecoder()
 _BETWEEN = re.compile(r"[\s,:]*")
 
 
+class Inserted(dict[str, str]):
+    """An addition to a list that goes before the item which is at `place` now."""
+
+    def __init__(self, item: dict[str, str], place: int) -> None:
+        super().__init__(item)
+        self.place = place
+
+
 def add(path: Path, additions: dict[str, Any]) -> None:
-    """Merge into a valid config, or make one. Objects get new keys and lists new items, at their ends."""
+    """Merge into a valid config, or make one. Objects get new keys and lists new items, by default at their ends."""
     path = Path(os.path.realpath(path))
     raw = path.read_bytes() if path.exists() else b""
     if not raw.strip():
@@ -36,7 +44,12 @@ def _merged(text: str, start: int, additions: Any) -> str:
         # A single hook may stand without its list.
         if not isinstance(value, list):
             text = f"{text[:start]}[{text[start:end]}]{text[end:]}"
-        for item in additions:
+        inserted = sorted(
+            (item for item in additions if isinstance(item, Inserted)), key=lambda item: item.place
+        )
+        for item in reversed(inserted):
+            text = _inserted(text, start, item)
+        for item in (item for item in additions if not isinstance(item, Inserted)):
             text = _appended(text, start, "", item)
         return text
     for key, addition in additions.items():
@@ -61,6 +74,15 @@ def _value_start(text: str, start: int, key: str) -> int:
 def _skip(text: str, place: int) -> int:
     between = _BETWEEN.match(text, place)
     return between.end() if between else place
+
+
+def _inserted(text: str, start: int, item: Inserted) -> str:
+    """Put an item into the list that begins at `start`, on a line of its own if the next one has that."""
+    place = _skip(text, start + 1)
+    for _ in range(item.place):
+        place = _skip(text, _DECODER.raw_decode(text, place)[1])
+    lead = re.search(r"\r?\n[ \t]*\Z", text[start:place])
+    return f"{text[:place]}{json.dumps(item)},{lead[0] if lead else ' '}{text[place:]}"
 
 
 def _appended(text: str, start: int, label: str, item: object) -> str:

@@ -10,7 +10,7 @@ from commission.text.wording import listed
 from commission.workspace.config import detect_env, recipes
 from commission.workspace.config.proposal import Proposal
 from commission.workspace.config.schema import Hook, Service, WorkspaceConfig
-from commission.workspace.git import bases
+from commission.workspace.git import bases, lookups
 from commission.workspace.git.command import Git
 from commission.workspace.state.records import Repository
 from commission_hooks.ecosystems import forges, go, node, others, php, python, ruby, rust
@@ -122,21 +122,20 @@ def _verify(proposal: Proposal, checkout: Checkout, projects: list[Project]) -> 
             covering = [hook for hook in hooks if _stands_for(hook, check.run, check.folder, project)]
             if not covering:
                 proposal.add_hook("verify", str(check.folder), run=check.run)
-            elif (
-                check.run.endswith(" build")
-                and all(map(_ecosystems_named, covering))
-                and not any(
-                    re.search(r"\bbuild\b", hook.label) for hook in (*proposal.config.hooks.setup, *written)
-                )
-            ):
-                # An addition would come after the tests, which is too late.
-                proposal.report("verify", f"The tests need built files: put `{check.run}` first in verify.")
+            elif check.prepares and _lacks(proposal.config, covering, check.prepares):
+                proposal.insert_hook("verify", written.index(covering[0]), str(check.folder), run=check.run)
         for remark in () if hooks else project.remarks:
             proposal.report("verify", remark)
     for check in () if proposal.has_hook("verify") else others.checks(checkout):
         proposal.add_hook("verify", str(check.folder), run=check.run)
     if not proposal.has_hook("verify"):
         proposal.report("verify", "No test command was found, so `land` and `submit` will run no tests.")
+
+
+def _lacks(config: WorkspaceConfig, tests: list[Hook], step: str) -> bool:
+    """Whether no hook takes the step that these tests need. A script of the user's own may take it unseen."""
+    labels = (hook.label for hook in (*config.hooks.setup, *config.hooks.verify))
+    return all(map(_ecosystems_named, tests)) and not any(re.search(rf"\b{step}\b", each) for each in labels)
 
 
 def _stands_for(written: Hook | Service, run: str, folder: Folder, project: Project) -> bool:
@@ -173,17 +172,16 @@ def _ecosystems_named(written: Hook | Service) -> set[str]:
 def _submit(proposal: Proposal, repository: Repository) -> None:
     if proposal.has_hook("submit"):
         return
-    git = Git().of(repository)
-    remotes = git.text("remote").splitlines()
+    remotes = lookups.remotes(repository.git_dir)
     if not remotes:
         proposal.report("submit", "The repository has no remote to submit to.")
         return
-    remote = "origin" if "origin" in remotes else remotes[0]
+    remote = bases.main_remote(repository.git_dir)
     # A repository with no commit has no base yet.
     with suppress(Refusal):
         followed, _ = bases.on_remote(repository, "", proposal.config.base)
         remote = followed if followed in remotes else remote
-    recipe = forges.recipe_for(git.maybe("remote", "get-url", "--", remote) or "")
+    recipe = forges.recipe_for(Git().of(repository).maybe("remote", "get-url", "--", remote) or "")
     proposal.add_hook("submit", ".", recipe=recipe)
     if recipe in forges.PROGRAMS:
         _report_program(proposal, forges.PROGRAMS[recipe], recipe)

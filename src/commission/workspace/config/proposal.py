@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from commission.workspace.config.config_edits import Inserted
 from commission.workspace.config.schema import MOST_PORTS, Hooks, WorkspaceConfig, port_variable
 
 Topic = Literal["setup", "verify", "submit", "services", "database", "env", "program"]
@@ -30,6 +31,10 @@ class Proposal:
 
     def add_hook(self, name: str, folder: str, **command: str) -> None:
         self.hooks.setdefault(name, []).append(command | _cwd(folder))
+
+    def insert_hook(self, name: str, place: int, folder: str, **command: str) -> None:
+        """Add a hook that has to run before the one that the config has at this place."""
+        self.hooks.setdefault(name, []).append(Inserted(command | _cwd(folder), place))
 
     def has_hook(self, name: str) -> bool:
         return bool(self.hooks.get(name) or self.config.hooks.named(name))
@@ -71,7 +76,9 @@ class Proposal:
         """Return a line for each addition, worded as `trust` words it."""
         lines = [f"env file: {path}" for path in self.env_files]
         for name, hooks in self.section().get("hooks", {}).items():
-            lines += [f"{name}: {_label(hook)}" for hook in hooks]
+            for hook in hooks:
+                later = self.config.hooks.named(name)[hook.place] if isinstance(hook, Inserted) else None
+                lines.append(f"{name}: {_label(hook)}" + (f", before {later.label}" if later else ""))
         return lines + [f"service {name}: {_label(service)}" for name, service in self.services.items()]
 
 

@@ -22,8 +22,6 @@ class Recipe:
     inputs: list[str]
     # Files that its tool writes whenever it is used, such as a lock file, whether or not the project commits them.
     writes: list[str]
-    # The names of what it installs into, besides well-known caches.
-    installs: list[str]
     incremental: bool
     # The teardown hooks in which the recipe also runs.
     also: list[str]
@@ -63,7 +61,6 @@ def named(name: str) -> Recipe:
         ecosystem,
         header["inputs"],
         header["writes"],
-        header["installs"],
         header["incremental"] == ["yes"],
         header["also"],
     )

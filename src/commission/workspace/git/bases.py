@@ -71,7 +71,7 @@ def on_remote(repository: Repository, name: str, configured: str | None) -> tupl
     if followed.startswith("refs/remotes/"):
         remote, _, branch = short(followed).partition("/")
         return remote, branch
-    return _main_remote(repository.git_dir), short(name)
+    return main_remote(repository.git_dir), short(name)
 
 
 def published(repository: Repository, name: str) -> Base | None:
@@ -103,7 +103,7 @@ def named(git: Git, revision: str) -> Base:
 
 def _default_branch(repository: Repository) -> str:
     git_dir = repository.git_dir
-    prefix = f"refs/remotes/{_main_remote(git_dir)}/"
+    prefix = f"refs/remotes/{main_remote(git_dir)}/"
     remote = lookups.target(git_dir, f"{prefix}HEAD")
     head = lookups.target(git_dir, "HEAD") or "HEAD"
     candidates = [head] if repository.bare else []
@@ -113,7 +113,7 @@ def _default_branch(repository: Repository) -> str:
     return next((name for name in candidates if lookups.resolve(git_dir, name)), head)
 
 
-def _main_remote(git_dir: str) -> str:
+def main_remote(git_dir: str) -> str:
     """`origin`, or else the remote that the repository was cloned from under another name, or else any."""
     names = lookups.remotes(git_dir)
     if "origin" in names or not names:
