@@ -3,7 +3,6 @@
 #
 # ecosystem: ruby
 # inputs: Gemfile.lock Gemfile gems.locked gems.rb *.gemspec .ruby-version .bundle/config
-# installs: .bundle vendor
 # writes: Gemfile.lock
 set -eu
 . "$(dirname "$0")/shared/install.sh"

@@ -3,7 +3,6 @@
 #
 # ecosystem: php
 # inputs: composer.lock composer.json
-# installs: vendor
 set -eu
 . "$(dirname "$0")/shared/install.sh"
 need composer

@@ -3,7 +3,6 @@
 #
 # ecosystem: node
 # inputs: yarn.lock package.json .yarnrc .yarnrc.yml .npmrc
-# installs: .yarn .pnp.cjs .pnp.loader.mjs
 set -eu
 . "$(dirname "$0")/shared/node.sh"
 need yarn

@@ -64,18 +64,38 @@ def test_shared_hook_that_an_agent_installs_is_put_back_at_down(served, installe
     assert (served.out / "checked").read_text().split() == [str(served.root)]
 
 
-def test_shared_hook_is_put_back_while_setup_goes_on(served):
+@pytest.mark.parametrize("installer", ["a script", "a setting"])
+def test_shared_hook_is_put_back_while_setup_goes_on(served, installer):
     wait = '; touch "$OUT/installed"; until [ -e "$OUT/go" ]; do sleep 0.05; done'
-    served.configure(hooks={"setup": [CHECK + INSTALLERS["a script"] + wait]})
+    served.configure(hooks={"setup": [CHECK + INSTALLERS[installer] + wait]})
     with served.start("ws", "up", "--new", "A task") as up:
+        eventually((served.out / "installed").exists)
         eventually(
-            lambda: (
-                (served.out / "installed").exists() and not (served.root / ".git/hooks/pre-commit").exists()
-            )
+            lambda: not (served.root / served.git("rev-parse", "--git-path", "hooks/pre-commit")).exists()
         )
         (served.out / "go").touch()
         assert can_commit(served, up.communicate()[0].strip())
     assert (served.out / "checked").exists()
+
+
+def test_shared_hook_that_leads_to_a_workspace_which_is_gone_is_put_back(served):
+    served.sh(CHECK + INSTALLERS["a script"])
+    path = served.up()["path"]
+    served.json("ws", "down", "shop-1")
+    served.write({".git/hooks/pre-commit": f"#!/bin/sh\nexec {path}/check.log\n"})
+    served.up()
+    assert can_commit(served, served.root)
+
+
+def test_hook_that_another_workspace_has_moved_aside_is_not_taken_for_the_users(served):
+    served.sh(CHECK + INSTALLERS["a script"])
+    before = tree(served.root / ".git/hooks")
+    path = served.up()["path"]
+    served.sh("mv .git/hooks/pre-commit .git/hooks/pre-commit.legacy")
+    served.sh(CHECK + INSTALLERS["a script"], path)
+    served.up()
+    served.json("ws", "down", "shop-1")
+    assert tree(served.root / ".git/hooks") == before
 
 
 def test_setups_that_overlap_each_get_their_hook(served):

@@ -73,13 +73,13 @@ def catch_up(job: Job, old: str, new: str) -> None:
 
 
 def _hide(job: Job, recipe: recipes.Recipe, cwd: str, made: set[str]) -> bool:
-    """Have git ignore for good what a recipe's tool has installed or will write. Return whether there is any."""
-    installed = [*recipe.installs, *plugins.installed().disposables]
+    """Have git ignore for good the caches that a recipe has left and what its tool will write. Return whether there is any."""
+    caches = plugins.installed().disposables
     paths = [
         line[3:]
         for line in made
         if line.startswith("??")
-        and any(fnmatchcase(part, name) for part in line[3:].split("/") for name in installed)
+        and any(fnmatchcase(part, name) for part in line[3:].split("/") for name in caches)
     ]
     for name in recipe.writes:
         path = posixpath.normpath(f"{cwd}/{name}")

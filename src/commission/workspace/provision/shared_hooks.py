@@ -16,33 +16,56 @@ from commission.workspace.contract import Result
 from commission.workspace.git import worktree_config
 from commission.workspace.job import Job
 from commission.workspace.state import files
-from commission.workspace.state.records import FOLDER_PREFIX
+from commission.workspace.state.records import FOLDER_PREFIX, Repository
 
 _LONGEST_SCRIPT = 1 << 16
 _SETTING = "core.hooksPath"
-# In the admin folder: the workspace's own hooks.
-_OWN = "commission-hooks"
+# In the admin folder: the workspace's own hooks, and a mark that it runs a command which may install some.
+_OWN, _RUNNING = "commission-hooks", "commission-may-install"
 _EVENTS = """applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit prepare-commit-msg commit-msg
     post-commit pre-rebase post-checkout post-merge pre-push post-rewrite pre-auto-gc reference-transaction"""
-_WORKSPACE_IN_PATH = re.compile(rf"/{FOLDER_PREFIX}[0-9a-f]{{8}}/".encode())
+_WORKSPACE_IN_PATH = re.compile(rf"/({FOLDER_PREFIX}[0-9a-f]{{8}})/".encode())
 # Seconds after which an installer is taken to have finished with a hook's file.
 _SETTLED = 0.2
+_MOST_WAITS = 10
 
 
 def save(job: Job) -> None:
-    """Keep a copy of each shared hook that leads into no workspace."""
+    """Keep a copy of each shared hook that leads into no workspace, and put back one whose workspace is gone."""
     repository = job.workspace.repository
-    folder = Path(repository.git_dir, "commission", "hooks")
-    shared, saved = _hooks_in(Path(repository.git_dir, "hooks")), _hooks_in(folder)
-    if shared != saved:
-        with repository.lock():
-            folder.mkdir(exist_ok=True)
-            shared = _hooks_in(Path(repository.git_dir, "hooks"))
-            for name in saved.keys() - shared.keys():
-                (folder / name).unlink(missing_ok=True)
-            for name, content in shared.items():
-                if content != saved.get(name) and not _WORKSPACE_IN_PATH.search(content):
-                    _replace(Path(repository.git_dir, "hooks", name), folder / name)
+    folder, copies = Path(repository.git_dir, "hooks"), Path(repository.git_dir, "commission", "hooks")
+    if _hooks_in(folder) == _hooks_in(copies):
+        return
+    _await_installers(job)
+    with repository.lock():
+        copies.mkdir(exist_ok=True)
+        shared, saved = _hooks_in(folder), _hooks_in(copies)
+        for name in saved.keys() - shared.keys():
+            (copies / name).unlink()
+        leads_to = {name: found[1] for name in shared if (found := _WORKSPACE_IN_PATH.search(shared[name]))}
+        for name, content in shared.items():
+            if (
+                content != saved.get(name)
+                and name.removesuffix(".legacy") not in leads_to
+                and name not in leads_to
+            ):
+                _replace(folder / name, copies / name)
+        for name, workspace_id in leads_to.items():
+            if not Path(repository.git_dir, "worktrees", os.fsdecode(workspace_id)).is_dir():
+                _put_back(repository, name)
+
+
+def _await_installers(job: Job) -> None:
+    """Wait, if another workspace runs a command, until no shared hook may be half written."""
+    git_dir = Path(job.workspace.repository.git_dir)
+    for _ in range(_MOST_WAITS):
+        if not any(git_dir.glob(f"worktrees/*/{_RUNNING}")):
+            return
+        signatures = map(files.signature, (git_dir / "hooks", *git_dir.glob("hooks/*")))
+        age = time.time() - max((each[-1] for each in signatures if each), default=0) / 1e9
+        if age >= _SETTLED:
+            return
+        time.sleep(_SETTLED - max(age, 0))
 
 
 def prepare(job: Job) -> Result:
@@ -68,19 +91,27 @@ def guarded(job: Job) -> Iterator[None]:
         _use(job, None)
     save(job)
     before, started = _shared_setting(job), time.time()
+    config, running = Path(workspace.repository.git_dir, "config"), Path(workspace.admin, _RUNNING)
+    checked = files.signature(config)
 
     def tick() -> None:
+        nonlocal checked, in_use
         # The command may go on for minutes, and people commit in the main checkout meanwhile.
         _take_out(job, min_age=_SETTLED)
+        now = files.signature(config)
+        if now != checked and now and time.time() - now[-1] / 1e9 >= _SETTLED:
+            checked, in_use = now, _put_back_setting(job, before) or in_use
         if on_tick:
             on_tick()
 
     job.on_tick = tick
+    running.touch()
     try:
         yield
     finally:
         job.on_tick = on_tick
         _take_out(job)
+        running.unlink(missing_ok=True)
         _copy_overwritten(job, started)
         own = Path(workspace.admin, _OWN)
         if own.is_dir():
@@ -108,12 +139,18 @@ def _take_out(job: Job, min_age: float = 0.0) -> None:
             if os.path.isdir(workspace.admin):
                 own.mkdir(exist_ok=True)
                 _replace(shared / name, own / name)
-            _replace(repository.own("hooks") / name, shared / name)
-            # pre-commit moves aside a hook that it finds, and runs it from there.
-            legacy = f"{name}.legacy"
-            if own.is_dir() and legacy in present and not os.path.lexists(repository.own("hooks") / legacy):
-                _replace(shared / legacy, own / legacy)
-                (shared / legacy).unlink()
+            _put_back(repository, name, own if own.is_dir() else None)
+
+
+def _put_back(repository: Repository, name: str, own: Path | None = None) -> None:
+    """Put the saved hook in a shared one's place. What the installer has moved aside goes to the folder `own`."""
+    shared, copies = Path(repository.git_dir, "hooks"), repository.own("hooks")
+    _replace(copies / name, shared / name)
+    # pre-commit moves aside a hook that it finds, and runs it from there.
+    legacy = f"{name}.legacy"
+    if own and os.path.lexists(shared / legacy) and not os.path.lexists(copies / legacy):
+        _replace(shared / legacy, own / legacy)
+        (shared / legacy).unlink()
 
 
 def _copy_overwritten(job: Job, since: float) -> None:
