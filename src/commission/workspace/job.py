@@ -3,7 +3,7 @@
 import json
 import os
 from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -124,9 +124,9 @@ class Job:
         reader: Reader = Reader.ANY,
         run: str | None = None,
         cwd: str | Path | None = None,
-        asked: Collection[str] = (),
+        script: str = "",
     ) -> dict[str, str]:
-        """The environment for a command of this workspace, which may have `asked` for variables by name."""
+        """The environment for a command of this workspace. `script` is the shell code that it runs, if known."""
         workspace = self.workspace
         is_inside = cwd is None or workspace.contains(str(cwd))
         top = workspace.path if is_inside else workspace.repository.root
@@ -139,7 +139,9 @@ class Job:
             inherited = virtualenvs.activate(inherited, self.home, workspace, nearest_first)
         is_written = self.visibility is Visibility.WHOLE
         exports = Exports(self.config.env, workspace, self._git, self.plugin_variables, inherited, is_written)
-        loaded = without_location(exports.variables(reader, str(folder), asked))
+        chosen = exports.variables(reader, str(folder), script, is_inside=is_inside)
+        loaded = without_location({name: value for name, value in chosen.items() if value is not None})
+        inherited = {name: value for name, value in inherited.items() if chosen.get(name, value) is not None}
         ours = environment.own_variables(self.home, workspace, self.visibility) | {
             OWNER_VARIABLE: f"{workspace.id}/{run or workspace.busy or os.urandom(4).hex()}",
         }
@@ -198,8 +200,8 @@ class Job:
         cwd: Path | None = None,
         timeout: float | None = None,
         variables: Mapping[str, str] | None = None,
-        reader: Reader = Reader.ANY,
-        asked: Collection[str] = (),
+        reader: Reader = Reader.HOOK,
+        script: str = "",
     ) -> str:
         """Run a command as a hook: timed, masked, streamed and logged.
 
@@ -222,7 +224,7 @@ class Job:
                 argv,
                 cwd=folder,
                 environ={
-                    **self.variables(reader=reader, cwd=folder, asked=asked),
+                    **self.variables(reader=reader, cwd=folder, script=script),
                     **(variables or {}),
                     "PWD": folder,
                 },

@@ -2,10 +2,13 @@
 
 import json
 import os
+import random
 import sys
 from pathlib import Path
 
 import pytest
+
+from support import eventually
 
 SHOW = (
     sys.executable,
@@ -37,6 +40,7 @@ LEFT_TO_THE_APPLICATION = {
     ),
     "a reference with a default": ({".env": "V=${NOPE:-db1}\n"}, {}),
     "a reference to the environment": ({".env": "V=${HOME}/d\n"}, {}),
+    "a reference, which some libraries do not expand": ({".env": "A=1\nV=${A}\n"}, {}),
     "a reference without braces": ({".env": "A=1\nV=$A\n"}, {}),
     "a reference to what is overridden": ({".env": "A=1\nV=${A}\n", ".env.local": "A=2\n"}, {}),
     "a comment to some libraries": ({".env": "V=a#b\n"}, {}),
@@ -58,7 +62,7 @@ def test_doubtful_variable_is_left_to_the_application(served, untracked, tracked
 
 def test_certain_variable_is_exported_unless_the_caller_has_it(served):
     served.write(
-        {".env": 'A=one # note\nB="${A} two"\nSAME=1\nMINE=file\n', ".env.local": "SAME=1\nLOCAL=x\n"}
+        {".env": 'A=one # note\nB="one two"\nSAME=1\nMINE=file\n', ".env.local": "SAME=1\nLOCAL=x\n"}
     )
     served.commit({".env.example": "A=change\n"})
     served.up()
@@ -133,6 +137,80 @@ def test_what_commission_sets_reaches_agents_and_beats_the_shared_value(served, 
     assert served.git("status", "--porcelain", cwd=workspace["path"]) == ""
 
 
+def test_hook_that_names_a_variable_gets_it_expanded(served):
+    served.write({".env": "A=1\nV=${A}2\n"})
+    served.configure(hooks={"verify": ['test "$V" = 12']})
+    served.commit({"work.py": ""}, served.up()["path"])
+    served.json("ws", "land", "shop-1")
+
+
+NEXT = {"package.json": '{"dependencies": {"next": "16"}}'}
+# The untracked and the tracked files, and what an application loads in development.
+BESIDE_TESTS = {
+    "untracked": ({".env": "V=shared", ".env.test": "V=test"}, {}, [".env"], ["own", "test"]),
+    "tracked for tests": ({".env": "V=shared"}, {".env.test": "V=test"}, [".env"], ["own", "test"]),
+    "all tracked, and .local is loaded": (
+        {},
+        {".env": "V=shared", ".env.test": "V=test", **NEXT},
+        [".env.local", ".env"],
+        ["own", "test"],
+    ),
+    "all tracked": ({}, {".env": "V=shared", ".env.test": "V=test"}, [".env"], ["test", "test"]),
+    "a default in the code": ({".env.test": "V=test"}, {}, [], ["test", "test"]),
+    "tests name the shared value": (
+        {".env": "V=shared"},
+        {".env.test": "V=shared"},
+        [".env"],
+        ["own", "own"],
+    ),
+}
+LOAD = """import dotenv, os, sys
+for path in sys.argv[1:]: dotenv.load_dotenv(path)
+print(os.environ.get("V", "shared"), file=open(os.environ["OUT"] + "/seen", "a"))"""
+
+
+@pytest.mark.parametrize(
+    ("untracked", "tracked", "loaded", "expected"), BESIDE_TESTS.values(), ids=BESIDE_TESTS
+)
+def test_set_value_neither_beats_the_tests_nor_leaves_the_shared_one(
+    served, untracked, tracked, loaded, expected
+):
+    served.commit({"load.py": LOAD, **tracked})
+    served.write(untracked)
+    served.configure(env={"set": {"V": "own"}})
+    served.up()
+    both = f"{sys.executable} load.py {' '.join(loaded)}; {sys.executable} load.py .env.test .env"
+    served.run("ws", "run", "shop-1", "--", "sh", "-c", both, env={"V": "shared"})
+    assert (served.out / "seen").read_text().split() == expected
+
+
+def test_teardown_hooks_get_the_workspaces_own_value_beside_one_for_tests(served):
+    served.write({".env": "V=shared\n", ".env.test": "V=test\n"})
+    served.configure(
+        hooks={
+            "post_up": ['echo V=own >> "$COMMISSION_EXPORT"'],
+            "pre_down": ['printenv V > "$OUT/seen"'],
+            "post_down": ['printenv V >> "$OUT/seen"'],
+        },
+        env={"set": {"V": "own"}},
+    )
+    served.json("ws", "down", served.up()["task"])
+    assert (served.out / "seen").read_text().split() == ["own", "own"]
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"), [("import dotenv", ""), ("open('.env')", ""), ("import os", "start")]
+)
+def test_service_whose_code_loads_env_files_is_left_to_read_them(served, code, expected):
+    served.commit({"app.py": code})
+    served.write({".env": "V=start\n"})
+    run = 'printenv V > "$OUT/new"; mv "$OUT/new" "$OUT/seen"; exec sleep 60'
+    served.configure(services={"web": {"run": run, "autostart": True}})
+    served.up()
+    eventually((served.out / "seen").exists)
+    assert (served.out / "seen").read_text().strip() == expected
+
+
 def test_shared_value_does_not_stand_in_for_one_that_is_lost(served):
     served.write({".env": "DATABASE_URL=shared\n"})
     served.configure(hooks={"post_up": ['echo DATABASE_URL=own >> "$COMMISSION_EXPORT"']})
@@ -184,6 +262,19 @@ def test_value_is_set_in_a_file_of_another_encoding(served, encoding):
     served.write({".env": "NAME=café\nPORT=1\n".encode(encoding)})
     served.configure(env={"set": {"PORT": "2"}})
     assert Path(served.up()["path"], ".env").read_text(encoding) == "NAME=café\nPORT=2\n"
+
+
+def test_value_in_a_large_env_file_is_masked(served):
+    served.commit({".gitignore": ".env*\n"})
+    served.write(
+        {
+            ".env.large": random.Random(1).randbytes(2 << 20).replace(b"=", b"")
+            + f"\n\nAPI_TOKEN={SECRET}\n".encode()
+        }
+    )
+    served.up()
+    last_line = ("tail", "-n1", str(served.root / ".env.large"))
+    assert served.run("ws", "exec", "shop-1", "--", *last_line).stdout == "API_TOKEN=***\n"
 
 
 def test_named_pipe_is_linked_and_never_opened(served):

@@ -24,6 +24,7 @@ _NEEDS_NO_QUOTES = re.compile(r"[\w./:@%+,=-]*", re.ASCII)
 _ANY_ASSIGNMENT = re.compile(
     r"\s*(?:(?:export|set|setenv|declare|readonly)\s+(?:-\w+\s+)?|\$env:)?([A-Za-z_][\w.-]*)(?:\s*[=:]|\s)\s*"
 )
+_CLEAR_ASSIGNMENT = re.compile(r"\s*(export\s+)?\w{3,}\s*[=:]", re.ASCII)
 _QUOTED = re.compile(r'"([^"\n]+)"(?!\s*:)')
 _LONGEST_COMMAND = 8192
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
@@ -49,6 +50,19 @@ class EnvEntry:
 def read(path: Path) -> str:
     """The file's text, with no BOM and with plain line ends. Empty unless it is a regular file."""
     return _read(path)[0]
+
+
+def look_at(path: Path) -> str:
+    """The text of a file of any size, which commission neither copies nor changes. Empty if it cannot be read."""
+    try:
+        text = _read(path, limited=False)[0]
+    except Refusal:
+        return ""
+    if len(text) <= LIMIT:
+        return text
+    # It may be an archive or a database, and masking all its bytes would take minutes.
+    lines = text.split("\n")
+    return "\n".join(line for line in lines if not _NOT_TEXT.search(line) or _CLEAR_ASSIGNMENT.match(line))
 
 
 def entries(text: str) -> Iterator[EnvEntry]:
@@ -112,12 +126,8 @@ def require_understood(text: str, path: Path) -> None:
 
 def possible_secrets(path: Path) -> list[tuple[str, str]]:
     """Return every name and value in an env file, including overridden ones and guesses at foreign lines."""
-    try:
-        text = read(path)
-    except Refusal:
-        return []
     found = []
-    for entry in entries(text):
+    for entry in entries(look_at(path)):
         found.append((entry.name, entry.value))
         found += _as_a_shell_reads(entry.text)
         if not entry.is_understood:
@@ -155,16 +165,16 @@ def content_with(path: Path, values: Mapping[str, str]) -> bytes:
     return with_values(text, values, path).encode(encoding.removesuffix("-sig"), "surrogateescape")
 
 
-def _read(path: Path) -> tuple[str, str]:
+def _read(path: Path, *, limited: bool = True) -> tuple[str, str]:
     try:
         # Opening a named pipe would wait for a writer.
         if not path.is_file():
             return "", "utf-8"
         with path.open("rb") as file:
-            raw = file.read(LIMIT + 1)
+            raw = file.read(LIMIT + 1 if limited else -1)
     except OSError as error:
         raise _bad(path, str(error.strerror)) from None
-    if len(raw) > LIMIT:
+    if limited and len(raw) > LIMIT:
         raise _bad(path, f"it is larger than {LIMIT:,} bytes")
     encoding = json.detect_encoding(raw)
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"

@@ -13,7 +13,6 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
-from commission.refusal import Refusal
 from commission.workspace.config import env_plan, envfiles, secrets, trust
 from commission.workspace.config.schema import Env, EnvFile
 from commission.workspace.git.command import Git
@@ -43,6 +42,13 @@ _LOADS_ENV_FILES = re.compile(
     r"dotenv|env-file|env-cmd|django-environ|pydantic.settings|decouple|laravel/framework"
     r'|"(next|nuxt|vite|astro|react-scripts|@nestjs/config)"'
 )
+# These let a `.local` file beat the one that it is named after.
+_LOADS_LOCAL_FILES = re.compile(r'symfony/dotenv|dotenv-(flow|rails)|"(next|vite|astro|react-scripts)"')
+# For `git grep`: how code that loads an env file reads, and the files that may hold such code.
+_LOADING_CODE = (
+    r"""dotenv|loadEnvFile|env-file|["'/]\.env(\.local)?["']|(source|\.|include) +[^ ]*\.env( |;|$)"""
+)
+_CODE_FILES = "*.py *.js *.[cm]js *.ts *.[cm]ts *.rb *.php *.go *.rs *.exs *.java *.kt *.cs *.sh *Makefile"
 _TELLING_NAME = re.compile(
     "(?:{})(?=\0)".format(
         "|".join(
@@ -52,6 +58,8 @@ _TELLING_NAME = re.compile(
 )
 _SAMPLE = re.compile(r"[._-](example|sample|template|dist|schema|bak|old)\b")
 _FOR_A_MODE = re.compile(r"[._-](dev|development|test|testing|ci|prod|production|staging)\b")
+_FOR_DEPLOYMENT = re.compile(r"[._-](ci|prod|production|staging)\b")
+_CHOOSES_TESTS = re.compile(r"(ENV=|\.env\.)test")
 _SIMPLE_REFERENCE = re.compile(r"\$\{(\w+)\}")
 # Dotenv libraries differ over these: over `$` and `\` anywhere, and over `#` and quotes in a value without quotes.
 _READ_ALIKE = re.compile(r"""('[^'$\\]*'|"(?:[^"$\\]|\\n)*"|[^#'"$\\`]*+)(\s*+(?<=\s)#.*)?""")
@@ -62,15 +70,12 @@ class Reader(Enum):
     AGENT = auto()
     # An install recipe gets credentials too, as for a private registry.
     INSTALLER = auto()
-    # A service or a check gets no more than an agent if the project loads its env files itself. It then sees
-    # them as they are whenever it starts.
-    PROJECT = auto()
+    # A check or a service gets no more than an agent if the project loads its env files itself. It then sees
+    # them as they are whenever it starts or reloads.
+    CHECK = auto()
+    SERVICE = auto()
+    HOOK = auto()
     ANY = auto()
-
-    @staticmethod
-    def of(command: str) -> "Reader":
-        """The reader that a service or a check is. One that names an env file loads it, or writes it anew."""
-        return Reader.AGENT if re.search(r"(?<!\w)\.env\b", command) else Reader.PROJECT
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,15 @@ class _File:
     @property
     def folder(self) -> str:
         return posixpath.dirname(self.path)
+
+    @property
+    def is_for_development(self) -> bool:
+        return not env_plan.is_for_tests(self.path) and not _FOR_DEPLOYMENT.search(
+            posixpath.basename(self.path)
+        )
+
+    def is_overridden_by(self, other: "_File") -> bool:
+        return other.path == f"{self.path}.local"
 
     def serves(self, cwd: str) -> bool:
         return not self.folder or f"{cwd}/".startswith(f"{self.folder}/")
@@ -99,30 +113,85 @@ class Exports:
     # Whether the workspace's own env files count. Before they are written, the main checkout's are read.
     is_written: bool
 
-    def variables(self, reader: Reader, cwd: str, asked: Collection[str]) -> dict[str, str]:
-        """The variables for a command in `cwd`, a folder from the top. It may have `asked` for some by name."""
-        found: dict[str, str] = {}
-        if reader is not Reader.AGENT:
-            found = dict(self._certain(cwd))
-            if reader is Reader.PROJECT and found and self._loads_env_files():
-                found = {name: value for name, value in found.items() if name in asked}
-            if reader is Reader.INSTALLER:
-                found = {name: value for name, value in found.items() if secrets.is_credential(name)}
-        if reader is Reader.ANY:
-            found |= self._in_development(cwd, asked)
-        taken = {*self.inherited, *self.from_plugins}
-        return {name: value for name, value in found.items() if name not in taken} | self._set_by_us()
+    def variables(self, reader: Reader, cwd: str, script: str, *, is_inside: bool) -> dict[str, str | None]:
+        """The variables for a command in `cwd`, a folder from the top. With None, it must not inherit one either.
 
-    def _loads_env_files(self) -> bool:
-        return any(
-            _LOADS_ENV_FILES.search(_text_of(self._top / path)) for path in self._tracked_as(_MANIFESTS)
+        `script` is the shell code that the command runs, if that is known.
+        """
+        asked = {name for name in re.findall(r"\$\{?(\w+)", script) if not name.startswith("COMMISSION_")}
+        taken = {*self.inherited, *self.from_plugins}
+        found = self._from_files(reader, cwd, script, asked)
+        chosen: dict[str, str | None] = {name: value for name, value in found.items() if name not in taken}
+        may_run_tests = reader in (Reader.AGENT, Reader.CHECK, Reader.ANY) or _CHOOSES_TESTS.search(script)
+        for name, value in self._set_by_us().items():
+            # In the main checkout the files have the shared values.
+            gives_way = may_run_tests and is_inside and name not in asked
+            chosen[name] = self._giving_way_to_tests(name, value) if gives_way else value
+        return chosen
+
+    def _from_files(self, reader: Reader, cwd: str, script: str, asked: Collection[str]) -> dict[str, str]:
+        is_project = reader in (Reader.CHECK, Reader.SERVICE)
+        # A command that names an env file loads it, or writes it anew.
+        if reader is Reader.AGENT or (is_project and re.search(r"(?<!\w)\.env\b", script)):
+            return {}
+        if reader is Reader.INSTALLER:
+            return {name: value for name, value, _ in self._certain(cwd) if secrets.is_credential(name)}
+        # Some dotenv libraries expand no reference, but a shell that names the variable would.
+        found = {
+            name: value for name, value, is_expanded in self._certain(cwd) if not is_expanded or name in asked
+        }
+        if not is_project:
+            return found | self._in_development(cwd, asked)
+        if found.keys() - asked and self._loads_env_files(reader, script):
+            return {name: value for name, value in found.items() if name in asked}
+        return found
+
+    def _loads_env_files(self, reader: Reader, script: str) -> bool:
+        if _LOADS_ENV_FILES.search(script) or _LOADS_ENV_FILES.search(self._manifests):
+            return True
+        # Only a service lives long enough to load an edited file, so only for that is the search worth its time.
+        search = ("grep", "--untracked", "-qIiE", _LOADING_CODE, "--", *_CODE_FILES.split())
+        return reader is Reader.SERVICE and self.git.at(str(self._top)).attempt(*search)[0] == 0
+
+    def _giving_way_to_tests(self, name: str, ours: str) -> str | None:
+        """What to export for a variable that commission has set, so that it beats no env file for tests."""
+        for_tests = [file for file in self._all if env_plan.is_for_tests(file.path) and name in file.values]
+        strongest = [file for file in for_tests if not any(map(file.is_overridden_by, for_tests))]
+        values = {file.values[name] for file in strongest}
+        if values <= {ours}:
+            return ours
+        # Tests must not empty the shared database, even if they would in the main checkout.
+        shared = {file.values[name] for file in self._shared if name in file.values}
+        if values & {*shared, self.inherited.get(name)}:
+            return ours
+        if self._is_found_in_files(name, ours, is_shared=bool(shared)):
+            return None
+        # With no value, the application might fall back to the shared one.
+        is_clear = len(values) == 1 and not any(
+            name in file.unsure or file.references[name] for file in strongest
         )
+        return min(values) if is_clear else ours
+
+    def _is_found_in_files(self, name: str, ours: str, *, is_shared: bool) -> bool:
+        """Whether an application in development comes to our value by loading the workspace's env files."""
+        present = (file for file in self._all if name in file.values and (self._top / file.path).is_file())
+        loaded = [file for file in present if file.is_for_development]
+        right = [file for file in loaded if file.values[name] == ours]
+        wrong = [file for file in loaded if file.values[name] != ours]
+        if wrong and _LOADS_LOCAL_FILES.search(self._manifests):
+            wrong = [file for file in wrong if not any(map(file.is_overridden_by, right))]
+        return bool(right and not wrong and (is_shared or _LOADS_ENV_FILES.search(self._manifests)))
 
     def _set_by_us(self) -> dict[str, str]:
         if not self.is_written:
             return {}
         everywhere = {*self.env.set, *self.workspace.generated}
-        places = [(name, file.path) for file in self._planned for name in file.set]
+        places = [
+            (name, file.path)
+            for file in self._planned
+            for name in file.set
+            if name not in everywhere or not env_plan.is_for_tests(file.path) or file is self._planned[0]
+        ]
         # Whatever reads the file has to expand a reference in the config's value.
         withheld = {name for name, template in self.env.settings() if "${" in template}
         chosen: dict[str, set[str]] = {}
@@ -144,8 +213,8 @@ class Exports:
             name: min(values) for name, values in chosen.items() if len(values) == 1 and name not in withheld
         }
 
-    def _certain(self, cwd: str) -> Iterator[tuple[str, str]]:
-        """The variables that have one value, whichever of the env files an application loads, and however."""
+    def _certain(self, cwd: str) -> Iterator[tuple[str, str, bool]]:
+        """Each variable that has one value whichever env files are loaded, and whether that value was expanded."""
         for file in self._ours.values():
             if not self._is_always_loaded(file, cwd):
                 continue
@@ -162,7 +231,7 @@ class Exports:
                     and not self._changes_behaviour(name)
                 ):
                     certain.add(name)
-                    yield name, value
+                    yield name, value, bool(file.references[name])
 
     def _is_always_loaded(self, file: _File, cwd: str) -> bool:
         name = posixpath.basename(file.path)
@@ -231,12 +300,30 @@ class Exports:
         tracked = self._tracked_as([".env*"])
         others = sorted({*map(str, beside), *tracked, *self.workspace.secret_files} - self._ours.keys())
         loaded = (path for path in others if not _SAMPLE.search(posixpath.basename(path)))
-        return [*self._ours.values(), *(self._parse(path, _text_of(self._top / path)) for path in loaded)]
+        return [
+            *self._ours.values(),
+            *(self._parse(path, envfiles.look_at(self._top / path)) for path in loaded),
+        ]
+
+    @cached_property
+    def _shared(self) -> list[_File]:
+        """The main checkout's env files for development."""
+        root = Path(self.workspace.repository.root)
+        paths = (file.path for file in self._all if file.is_for_development)
+        return [self._parse(path, envfiles.look_at(root / path)) for path in paths]
+
+    @cached_property
+    def _manifests(self) -> str:
+        return "\n".join(envfiles.look_at(self._top / path) for path in self._tracked_as(_MANIFESTS))
 
     @cached_property
     def _named_by_tests(self) -> set[str]:
         settings = self._tracked_as(_TEST_SETTINGS)
-        return {word for path in settings for word in re.findall(r"\b[A-Z]\w*", _text_of(self._top / path))}
+        return {
+            word
+            for path in settings
+            for word in re.findall(r"\b[A-Z]\w*", envfiles.look_at(self._top / path))
+        }
 
     def _tracked_as(self, names: Collection[str]) -> list[str]:
         return [
@@ -263,18 +350,5 @@ class Exports:
             # Libraries also differ over whether the first or the last of two assignments wins.
             if not entry.is_understood or entry.name in references or not _READ_ALIKE.fullmatch(plain):
                 unsure.add(entry.name)
-            references[entry.name] = _SIMPLE_REFERENCE.findall(written)
+            references[entry.name] = [] if written.startswith("'") else _SIMPLE_REFERENCE.findall(written)
         return _File(path, envfiles.variables(text, self._top / path, self.inherited), unsure, references)
-
-
-def _text_of(path: Path) -> str:
-    """The text of a file that commission only looks at. One that cannot be read is no reason to refuse."""
-    try:
-        return envfiles.read(path)
-    except Refusal:
-        return ""
-
-
-def named_in(command: str) -> set[str]:
-    """The variables that a shell command uses."""
-    return {name for name in re.findall(r"\$\{?(\w+)", command) if not name.startswith("COMMISSION_")}

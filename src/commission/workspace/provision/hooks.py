@@ -7,7 +7,7 @@ from pathlib import Path
 from commission.refusal import command
 from commission.workspace import envwriter
 from commission.workspace.config import env_plan, envfiles, recipes
-from commission.workspace.config.exports import Reader, named_in
+from commission.workspace.config.exports import Reader
 from commission.workspace.config.schema import Hook, Hooks
 from commission.workspace.job import EXPORT_FILE, HookFailed, Job
 from commission.workspace.provision import shared_hooks
@@ -37,7 +37,7 @@ def run_all(job: Job, name: str) -> None:
 def run(job: Job, name: str, hook: Hook, variables: Mapping[str, str] | None = None) -> str:
     """Run one hook, and return the end of its output. What a `post_up` hook exports goes into an env file."""
     top = job.workspace.repository.root if name in _IN_MAIN_CHECKOUT else job.workspace.path
-    script = [str(recipes.named(hook.recipe).path), name] if hook.recipe else ["-c", hook.run or ""]
+    arguments = [str(recipes.named(hook.recipe).path), name] if hook.recipe else ["-c", hook.run or ""]
     cwd = Path(top, hook.cwd)
     if not cwd.is_dir():
         message = f"`{job.mask(hook.label)}` cannot start: there is no folder {cwd}"
@@ -54,15 +54,13 @@ def run(job: Job, name: str, hook: Hook, variables: Mapping[str, str] | None = N
         with shared_hooks.guarded(job) if may_install_hooks else nullcontext():
             output = job.run(
                 name,
-                ["/bin/sh", *script],
+                ["/bin/sh", *arguments],
                 label=hook.label,
                 cwd=cwd,
                 timeout=hook.timeout,
                 variables=extra,
                 reader=reader,
-                asked=named_in(
-                    recipes.named(hook.recipe).path.read_text() if hook.recipe else hook.run or ""
-                ),
+                script=recipes.named(hook.recipe).path.read_text() if hook.recipe else hook.run or "",
             )
         exported = envfiles.read(exports) if name == "post_up" else ""
     finally:
@@ -75,5 +73,5 @@ def run(job: Job, name: str, hook: Hook, variables: Mapping[str, str] | None = N
 
 def _reader(name: str, hook: Hook) -> Reader:
     if name == "verify":
-        return Reader.of(hook.run or "")
-    return Reader.INSTALLER if name == "setup" and hook.recipe else Reader.ANY
+        return Reader.CHECK
+    return Reader.INSTALLER if name == "setup" and hook.recipe else Reader.HOOK

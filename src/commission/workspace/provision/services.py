@@ -13,7 +13,7 @@ from commission.host.stopwatch import Stopwatch
 from commission.refusal import Code, Refusal, command, task_command
 from commission.text import durations
 from commission.workspace import orphans, processes
-from commission.workspace.config.exports import Reader, named_in
+from commission.workspace.config.exports import Reader
 from commission.workspace.config.schema import Service
 from commission.workspace.job import Job, log_path
 from commission.workspace.keeper import exit_record
@@ -80,9 +80,7 @@ def start(job: Job, name: str) -> bool:
     with job.reporter.step("services", f"{name} at {_url(port)}" if port else name):
         try:
             cwd = str(job.workspace.folder / service.cwd)
-            environ = job.variables(
-                reader=Reader.of(service.run), run=run.id, cwd=cwd, asked=named_in(service.run)
-            )
+            environ = job.variables(reader=Reader.SERVICE, run=run.id, cwd=cwd, script=service.run)
             # The copied env file's PORT is the main checkout's, and many servers read it.
             environ |= {"PORT": str(port)} if port else {}
             launch.detached(

@@ -73,7 +73,7 @@ def catch_up(job: Job, old: str, new: str) -> None:
 
 
 def _hide(job: Job, recipe: recipes.Recipe, cwd: str, made: set[str]) -> bool:
-    """Have git ignore for good the caches that a recipe has left and what its tool will write. Return whether there is any."""
+    """Have git ignore for good the caches that a recipe left, and what its tool writes. Return whether any exist."""
     caches = plugins.installed().disposables
     paths = [
         line[3:]
