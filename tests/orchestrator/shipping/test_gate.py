@@ -95,6 +95,29 @@ def test_lines_that_only_look_like_markers_land(served, files):
     assert land(served)["status"] == "done"
 
 
+@pytest.mark.parametrize("place", ["configured root", "shared folder"])
+def test_link_through_the_tasks_name_is_refused_wherever_workspaces_are(new_machine, daemon_parent, place):
+    machine = new_machine(daemon=True)
+    if place == "shared folder":
+        machine.data = machine.folder / "my data"
+        machine.env["COMMISSION_DB"] = str(machine.data / "commission.db")
+    shop = machine.repository()
+    daemon_parent.start_daemon(machine)
+    shop.configure(root="../trees" if place == "configured root" else None)
+    path = Path(work(shop, {"one": ""}))
+    shop.sh(f"ln -s {path.with_name('shop-1')}/own.log settings; git add .; git commit -qm Link", cwd=path)
+    assert shop.refused("unfit_commit", "workspace", "land", "shop-1")["missing"] == ["settings"]
+    shop.json("workspace", "down", "shop-1")
+    shop.refused("unfit_commit", "workspace", "land", "shop-1")
+
+
+def test_link_to_a_folder_beside_the_workspaces_lands(served):
+    served.configure(root="..")
+    script = 'ln -s "$OUT/shop-assets/logo" logo; git add .; git commit -qm Link'
+    served.sh(script, cwd=served.up()["path"])
+    assert land(served)["status"] == "done"
+
+
 def test_real_submodule_lands(served):
     served.configure()
     library = served.machine.repository("library")

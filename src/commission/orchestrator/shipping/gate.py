@@ -8,10 +8,12 @@ import re
 import shlex
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
+from urllib.parse import unquote
 
 from commission.core.model.records import Task
 from commission.core.model.shipping import Shipment, evidence
-from commission.orchestrator.context import lookup, slugs
+from commission.orchestrator.context import drafts, lookup, slugs
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.context.task_branch import TaskBranch
 from commission.refusal import Code, Refusal, task_command
@@ -225,10 +227,24 @@ def _require_fit_to_publish(
         raise Refusal(Code.BAD_REF, message, hint=rename)
 
 
+def _is_in_a_workspace(session: Session, task: Task, target: str) -> bool:
+    """Whether a link's target names a workspace, by its own folder or by the link that has its task's name."""
+    if re.search(rf"(^|/){FOLDER_PREFIX}[0-9a-f]{{8}}(/|$)", target):
+        return True
+    if not os.path.isabs(target):
+        return False
+    own_folders = {os.path.realpath(folder) for folder in session.home.worktree_folders()}
+    roots = {str(each.folder.parent) for each in session.state.all().values()}
+    roots.add(str(drafts.new(session, session.tasks.project_of(task.id)).folder.parent))
+    for step in (Path(target), *Path(target).parents):
+        parent = os.path.realpath(step.parent)
+        # A configured root may hold other things too, so only a task's name counts there.
+        if parent in own_folders or (parent in roots and session.tasks.lease_states([unquote(step.name)])):
+            return True
+    return False
+
+
 def _require_fit(session: Session, task: Task, contents: _Contents) -> None:
-    in_a_workspace = re.compile(
-        rf"(^|/){FOLDER_PREFIX}[0-9a-f]{{8}}(/|$)|^{re.escape(session.home.path('worktrees'))}/"
-    )
     if paths := contents.with_markers:
         message = (
             f"{listed(paths, _MOST_NAMED)}: conflict markers were committed. Resolve the conflicts. If a file is"
@@ -239,7 +255,9 @@ def _require_fit(session: Session, task: Task, contents: _Contents) -> None:
             f"{listed(paths, _MOST_NAMED)}: a nested git repository was committed without its files, and is no"
             " submodule. Add it as one, or `git rm --cached` it, remove its .git folder and add its files"
         )
-    elif paths := [path for path, target in contents.link_targets.items() if in_a_workspace.search(target)]:
+    elif paths := [
+        path for path, target in contents.link_targets.items() if _is_in_a_workspace(session, task, target)
+    ]:
         message = f"{listed(paths, _MOST_NAMED)}: a symbolic link leads into a workspace. Make it relative"
     else:
         return
