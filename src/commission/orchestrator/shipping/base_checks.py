@@ -49,7 +49,10 @@ class BaseChecks:
         return self.known_failure(commit)
 
     def known_failure(self, commit: str) -> str | None:
-        failure, _ = self._verdicts().get(self._key(commit), (None, 0.0))
+        verdicts = self._verdicts()
+        if not verdicts:
+            return None
+        failure, _ = verdicts.get(self._key(commit), (None, 0.0))
         return failure
 
     def repeat(self, verify: Callable[[], Refusal | None], failed: Refusal | None) -> Refusal | None:

@@ -71,7 +71,7 @@ def build(
             # What comes after a change to the config has to be verified as the new config says.
             if CONFIG_FILE in passed.shipment.protected:
                 break
-    if batch:
+    if batch and job.config.hooks.verify:
         session.tasks.set_entries([each.entry.key for each in batch], QueueState.VERIFYING)
     return batch
 

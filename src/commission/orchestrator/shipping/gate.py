@@ -121,7 +121,7 @@ def _contents(repository: Repository, fork: str, commit: str) -> _Contents:
     if any(os.path.basename(each.path) == ".gitattributes" for each in changed):
         by_old_attributes = commit_checks.with_conflict_markers(git, fork, commit, attributes_of=fork)
     return _Contents(
-        git.text("rev-list", f"{fork}..{commit}").split(),
+        [each.id for each in lookups.commits_between(repository.git_dir, fork, commit)],
         [each.path for each in changed],
         with_markers,
         [path for path in by_old_attributes if path not in with_markers],
@@ -155,12 +155,9 @@ def _other_tasks_at(session: Session, task: Task, work: TaskBranch, commits: lis
     others = [
         (other, f"refs/heads/{name}")
         for other, name, base in known
-        if other not in ("", task.id) and base != ours
+        if name and other not in ("", task.id) and base != ours
     ]
-    if not others:
-        return []
-    listing = work.git.text("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads").splitlines()
-    tips, included = dict(line.split(" ") for line in listing), set(commits)
+    tips, included = lookups.branch_tips(repository.git_dir, [ref for _, ref in others]), set(commits)
     return [other for other, ref in others if tips.get(ref) in included]
 
 

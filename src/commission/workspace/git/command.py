@@ -16,8 +16,11 @@ _SUFFIXES = """DIR WORK_TREE IMPLICIT_WORK_TREE COMMON_DIR INDEX_FILE PREFIX NAM
     GLOB_PATHSPECS NOGLOB_PATHSPECS ICASE_PATHSPECS"""
 _LOCATION = frozenset(f"GIT_{name}" for name in _SUFFIXES.split())
 # Since git 2.54 a hook can also be defined in the config. These are the events that our calls trigger.
-_EVENTS = "post-checkout post-index-change reference-transaction pre-rebase prepare-commit-msg post-commit post-rewrite"
-_HOOKS_OFF = ("core.hooksPath=/dev/null", *(f"hook.{event}.enabled=false" for event in _EVENTS.split()))
+HOOK_EVENTS = (
+    *("post-checkout", "post-index-change", "reference-transaction", "pre-rebase"),
+    *("prepare-commit-msg", "post-commit", "post-rewrite"),
+)
+_HOOKS_OFF = ("core.hooksPath=/dev/null", *(f"hook.{event}.enabled=false" for event in HOOK_EVENTS))
 _NO_HOOKS = tuple(word for setting in _HOOKS_OFF for word in ("-c", setting))
 
 

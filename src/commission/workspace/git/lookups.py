@@ -6,7 +6,7 @@ loaded by servers and for long lists, and the git CLI answers otherwise, or wher
 
 import _thread
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -27,6 +27,12 @@ class Location:
     # The git folder that all worktrees share, and that of the worktree in question.
     git_dir: str
     admin: str
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    parents: list[str]
 
 
 def use_libgit2() -> None:
@@ -66,6 +72,21 @@ def resolve(git_dir: str, name: str) -> str | None:
         return str(repository[name].peel(_libgit2.Commit).id)
 
     return _ask(git_dir, library, lambda git: git.maybe("rev-parse", "--verify", "-q", f"{name}^{{commit}}"))
+
+
+def branch_tips(git_dir: str, refs: Collection[str]) -> dict[str, str]:
+    """Map each of these local branches that exists, by its full name, to its commit."""
+
+    def library(repository: "pygit2.Repository") -> dict[str, str]:
+        found = filter(None, map(repository.references.get, refs))
+        return {each.name: str(each.resolve().target) for each in found}
+
+    def cli(git: "Git") -> dict[str, str]:
+        listing = git.text("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads").splitlines()
+        tips = dict(line.split(" ") for line in listing)
+        return {ref: tips[ref] for ref in refs if ref in tips}
+
+    return _ask(git_dir, library, cli) if refs else {}
 
 
 def head(git_dir: str, worktree: str) -> str | None:
@@ -137,6 +158,35 @@ def object_id(git_dir: str, commit: str, path: str) -> str | None:
         return str(tree[path].id) if path in tree else None
 
     return _ask(git_dir, library, lambda git: git.maybe("rev-parse", "--verify", "-q", f"{commit}:{path}"))
+
+
+def tree(git_dir: str, commit: str) -> str:
+    def library(repository: "pygit2.Repository") -> str:
+        return str(repository[commit].peel(_libgit2.Commit).tree_id)
+
+    return _ask(git_dir, library, lambda git: git.text("rev-parse", f"{commit}^{{tree}}"))
+
+
+def commit_text(git_dir: str, commit: str) -> bytes:
+    """A commit as git stores it: its headers, an empty line, and its message."""
+    return _ask(
+        git_dir, lambda library: library[commit].read_raw(), lambda git: git.run("cat-file", "commit", commit)
+    )
+
+
+def commits_between(git_dir: str, old: str, new: str) -> list[Commit]:
+    """The commits that `new` has in its history and `old` lacks. Each comes before its parents."""
+
+    def library(repository: "pygit2.Repository") -> list[Commit]:
+        walk = repository.walk(new, _libgit2.enums.SortMode.TOPOLOGICAL)
+        walk.hide(old)
+        return [Commit(str(each.id), list(map(str, each.parent_ids))) for each in walk]
+
+    def cli(git: "Git") -> list[Commit]:
+        listing = git.text("rev-list", "--topo-order", "--parents", f"{old}..{new}").splitlines()
+        return [Commit(commit, parents) for commit, *parents in map(str.split, listing)]
+
+    return _ask(git_dir, library, cli)
 
 
 def ahead_behind(git_dir: str, commit: str, other: str) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Sequence
+from functools import cache, partial
 
 from commission.workspace.git import lookups, merge_tree
 from commission.workspace.git.command import Git
@@ -63,12 +64,13 @@ def _copied_at(git: Git, git_dir: str, base: str, commit: str, *, earliest: bool
     fork = lookups.merge_base(git_dir, base, commit)
     if not fork or fork == base:
         return None
-    base_tree, fork_tree, tree = git.text(
-        "rev-parse", *(f"{each}^{{tree}}" for each in (base, fork, commit))
-    ).split()
     # Commits that cancel out would merge into anything, and are still someone's work.
-    if tree == fork_tree:
+    if lookups.tree(git_dir, commit) == lookups.tree(git_dir, fork):
         return None
+    candidates = cache(partial(_candidate_commits, git, fork, base, commit))
+    if earliest and not candidates():
+        return None
+    base_tree = lookups.tree(git_dir, base)
     late = (
         "rev-list",
         "--first-parent",
@@ -91,14 +93,14 @@ def _copied_at(git: Git, git_dir: str, base: str, commit: str, *, earliest: bool
         if not earliest and has_all((base, base_tree)):
             return base
         # The base may have changed those lines again since. So look for the point at which it had them.
-        points = _candidate_commits(git, fork, base, commit)
+        points = candidates()
         for point, following in itertools.zip_longest(points, points[1:]):
             # Commits that are copied one by one can pass through a state to which the branch later went back.
             if has_all(point) and not any(
                 following and has(following, each) and not has(point, each) for each in earlier
             ):
                 return point[0]
-        return base if earliest and points and has_all((base, base_tree)) else None
+        return base if earliest and has_all((base, base_tree)) else None
 
 
 def _candidate_commits(git: Git, fork: str, base: str, commit: str) -> list[list[str]]:

@@ -36,7 +36,10 @@ def fast_forward(job: Job, ref: str, old: str, new: str) -> bool:
         return True
     if checkout:
         careful = ("--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore")
-        _, out, err = git.at(checkout).attempt("merge", "--quiet", *careful, new)
+        # git's upkeep is left to the next commit, since it would keep the base's lock for as long as it takes.
+        _, out, err = git.at(checkout).attempt(
+            "-c", "maintenance.auto=false", "merge", "--quiet", *careful, new
+        )
     else:
         # Unlike `update-ref`, this declines while some worktree is rebasing or bisecting the base.
         quiet = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc")

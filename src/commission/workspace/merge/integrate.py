@@ -1,12 +1,14 @@
-"""The git side of a landing: putting a commit on top of its base, in a verifier's checkout."""
+"""The git side of a landing: putting a commit on top of its base, if need be in a verifier's checkout."""
 
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from commission.refusal import Code, Refusal, task_command
+from commission.workspace.git import lookups
 from commission.workspace.git.command import Git
 from commission.workspace.job import Job
+from commission.workspace.merge import replay
 
 _MOST_SUBJECTS = 50
 # A resolution that git has recorded elsewhere is not part of what was shown.
@@ -36,37 +38,37 @@ def combine(main: Job, checkout: Callable[[], Git], work: TaskWork, onto: str) -
     """Return a commit that has the work on top of `onto`, made as `workspace.land` says. No branch moves.
 
     Its files are exactly those that merging the two gives. `main` is any job of the repository. `checkout` gives
-    a `Git` in a clean worktree, and is not called if no commit has to be made.
+    a `Git` in a clean worktree, and is called only if a commit cannot be made without one.
     """
-    how, git = main.config.land, main.main_git
-    parents = [
-        line.split()[1:] for line in git.text("rev-list", "--parents", f"{onto}..{work.tip}").splitlines()
-    ]
-    has_merges = any(len(each) > 1 for each in parents)
-    if how == "rebase" and not has_merges and parents and parents[-1] == [onto]:
-        return work.tip
+    how, git, git_dir = main.config.land, main.main_git, main.workspace.repository.git_dir
+    commits = lookups.commits_between(git_dir, onto, work.tip)[::-1]
+    has_merges = any(len(each.parents) > 1 for each in commits)
     verb = "rebase" if how == "rebase" and not has_merges else "merge"
+    if verb == "rebase" and commits and commits[0].parents == [onto]:
+        return work.tip
     code, out, err = git.attempt(
         "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", onto, work.tip
     )
     tree, *conflicted = [os.fsdecode(word) for word in out.split(b"\0")[:-1]] or [""]
     if code != 0:
         raise Conflicts(conflicted, verb) if tree else _failed(main, work, "merge-tree", out + err)
-    if tree == _tree_of(git, onto):
+    if tree == lookups.tree(git_dir, onto):
         return onto
+    if verb == "rebase" and (replayed := replay.rebased(git, git_dir, commits, onto, tree)):
+        return replayed
     builder = _Builder(main, checkout(), work, onto)
     if how == "rebase":
         # A rebase drops what a merge commit changed, and a commit that the base has a copy of. If that alters
         # the result, or only the commits on the way conflict, the work goes in as a whole.
         try:
-            if _tree_of(git, result := builder.rebase()) == tree:
+            if lookups.tree(git_dir, result := builder.rebase()) == tree:
                 return result
         except Conflicts:
             if not has_merges:
                 raise
         how = "merge" if has_merges else "squash"
     result = builder.merge() if how == "merge" else builder.squash()
-    if _tree_of(git, result) != tree:
+    if lookups.tree(git_dir, result) != tree:
         message = (
             f"one of git's hooks changes the files of {work.task} as they are committed. Commit that change"
         )
@@ -137,10 +139,6 @@ class _Builder:
         quiet.attempt("rebase", "--quit")
         quiet.attempt("reset", "--quiet", "--hard")
         raise Conflicts(conflicted, verb) if conflicted else _failed(self.main, self.work, verb, out + err)
-
-
-def _tree_of(git: Git, commit: str) -> str:
-    return git.text("rev-parse", f"{commit}^{{tree}}")
 
 
 def _failed(job: Job, work: TaskWork, verb: str, output: bytes) -> Refusal:
