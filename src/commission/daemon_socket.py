@@ -107,7 +107,7 @@ def forward(home: Home, argv: list[str]) -> int:
     for number, handler in before:
         if handler != _signal.SIG_IGN:
             _signal.signal(number, pass_on)
-    while (code := _receive(channel)) == HEARD:
+    while (code := receive(channel)) == HEARD:
         _signal.alarm(0)
     for number, handler in before:
         _signal.signal(number, handler)
@@ -152,12 +152,13 @@ def request(
 
 def outcome(channel: _socket.socket) -> int:
     """Wait for the call's exit code, or the reason why it was not run."""
-    code = _receive(channel)
+    code = receive(channel)
     channel.close()
     return code
 
 
-def _receive(channel: _socket.socket) -> int:
+def receive(channel: _socket.socket) -> int:
+    """Wait for the worker's next number: `HEARD`, or the call's outcome."""
     try:
         answer = channel.recv(2)
     except OSError:

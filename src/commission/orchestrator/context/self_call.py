@@ -9,7 +9,7 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping
-from typing import Any
+from typing import IO, Any
 
 from commission.host import daemon_control
 
@@ -49,9 +49,14 @@ class SelfCall:
     def answer(self) -> Any:
         """Wait for the command's end, and return the JSON that it printed. None if it died first."""
         self._process.wait()
-        with self._output:
-            self._output.seek(0)
-            try:
-                return json.load(self._output)
-            except ValueError:
-                return None
+        return printed(self._output)
+
+
+def printed(output: IO[bytes]) -> Any:
+    """Close the file that a command printed to, and return the JSON in it. None if that is not whole."""
+    with output:
+        output.seek(0)
+        try:
+            return json.load(output)
+        except ValueError:
+            return None

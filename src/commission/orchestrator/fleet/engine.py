@@ -7,7 +7,6 @@ from typing import Protocol, assert_never
 
 from commission.core.model.enums import Status
 from commission.core.model.fleets import FleetClaim, Outcome
-from commission.orchestrator.context.self_call import SelfCall
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.fleet import activity, messages, selection, steps
 from commission.orchestrator.fleet.driver import Driver
@@ -15,12 +14,14 @@ from commission.orchestrator.fleet.machine import FleetMachine
 from commission.orchestrator.fleet.messages import Action, Announce, News
 from commission.orchestrator.fleet.options import FleetOptions
 from commission.orchestrator.fleet.progress import RunPhase, Summary
+from commission.orchestrator.fleet.step_calls import StepCall, StepLine
 from commission.orchestrator.shipping import queue_driver
 from commission.orchestrator.supervision.leases import LEASE
 from commission.refusal import Refusal
 from commission.workspace.config.schema import WorkspaceConfig
 
-_TICK, _IDLE_TICK = 0.02, 0.12
+# Seconds between rounds. An idle fleet also looks this often at whether anyone has written to the store.
+_TICK, _IDLE_TICK = 0.02, 0.5
 # A base can move with no write to the store.
 _QUEUE_LOOK_EVERY = 0.5
 NO_VERIFY_HOOK = "There is no verify hook, so work lands unchecked. Add one as workspace.hooks.verify"
@@ -41,9 +42,10 @@ class Engine(Driver):
         self._observer = observer
         # Signal handlers add to this: one for Ctrl-C, and two for any other signal.
         self.interrupts = 0
-        self._steps: dict[str, SelfCall] = {}
-        self._sync: SelfCall | None = None
-        self._drive: SelfCall | None = None
+        self._line = StepLine(session.home)
+        self._steps: dict[str, StepCall] = {}
+        self._sync: StepCall | None = None
+        self._drive: StepCall | None = None
         self._next_queue_look = 0.0
         self._writes_seen = -1
         self._next_renewal = 0.0
@@ -57,10 +59,21 @@ class Engine(Driver):
             if fleet.finished:
                 break
             self._observer.refresh(self._session, fleet)
-            time.sleep(_IDLE_TICK if fleet.idle else _TICK)
+            self._rest()
         fleet.summary.warning = warning or self._warning()
         fleet.summary.seconds = time.monotonic() - started
         return fleet.summary
+
+    def _rest(self) -> None:
+        """Wait until the next round is due, or a step has ended, or something may have given an idle fleet work."""
+        if not self._fleet.idle:
+            self._line.wait(_TICK)
+            return
+        due, interrupts = time.monotonic() + _IDLE_TICK, self.interrupts
+        while time.monotonic() < due and self.interrupts == interrupts:
+            time.sleep(_TICK)
+            if self._tasks.write_counter() != self._writes_seen:
+                return
 
     def _warning(self) -> str | None:
         config = self._config()
@@ -89,6 +102,7 @@ class Engine(Driver):
         if fleet.wants_to_look(store_changed=store_changed):
             self._look()
         self._do(fleet.round_over())
+        self._line.advance(all_at_once=fleet.stopping)
 
     def _renew_leases(self) -> None:
         # Use the wall clock, so that a renewal is due at once after the computer has slept.
@@ -101,7 +115,7 @@ class Engine(Driver):
     def _watch_runs(self) -> None:
         for task, run in list(self._fleet.runs.items()):
             if task in self._steps:
-                if self._steps[task].ended:
+                if self._steps[task].has_ended():
                     self._step_ended(task)
             elif run.phase is RunPhase.WORKING:
                 self._watch_agent(task)
@@ -130,11 +144,11 @@ class Engine(Driver):
             self._do(fleet.needs_driving())
 
     def _watch_side_jobs(self) -> None:
-        if self._drive and self._drive.ended:
+        if self._drive and self._drive.has_ended():
             answer, self._drive = self._drive.answer(), None
             fault = answer["error"]["message"] if isinstance(answer, dict) else None
             self._do(self._fleet.drive_ended(died=not isinstance(answer, list), fault=fault))
-        if self._sync and self._sync.ended:
+        if self._sync and self._sync.has_ended():
             answer, self._sync = self._sync.answer(), None
             # A sync that was refused, as when the remote cannot be reached, has merged nothing.
             synced = answer if isinstance(answer, list) else []
@@ -169,16 +183,16 @@ class Engine(Driver):
         fleet, session, tasks = self._fleet, self._session, self._tasks
         match action:
             case messages.BeginStep(task):
-                self._steps[task] = self._call_self(steps.words(self._options, action))
+                self._steps[task] = self._line_up(action, urgent=fleet.is_urgent(action))
             case messages.TerminateStep(task, kill):
                 self._steps[task].terminate(kill=kill)
             case messages.TerminateSideJobs(kill):
                 for job in filter(None, (self._sync, self._drive)):
                     job.terminate(kill=kill)
             case messages.BeginDrive():
-                self._drive = self._call_self(steps.words(self._options, "drive"))
+                self._drive = self._line_up("drive")
             case messages.BeginSync():
-                self._sync = self._call_self(steps.words(self._options, "sync"))
+                self._sync = self._line_up("sync")
             case messages.CheckActivity(task):
                 if workspace := session.state.for_task(task):
                     active = activity.last_activity(session, workspace)
@@ -206,7 +220,8 @@ class Engine(Driver):
                 assert_never(action)
         return []
 
-    def _call_self(self, words: list[str]) -> SelfCall:
+    def _line_up(self, step: messages.BeginStep | steps.SideJob, *, urgent: bool = False) -> StepCall:
         environ = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
         environ["COMMISSION_DB"] = self._session.home.db
-        return SelfCall(words, self._session.repository().root, environ, quiet=True)
+        words, folder = steps.words(self._options, step), self._session.repository().root
+        return self._line.add(StepCall(words, folder, environ, urgent=urgent))

@@ -5,11 +5,16 @@ from collections import Counter
 from commission.core.model.fleets import RedBase
 from commission.orchestrator.fleet.circuit_breaker import Backoff, Streak, Suspects
 from commission.orchestrator.fleet.messages import (
+    BeginStep,
     Now,
+    Verb,
 )
 from commission.orchestrator.fleet.options import FleetOptions
 from commission.orchestrator.fleet.progress import Run, RunPhase, Summary
 from commission.orchestrator.fleet.side_jobs import SideJobs
+
+# Seconds. An agent that ends sooner may be failing, and the fleet must know before it starts many more.
+_AT_ONCE = 2.0
 
 
 class FleetState:
@@ -85,6 +90,12 @@ class FleetState:
     @property
     def may_drive(self) -> bool:
         return bool(self.queued) and not self._side_jobs.driving and not self.stopping
+
+    def is_urgent(self, step: BeginStep) -> bool:
+        """Whether a step goes before the others: it starts or stops an agent, or judges one that ended at once."""
+        if step.verb is Verb.COLLECT:
+            return step.stop is not None or self.runs[step.task].lasted < _AT_ONCE
+        return step.verb is Verb.START
 
     def passes_over(self) -> set[str]:
         """Return the tasks not to offer: those that the fleet has claimed already, or is avoiding for now."""

@@ -10,6 +10,7 @@ from typing import Literal
 from pydantic import TypeAdapter
 
 from commission.core.model.fleets import Outcome, Sweep
+from commission.core.model.records import Task
 from commission.orchestrator.agents import run
 from commission.orchestrator.agents.prompts import Program
 from commission.orchestrator.context import lookup
@@ -27,7 +28,7 @@ from commission.text import json_output
 from commission.text.wording import listed
 from commission.workspace import plugins
 from commission.workspace.config.schema import Hooks, WorkspaceConfig
-from commission.workspace.git import lookups, patches, status_cache
+from commission.workspace.git import lookups, patches
 from commission.workspace.job import HookFailed, Job, log_path, quoted_tail
 from commission.workspace.merge import authorship, autocommit
 from commission.workspace.output import logfile
@@ -103,15 +104,16 @@ def _start(session: Session, options: FleetOptions, task: str) -> StepResult:
 
     def before_launch(handle: Handle) -> None:
         job = handle.job
-        authorship.note_start(job)
+        uncommitted = authorship.note_start(job)
         sweep = None
         if missing := blockers.behind(session, job):
             # What an earlier run left has to be committed, or git would not merge.
             with suppress(Refusal):
                 sweep = _sweep(session, options, job)
             blockers.catch_up(session, job, missing, from_remote=options.from_remote)
+            uncommitted = authorship.uncommitted(job.workspace)
         job.update(ending="")
-        digest = _digest(job.workspace)
+        digest = _digest(job.workspace, uncommitted)
         session.tasks.record_attempt(
             task,
             Outcome.STARTED,
@@ -134,34 +136,38 @@ def _start(session: Session, options: FleetOptions, task: str) -> StepResult:
 
 def _collect(session: Session, options: FleetOptions, step: BeginStep) -> StepResult:
     ending, workspace = _end_agent(session, step)
+    sweep = None
     try:
-        return _judge_run(session, options, step, ending, workspace)
+        task = session.tasks.show(step.task)
+        if result := _taken_out_of_our_hands(session, step, task, ending):
+            return result
+        gave_up = ending.cause is Cause.EXITED and shipping_steps.met_a_red_base(session, task)
+        if (ending.succeeded or gave_up) and lookup.branch(session, task):
+            if workspace:
+                with session.state.lock(workspace.id):
+                    sweep = _sweep(session, options, session.job(lookup.usable(session, task.id)))
+            if _has_changes(lookup.branch(session, task)):
+                outcome = session.tasks.record_work(task.id, sweep or Sweep())
+                return StepResult(outcome, shipping_steps.OUTDATED if outcome is Outcome.OUTDATED else "")
+        return _naming_left_out(_failure(session, options, task.id, ending, workspace), sweep)
     finally:
         if workspace and workspace.intact:
-            authorship.note_end(session.job(workspace))
+            authorship.note_end(session.job(workspace), is_clean=sweep == Sweep())
 
 
-def _judge_run(
-    session: Session, options: FleetOptions, step: BeginStep, ending: Exit, workspace: Workspace | None
-) -> StepResult:
-    task = session.tasks.show(step.task)
+def _taken_out_of_our_hands(session: Session, step: BeginStep, task: Task, ending: Exit) -> StepResult | None:
+    """The result of a run whose task has landed, is no longer the fleet's, or was stopped on purpose."""
     if task.merged:
         return StepResult(Outcome.LANDED, "its agent landed it")
     if why_not := session.tasks.retake(task.id, leases.LEASE):
         return StepResult(Outcome.DROPPED, why_not)
     if ending.stopped or (step.stop and step.stop.stopped):
         return StepResult(Outcome.DROPPED, f"its agent {ending if ending.stopped else step.stop}", avoid=True)
-    sweep = Sweep()
-    gave_up = ending.cause is Cause.EXITED and shipping_steps.met_a_red_base(session, task)
-    if (ending.succeeded or gave_up) and lookup.branch(session, task):
-        if workspace:
-            with session.state.lock(workspace.id):
-                sweep = _sweep(session, options, session.job(lookup.usable(session, task.id)))
-        if _has_changes(lookup.branch(session, task)):
-            outcome = session.tasks.record_work(task.id, sweep)
-            return StepResult(outcome, shipping_steps.OUTDATED if outcome is Outcome.OUTDATED else "")
-    failure = _failure(session, options, task.id, ending, workspace)
-    if not sweep.left_out:
+    return None
+
+
+def _naming_left_out(failure: StepResult, sweep: Sweep | None) -> StepResult:
+    if not (sweep and sweep.left_out):
         return failure
     names = listed(sweep.left_out, _MOST_NAMED)
     return replace(
@@ -190,8 +196,9 @@ def _sweep(session: Session, options: FleetOptions, job: Job) -> Sweep:
 def _has_changes(branch: TaskBranch | None) -> bool:
     if branch is None:
         return False
-    fork = patches.fork_point(branch.repository.git_dir, branch.bases, branch.tip)
-    return fork is None or bool(branch.git.run("diff-tree", "--name-only", fork, branch.tip))
+    git_dir = branch.repository.git_dir
+    fork = patches.fork_point(git_dir, branch.bases, branch.tip)
+    return fork is None or lookups.tree(git_dir, fork) != lookups.tree(git_dir, branch.tip)
 
 
 def _end_agent(session: Session, step: BeginStep) -> tuple[Exit, Workspace | None]:
@@ -213,16 +220,18 @@ def _failure(
 ) -> StepResult:
     output = _agent_output(session, task)
     latest = session.tasks.fleet_claims([task]).get(task)
-    idle = bool(workspace and latest and latest.workspace_digest == _digest(workspace))
+    idle = bool(
+        workspace
+        and latest
+        and latest.workspace_digest == _digest(workspace, authorship.uncommitted(workspace))
+    )
     pattern = plugins.installed().runtime(options.agent).outage if options.agent else ""
     return outcomes.of_fruitless_run(ending, output, quoted_tail(output), pattern, idle=idle)
 
 
-def _digest(workspace: Workspace) -> str:
+def _digest(workspace: Workspace, uncommitted: dict[str, files.Signature]) -> str:
     """A digest of the workspace's commit and changed files, which tells whether a run has done anything."""
-    status = status_cache.fresh(workspace)
-    stamps = [(path, files.signature(workspace.folder / path)) for path in (status.paths if status else ())]
-    seen = repr([lookups.head(workspace.repository.git_dir, workspace.id), stamps])
+    seen = repr([lookups.head(workspace.repository.git_dir, workspace.id), list(uncommitted.items())])
     return hashlib.sha256(seen.encode()).hexdigest()[:16]
 
 

@@ -67,13 +67,13 @@ class _Record:
         return any(changed_ns >= start and (not end or changed_ns < end[0]) for start, *end in self.runs)
 
 
-def note_start(job: Job) -> None:
-    """Record which uncommitted files are not the work of the agent that is about to start."""
+def note_start(job: Job) -> dict[str, files.Signature]:
+    """Record which uncommitted files are not the work of the agent that is about to start. Return them all."""
     workspace, record = job.workspace, _read(job.workspace)
     lines = job.git.paths("status", "--porcelain", "-z", "--no-renames", "-uall", "--ignored=matching")
+    present = _signatures(workspace, [line[3:] for line in lines if not line.startswith("!!")])
     foreign = {}
-    for path in (line[3:] for line in lines if not line.startswith("!!")):
-        signature = files.signature(workspace.folder / path)
+    for path, signature in present.items():
         if record.ended.get(path) != signature:
             foreign[path] = signature
             _keep_copy(workspace, "before", path, possible=len(foreign) <= _MOST_COPIES)
@@ -86,14 +86,18 @@ def note_start(job: Job) -> None:
     if not record.is_running:
         record.runs.append([unsaved_work.stamp(workspace)])
     _write(workspace, record)
+    return present
 
 
-def note_end(job: Job) -> None:
-    """Record the uncommitted files as a run has left them, so that the next run can take its own over."""
+def note_end(job: Job, *, is_clean: bool) -> None:
+    """Record the uncommitted files as a run has left them, so that the next run can take its own over.
+
+    `is_clean` says that the caller has just found none.
+    """
     workspace, record = job.workspace, _read(job.workspace)
     if not record.is_running:
         return
-    record.ended = _uncommitted(workspace)
+    record.ended = {} if is_clean else uncommitted(workspace)
     for path in [
         path for path, signature in record.ended.items() if _came_from_elsewhere(record, path, signature)
     ]:
@@ -123,9 +127,15 @@ def without_foreign(workspace: Workspace, paths: list[str]) -> list[str]:
     ]
 
 
+def uncommitted(workspace: Workspace) -> dict[str, files.Signature]:
+    """The signature of each file that git lists as changed or untracked."""
+    status = status_cache.fresh(workspace)
+    return _signatures(workspace, status.paths if status else [])
+
+
 def sort(job: Job) -> Leftovers:
     workspace, record, leftovers = job.workspace, _read(job.workspace), Leftovers()
-    for path, signature in _uncommitted(workspace).items():
+    for path, signature in uncommitted(workspace).items():
         if _came_from_elsewhere(record, path, signature):
             leftovers.foreign.append(path)
         elif path not in record.foreign or _was_written_anew(workspace, record, path, signature):
@@ -187,9 +197,8 @@ def _own_part(job: Job, path: str) -> bytes | None:
     return merged
 
 
-def _uncommitted(workspace: Workspace) -> dict[str, files.Signature]:
-    status = status_cache.fresh(workspace)
-    return {path: files.signature(workspace.folder / path) for path in (status.paths if status else ())}
+def _signatures(workspace: Workspace, paths: list[str]) -> dict[str, files.Signature]:
+    return {path: files.signature(workspace.folder / path) for path in paths}
 
 
 def _copy_of(workspace: Workspace, kind: str, path: str) -> Path:
