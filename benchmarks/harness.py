@@ -29,8 +29,8 @@ class Row:
     ours: str
     theirs: str
     result: str
-    target: str
-    met: bool
+    target: str = ""
+    met: bool = True
 
     HEAD = "| What | commission | Baseline | Result | Target |\n|---|--:|--:|--:|--:|"
 
@@ -68,21 +68,26 @@ class Cost:
         )
 
 
-def faster(what: str, ours: float, theirs: float, target: float) -> Row:
-    return Row(
-        what, _ms(ours), _ms(theirs), f"{theirs / ours:.1f}x faster", f"{target}x", theirs / ours >= target
-    )
+def faster(what: str, ours: float, theirs: float, target: float | None = None) -> Row:
+    result = f"{theirs / ours:.1f}x faster"
+    if target is None:
+        return Row(what, _ms(ours), _ms(theirs), result)
+    return Row(what, _ms(ours), _ms(theirs), result, f"{target}x", theirs / ours >= target)
 
 
-def within(what: str, ours: float, theirs: float, target: float) -> Row:
-    return Row(
-        what,
-        _ms(ours),
-        _ms(theirs),
-        f"{ours / theirs:.2f}x the time",
-        f"≤ {target}x",
-        ours / theirs <= target,
-    )
+def within(what: str, ours: float, theirs: float, target: float | None = None) -> Row:
+    result = f"{ours / theirs:.2f}x the time"
+    if target is None:
+        return Row(what, _ms(ours), _ms(theirs), result)
+    return Row(what, _ms(ours), _ms(theirs), result, f"≤ {target}x", ours / theirs <= target)
+
+
+def share(what: str, ours: float, theirs: float, parts: int | None = None) -> Row:
+    """The target is one in so many parts of their time."""
+    result = f"1/{theirs / ours:.1f}"
+    if parts is None:
+        return Row(what, _ms(ours), _ms(theirs), result)
+    return Row(what, _ms(ours), _ms(theirs), result, f"≤ 1/{parts}", theirs / ours >= parts)
 
 
 def at_most(what: str, value: float, target: float, unit: str) -> Row:
@@ -93,6 +98,12 @@ def medians(rounds: int, *trials: Trial) -> list[float]:
     """The trials take turns, so that a slow spell of the machine falls on all alike. Round one is dropped."""
     times = [[trial() for trial in trials] for _ in range(rounds + 1)][1:]
     return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
+def cpu_seconds() -> float:
+    """How long the whole machine's cores have been busy."""
+    times = psutil.cpu_times()
+    return times.user + times.nice + times.system
 
 
 def install() -> None:
@@ -191,7 +202,7 @@ class Bench:
 
     def settle(self) -> None:
         """Let background work and the disk come to rest, so that neither side pays for the other's."""
-        while list(self.folder.glob("data/worktrees/*/.trash/*")):
+        while [*self.folder.glob("data/worktrees/*/.used/*"), *self.folder.glob("data/worktrees/*/.trash/*")]:
             time.sleep(0.05)
         os.sync()
         for _ in range(50):

@@ -4,6 +4,7 @@ import sys
 
 import claims
 import commands
+import cycles
 import fleets
 import growth
 import harness
@@ -20,6 +21,7 @@ import transfers
 import worktrees
 
 BENCHMARKS = (
+    cycles.cycle, cycles.cycle_linux, cycles.cycle_dependencies,
     worktrees.django, worktrees.linux, worktrees.dependencies, worktrees.pool, worktrees.listing, commands.commands,
     claims.claims, peers.peers, growth.growth, growth.views, transfers.transfers, servers.servers, servers.board,
     shipping.land, merge_queue.queue, shipping.conflicts, fleets.fleet, resources.masking,

@@ -9,9 +9,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import psutil
-
-from harness import COMMISSION, Bench, Cost, Row, at_most, bench, faster, medians, within
+from harness import COMMISSION, Bench, Cost, Row, at_most, bench, cpu_seconds, faster, medians, within
 
 _numbers = itertools.count()
 _INSTALL = {"setup": [{"recipe": "uv"}, {"recipe": "npm"}]}
@@ -100,7 +98,7 @@ def linux() -> Iterator[Row]:
     return _against_git("linux", "78,000 files", 3, (100, 25))
 
 
-def _add_dependencies(b: Bench) -> None:
+def add_dependencies(b: Bench) -> None:
     python = ["fastapi", "sqlalchemy", "numpy", "httpx", "pytest"]
     (b.root / "pyproject.toml").write_text(
         f'[project]\nname = "shop"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = {python}\n'
@@ -118,7 +116,7 @@ def _add_dependencies(b: Bench) -> None:
 def dependencies() -> Iterator[Row]:
     """Both package managers' caches are full, which favours the baseline."""
     with bench() as b:
-        _add_dependencies(b)
+        add_dependencies(b)
         proof = ".venv/bin/pytest --version && node_modules/.bin/jest --version"
 
         def by_hand() -> float:
@@ -147,7 +145,7 @@ def pool() -> Iterator[Cost]:
     ):
         with bench(tree) as b:
             if tree is None:
-                _add_dependencies(b)
+                add_dependencies(b)
             refills = [_refill(b) for _ in range(3)]
             (spare,) = b.json("workspace", "warm")["spares"]
             size = int(b.run("du", "-sk", spare).split()[0]) * 1024
@@ -157,14 +155,10 @@ def pool() -> Iterator[Cost]:
 def _refill(b: Bench) -> tuple[float, float]:
     """From the end of a warm `up` until the pool is full again: the time, and that of the whole machine's cores."""
 
-    def busy() -> float:
-        times = psutil.cpu_times()
-        return times.user + times.nice + times.system
-
     _up(b, warm=True)
-    started, before = time.perf_counter(), busy()
+    started, before = time.perf_counter(), cpu_seconds()
     b.json("workspace", "warm")
-    return time.perf_counter() - started, busy() - before
+    return time.perf_counter() - started, cpu_seconds() - before
 
 
 def listing() -> Iterator[Row]:

@@ -1,11 +1,12 @@
 import signal
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from support import Machine, Server, preloaded_daemon
+from support import Machine, Server, preloaded_daemon, require
 from support.graph import Caller
 
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=200)
@@ -89,3 +90,18 @@ def server(served):
     started = Server(served)
     yield started
     started.close()
+
+
+@pytest.fixture
+def small_disk(new_machine, request):
+    """A repository whose store and workspaces are on a disk of 8 MB. The parameter says whether a daemon may run."""
+    require("mount")
+    machine = new_machine(daemon=request.param)
+    machine.data.mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=8m,mode=700", "tmpfs", machine.data], capture_output=True
+    ).returncode:
+        pytest.skip("mounting a small disk takes root")
+    yield machine.repository()
+    machine.shut_down()
+    subprocess.run(["umount", "--lazy", machine.data], check=True)

@@ -8,14 +8,18 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from commission.refusal import Refusal
 from commission.workspace.contract import Provider, Result, Stale, hookimpl
 from commission.workspace.git import bases, branches, lookups, unsaved_work
 from commission.workspace.job import Job
-from commission.workspace.state import files, trash
+from commission.workspace.state import files, inventory, trash, used_trees
 from commission.workspace.state.records import FOLDER_PREFIX, Phase
+from commission_providers import recycling
 
 # Seconds to wait for a deletion: long enough for most trees, short enough that Ctrl-C feels immediate.
 _DELETE_WAIT = 1.0
+# git reads a file again until the index is newer by a second. For this many files, that costs nothing to speak of.
+_FEW_FILES = 200
 
 
 @hookimpl
@@ -53,8 +57,10 @@ def remove(job: Job) -> None:
     workspace = job.workspace
     trash_folders = [trash.beside(workspace.path)]
     removing = workspace.phase is Phase.REMOVING
-    if order := removing and job.recall("sweep"):
-        trash.sweep(workspace.path, order)
+    order = removing and job.recall("sweep")
+    is_set_aside = bool(order and workspace.successor) and recycling.set_aside(job, order)
+    if order:
+        trash.sweep(workspace.path, order, trash_folders[0])
     else:
         trash.discard(workspace.path, trash_folders[0])
     # After a failed `up`, people expect to find nothing left, and the disk may need the room.
@@ -67,7 +73,9 @@ def remove(job: Job) -> None:
             trash.discard(workspace.admin, trash_folders[1])
         if workspace.branch and removing:
             branches.retire(job.main_git, workspace)
-    trash.empty(*trash_folders, patience=patience)
+    # Recycling empties the trash too.
+    if not is_set_aside:
+        trash.empty(*trash_folders, patience=patience)
     job.update(born_ns=0)
 
 
@@ -121,8 +129,42 @@ def _create(job: Job) -> None:
         # The first sparse checkout in a repository changes the shared config, so take the lock.
         with workspace.repository.lock():
             job.git.run("sparse-checkout", "set", "--cone", "--", *job.config.sparse)
-    # One worker for each core.
-    job.git.run("-c", "checkout.workers=0", "reset", "--quiet", "--hard", "--no-recurse-submodules")
+    settings = recycling.settings(job, _checkout_settings(job)) if job.config.pool else None
+    if not (workspace.recycled and _recycle(job, settings)):
+        # One worker for each core.
+        job.git.run(
+            "-c", "checkout.workers=0", "read-tree", "--no-recurse-submodules", "--reset", "-u", "HEAD"
+        )
+        job.remember("racy", True)
+        if settings and not workspace.verifier:
+            recycling.record(job, settings)
+
+
+def _recycle(job: Job, settings: object) -> bool:
+    """Fill the empty worktree with the used tree that was left to it. In any doubt, delete that and return False."""
+    workspace = job.workspace
+    checkout, link = recycling.recall(job), (workspace.folder / ".git").read_bytes()
+    try:
+        if checkout is None or checkout.settings != settings:
+            return False
+        moved = _moved(job, checkout.commit)
+        if (found := recycling.clear(job, checkout)) is None:
+            return False
+        recycling.take_over(job, checkout, found)
+        if moved:
+            _write_moved(job, checkout.commit, moved)
+        inventory.update(checkout.inventory, workspace.path, found.folders, [*found.missing, *moved])
+        recycling.record(job, settings, checkout.inventory)
+        return True
+    except (Stale, Refusal, OSError):
+        trash.discard(workspace.path, trash.beside(workspace.path))
+        workspace.folder.mkdir()
+        (workspace.folder / ".git").write_bytes(link)
+        Path(workspace.admin, "index").unlink(missing_ok=True)
+        return False
+    finally:
+        used_trees.discard(workspace)
+        trash.empty(trash.beside(workspace.path), workspace.repository.own(".trash"))
 
 
 def _checkout_settings(job: Job) -> list[object]:
@@ -136,16 +178,28 @@ def _checkout_settings(job: Job) -> list[object]:
 
 def _move(job: Job, head: str) -> None:
     """Move a spare from the commit `head` to the workspace's commit, or raise `Stale`."""
-    git, commit = job.git, job.workspace.commit
-    moved = git.paths("diff-tree", "-r", "--name-only", "-z", head, commit)
+    moved = _moved(job, head)
+    _write_moved(job, head, moved)
+    job.git.run("update-ref", "--no-deref", "HEAD", job.workspace.commit)
+    job.remember("moved", moved)
+
+
+def _moved(job: Job, old: str) -> list[str]:
+    """Return the files that differ between a commit and the workspace's, or raise `Stale`."""
+    new = job.workspace.commit
+    moved = job.git.paths("diff-tree", "-r", "--name-only", "-z", old, new) if old != new else []
     # `.gitattributes` decides how other files are written, and git does not rewrite them when it changes.
     if any(path.endswith(".gitattributes") for path in moved):
         raise Stale
+    return moved
+
+
+def _write_moved(job: Job, old: str, moved: list[str]) -> None:
     # Unlike `checkout`, this looks only at the files that differ.
-    if git.maybe("read-tree", "--no-recurse-submodules", "-m", "-u", head, commit) is None:
+    if job.git.maybe("read-tree", "--no-recurse-submodules", "-m", "-u", old, job.workspace.commit) is None:
         raise Stale
-    git.run("update-ref", "--no-deref", "HEAD", commit)
-    job.remember("moved", moved)
+    if len(moved) > _FEW_FILES:
+        job.remember("racy", True)
 
 
 def _post_checkout(job: Job) -> None:

@@ -292,7 +292,7 @@ class Repository:
         assert self.branches() == ["main"]
         assert self.sql("SELECT task FROM claims WHERE NOT ended") == []
         assert sorted(map(str, self.machine.data.glob("worktrees/*/[!.]*"))) == sorted(self.verifiers())
-        eventually(lambda: not list(self.machine.data.glob("worktrees/*/.trash/*")))
+        eventually(lambda: not list(self.machine.data.glob("worktrees/*/.*/*")))
         marked = []
         for process in self.machine.processes():
             with suppress(psutil.Error):

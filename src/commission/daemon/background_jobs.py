@@ -25,6 +25,9 @@ class BackgroundJob:
     limits: Limits = field(default_factory=dict)
     due: float | None = None
     channel: socket.socket | None = None
+    # Seconds that its last run took.
+    took: float = 0.0
+    _started: float = 0.0
     _backoff: float = 0.0
     _not_before: float = 0.0
 
@@ -36,7 +39,7 @@ class BackgroundJob:
     def start_if_due(self, home: Home) -> None:
         if self.channel or self.due is None or time.monotonic() < max(self.due, self._not_before):
             return
-        self.due = None
+        self.due, self._started = None, time.monotonic()
         with open(os.devnull, "r+b") as nothing:
             streams = (nothing.fileno(), nothing.fileno(), 2)
             try:
@@ -52,6 +55,7 @@ class BackgroundJob:
         """Read the command's outcome, and back off if it failed. Call this when `channel` turns readable."""
         assert self.channel
         outcome, self.channel = daemon_socket.outcome(self.channel), None
+        self.took = time.monotonic() - self._started
         self._backoff = 0.0 if outcome == 0 else min(_LONGEST_BACKOFF, 2 * self._backoff or _FIRST_BACKOFF)
         self._not_before = time.monotonic() + self._backoff
         if outcome == daemon_socket.DIED:

@@ -15,7 +15,7 @@ from watchdog.observers.api import ObservedWatch
 from commission.daemon import observers
 from commission.host import system
 from commission.workspace.provision import seals
-from commission.workspace.state import journal
+from commission.workspace.state import journal, used_trees
 from commission.workspace.state.journal import Journal
 from commission.workspace.state.records import CONFIG_FILE, Phase, Workspace
 
@@ -224,4 +224,6 @@ class Watcher(threading.Thread):
 
 
 def _key(workspace: Workspace) -> str | None:
-    return journal.key(workspace.path)
+    """The key of a workspace's folder, which is looked for in the order in which it is renamed."""
+    places = [workspace.path, used_trees.path_for(workspace)]
+    return next(filter(None, map(journal.key, reversed(places) if workspace.recycled else places)), None)

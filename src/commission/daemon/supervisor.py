@@ -32,7 +32,9 @@ IDLE_LIMIT = 30 * 60.0
 _TICK, _IDLE_TICK = 0.4, 2.0
 # Seconds to wait before a refill once a base has moved. A base often moves several times in a row, and an
 # `up` right after a move is faster with no refill running beside it.
-_REFILL_DELAY = 1.0
+_REFILL_DELAY, _LONGEST_REFILL_DELAY = 1.0, 20.0
+# The wait is at least this many times as long as the last refill took, so that a busy base costs a busy fleet little.
+_REFILL_PAUSES = 10
 _LOOK_EVERY = 2.0
 _GATHERING = 2.0
 _LONGEST_TIDY_GAP = 600.0
@@ -51,6 +53,7 @@ class Supervisor:
         # The tidy job of each git folder. The job under "" serves repositories for which no caller has sent
         # its environment.
         self._tidies = {"": BackgroundJob(["workspace", "tidy"], "/", dict(os.environb))}
+        self._recyclers: dict[str, BackgroundJob] = {}
         self._drives: dict[str, BackgroundJob] = {}
         self._untidy: set[str] = set()
         self._next_look = self._next_tidy = self._tidy_gap = 0.0
@@ -98,6 +101,7 @@ class Supervisor:
             self._next_look = time.monotonic() + _LOOK_EVERY
             self._plan_tidying()
             self._plan_driving()
+        self._plan_recycling()
         for job in self._jobs():
             job.start_if_due(self._home)
 
@@ -114,6 +118,12 @@ class Supervisor:
         soon = any(each.agent for each in records) or any(job.due for job in self._jobs())
         return _TICK if soon else _IDLE_TICK
 
+    def _plan_recycling(self) -> None:
+        for each in pool.used(self._session):
+            job = self._recyclers.get(each.repository.git_dir)
+            if job and not job.channel:
+                job.request()
+
     def _plan_tidying(self) -> None:
         session = self._session
         expired = pool.expired(session)
@@ -122,7 +132,10 @@ class Supervisor:
             if (job := self._refills.get(spare.repository.git_dir)) and not job.channel:
                 del self._refills[spare.repository.git_dir]
         left = [each for each in session.state.all().values() if recovery.abandoned(session, each)]
-        work = {each.id: each.repository.git_dir for each in (*expired, *left, *cleanup.finished(session))}
+        work = {
+            each.id: each.repository.git_dir
+            for each in (*expired, *pool.unwanted(session), *left, *cleanup.finished(session))
+        }
         # What could not be cleared away is tried less and less often, until something changes.
         if work.keys() - self._untidy:
             self._tidy_gap, self._next_tidy = _LOOK_EVERY, 0.0
@@ -176,22 +189,25 @@ class Supervisor:
         self._busy_at = time.time()
         match notice:
             case (daemon.REFILL, str(git_dir), str(root), dict(environ), int(umask), dict(limits), bool(now)):
-                for jobs, verb in (
-                    (self._refills, "refill"),
-                    (self._tidies, "tidy"),
-                    (self._drives, "drive"),
+                for jobs, words, folder in (
+                    (self._refills, ["refill"], root),
+                    (self._recyclers, ["recycle", git_dir], "/"),
+                    (self._tidies, ["tidy"], root),
+                    (self._drives, ["drive"], root),
                 ):
-                    job = jobs.setdefault(git_dir, BackgroundJob(["workspace", verb], root, {}))
+                    job = jobs.setdefault(git_dir, BackgroundJob(["workspace", *words], folder, {}))
                     job.environ = environ | {b"COMMISSION_DB": os.fsencode(self._home.db)}
                     job.umask, job.limits = umask, limits
                 if now:
                     self._refills[git_dir].request()
+            case (daemon.SET_UP, str(git_dir)) if git_dir in self._refills:
+                self._refills[git_dir].request()
             case (journal.LISTED,):
                 self._watcher.listed()
 
     def _base_moved(self, git_dir: str) -> None:
         if job := self._refills.get(git_dir):
-            job.request(_REFILL_DELAY)
+            job.request(min(_LONGEST_REFILL_DELAY, max(_REFILL_DELAY, _REFILL_PAUSES * job.took)))
             # A finished task's commits may have arrived.
             self._untidy = set()
             os.write(self._waker, b"!")
@@ -215,7 +231,8 @@ class Supervisor:
             leases.reap(session, workspace_id)
 
     def _jobs(self) -> list[BackgroundJob]:
-        return [*self._tidies.values(), *self._refills.values(), *self._drives.values()]
+        kinds = (self._recyclers, self._tidies, self._refills, self._drives)
+        return [job for jobs in kinds for job in jobs.values()]
 
     def _identity(self) -> object:
         """Return a value that changes when the store or the daemon's own folder is deleted or replaced."""

@@ -1,6 +1,10 @@
 """Reading Linux's `/proc`, which is several times as fast without psutil. Keepers load this."""
 
+import errno
 import os
+
+# Among the flags in a `stat` file.
+KERNEL_THREAD = 0x200000
 
 
 def pids() -> list[int]:
@@ -12,8 +16,11 @@ def read(pid: int, name: str) -> bytes:
     try:
         with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
             return file.readall()
-    except (FileNotFoundError, ProcessLookupError, PermissionError):
-        return b""
+    except OSError as error:
+        # A zombie's `mountinfo` gives the last of these.
+        if error.errno in (errno.ENOENT, errno.ESRCH, errno.EACCES, errno.EPERM, errno.EINVAL):
+            return b""
+        raise
 
 
 def stat_fields(pid: int) -> list[bytes]:
@@ -25,3 +32,19 @@ def stat_fields(pid: int) -> list[bytes]:
 def status_field(status: bytes, name: bytes) -> list[int]:
     """Return the numbers on one line of a `status` file."""
     return list(map(int, status.partition(b"\n%s:" % name)[2].partition(b"\n")[0].split()))
+
+
+def link(pid: int, name: str) -> str:
+    """Return where one of a process's links leads, or nothing if it cannot be read."""
+    try:
+        return os.readlink(f"/proc/{pid}/{name}")
+    except OSError:
+        return ""
+
+
+def descriptors(pid: int) -> list[str]:
+    """Return the names of the links to a process's open files."""
+    try:
+        return [f"fd/{name}" for name in os.listdir(f"/proc/{pid}/fd")]
+    except OSError:
+        return []

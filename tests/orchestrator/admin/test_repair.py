@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import Repository, alive, eventually, require, tree
+from support import Repository, alive, eventually, tree
 
 
 def problems(shop, *options, status="problem"):
@@ -139,20 +139,6 @@ def test_after_a_reboot_a_reused_pid_is_not_signalled_and_the_task_is_free(serve
         served.json("workspace", "down", "shop-1")
         assert alive(stranger.pid)
         stranger.kill()
-
-
-@pytest.fixture
-def small_disk(new_machine, request):
-    require("mount")
-    machine = new_machine(daemon=request.param)
-    machine.data.mkdir()
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=8m,mode=700", "tmpfs", machine.data], capture_output=True
-    ).returncode:
-        pytest.skip("mounting a small disk takes root")
-    yield machine.repository()
-    machine.shut_down()
-    subprocess.run(["umount", "--lazy", machine.data], check=True)
 
 
 @pytest.mark.parametrize("small_disk", [True, False], ids=["daemon", "direct"], indirect=True)

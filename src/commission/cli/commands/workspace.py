@@ -40,7 +40,7 @@ Ports = Annotated[
 
 @app.callback()
 def before_any(ctx: typer.Context) -> None:
-    if ctx.invoked_subcommand not in ("refill", "tidy"):
+    if ctx.invoked_subcommand not in ("refill", "recycle", "tidy"):
         cleanup.before_command(session())
 
 
@@ -242,6 +242,12 @@ def warm(as_json: JsonFlag = False) -> None:
 def refill() -> None:
     """The daemon's own `warm`."""
     cleanup.refill(session())
+
+
+@app.command(hidden=True)
+def recycle(git_dir: str) -> None:
+    """The daemon's recycling of used trees."""
+    cleanup.recycle(session(), git_dir)
 
 
 @app.command(hidden=True)

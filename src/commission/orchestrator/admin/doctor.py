@@ -13,13 +13,13 @@ from commission import daemon_socket
 from commission.host import daemon_control, system
 from commission.orchestrator.context import drafts
 from commission.orchestrator.context.session import Session
-from commission.orchestrator.lifecycle import down, pool
+from commission.orchestrator.lifecycle import down, pool, pool_size
 from commission.orchestrator.supervision import daemon, leases, recovery
 from commission.refusal import Refusal, command, task_command
 from commission.workspace import plugins, runner
 from commission.workspace.git.command import Git
 from commission.workspace.provision import chain, kept
-from commission.workspace.state import journal, trash
+from commission.workspace.state import journal, trash, used_trees
 from commission.workspace.state.records import FOLDER_PREFIX, Phase, Workspace
 
 _OLDEST_GIT = (2, 39)
@@ -54,7 +54,7 @@ _Check = Iterator[_Problem | str]
 
 
 def examine(session: Session, *, fix: bool = False) -> Checkup:
-    checks = (_git, _disk, _store, _state, _repositories, _workspaces, _agents, _leftovers)
+    checks = (_git, _disk, _store, _state, _repositories, _workspaces, _pool, _agents, _leftovers)
     findings = []
     for check in (*checks, _kept, _config, _plugins, _watches, _daemon):
         name = check.__name__.lstrip("_")
@@ -152,9 +152,24 @@ def _workspaces(session: Session) -> _Check:
         elif each.phase is Phase.READY and not each.intact and os.path.isdir(each.repository.git_dir):
             hint = task_command("workspace down", each.task, force=True)
             yield _Problem(f"{each.path} is out of reach, or git no longer knows it", hint)
-    for kind, chosen in (("workspaces", True), ("spares", False)):
-        folders = [each.path for each in records if bool(each.task) == chosen]
-        yield f"{kind}: {len(folders)}, using {_size(_disk_use(*folders))}"
+    folders = [each.path for each in records if each.task]
+    yield f"workspaces: {len(folders)}, using {_size(_disk_use(*folders))}"
+
+
+def _pool(session: Session) -> _Check:
+    untaken = [each for each in session.state.all().values() if not each.task and not each.claim]
+    if verifiers := [each.path for each in untaken if each.verifier]:
+        yield f"verifiers: {len(verifiers)}, using {_size(_disk_use(*verifiers))}"
+    spares = [each for each in untaken if not each.verifier]
+    if not spares:
+        yield "spares: 0"
+    for project in sorted({each.project for each in spares}):
+        own = [each for each in spares if each.project == project]
+        size = _size(_disk_use(*(each.path for each in own), *map(used_trees.path_for, own)))
+        recycled = sum(each.recycled for each in own)
+        yield f"spares of {project}: {len(own)} ({recycled} recycled), using {size}"
+        if pool_size.is_disk_short(own[0], margin=pool_size.GROWTH_MARGIN):
+            yield f"the disk is short, so the pool of {project} does not grow"
 
 
 def _agents(session: Session) -> _Check:

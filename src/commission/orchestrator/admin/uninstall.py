@@ -18,7 +18,7 @@ from commission.refusal import Code, Refusal, command, task_command
 from commission.text.wording import listed
 from commission.workspace.git import worktree_config
 from commission.workspace.provision import hook_output, kept
-from commission.workspace.state import trash
+from commission.workspace.state import trash, used_trees
 from commission.workspace.state.records import Phase, Workspace
 
 
@@ -78,6 +78,7 @@ def _remove(session: Session, workspaces: list[Workspace]) -> None:
         # A refill that was under way ends with the daemon. Taking the pool's lock waits for that.
         with pool.lock(session, project):
             recovery.recover(session)
+            pool.await_recycling(session)
             for spare in pool.spares(session):
                 pool.drop(session, spare.id)
         if os.path.isdir(project.git_dir):
@@ -91,6 +92,8 @@ def _remove_worktree_folders(home: Home) -> None:
     folders = [Path(folder) for folder in home.worktree_folders()]
     for project in (project for folder in folders for project in folder.glob("*/")):
         trash.empty(project / ".trash", patience=600)
+        with suppress(OSError):
+            (project / used_trees.FOLDER).rmdir()
         with suppress(OSError):
             if set(os.listdir(project)) <= {".gitignore", ".trash"}:
                 shutil.rmtree(project)

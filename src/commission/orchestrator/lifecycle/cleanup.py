@@ -39,6 +39,13 @@ def refill(session: Session) -> None:
     pool.fill(session, session.tasks.own_project())
 
 
+def recycle(session: Session, git_dir: str) -> None:
+    """Make spares of a repository's used trees. An `up` may be waiting for one, so this keeps its priority."""
+    session.act_as(SELF)
+    while used := [each for each in pool.used(session) if each.repository.git_dir == git_dir]:
+        pool.recycle(session, used[0].id)
+
+
 def tidy(session: Session) -> None:
     """Clear away half-done work, expired spares and the workspaces of finished tasks.
 
@@ -53,7 +60,7 @@ def tidy(session: Session) -> None:
         return not (workspace.task or workspace.verifier) or not teardown.has_hooks(session, workspace)
 
     recovery.recover(session, may_remove)
-    for spare in pool.expired(session):
+    for spare in (*pool.expired(session), *pool.unwanted(session)):
         pool.drop(session, spare.id)
     for workspace in filter(may_remove, finished(session)):
         try:

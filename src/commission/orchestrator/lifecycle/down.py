@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from commission import daemon_socket
 from commission.orchestrator.context import lookup
 from commission.orchestrator.context.session import Session
+from commission.orchestrator.lifecycle import pool
 from commission.orchestrator.supervision import teardown
 from commission.refusal import Code, Refusal, command, task_command
 from commission.text.wording import counted, first_few
@@ -18,6 +19,7 @@ from commission.workspace.git.unsaved_work import UnsavedWork
 from commission.workspace.job import Job
 from commission.workspace.merge import secret_scan
 from commission.workspace.provision import hook_output, hooks, kept
+from commission.workspace.state import records
 from commission.workspace.state.records import Phase
 
 _MOST_NAMED = 50
@@ -83,11 +85,18 @@ def take_down(session: Session, job: Job, *, force: bool = False, keep_claim: bo
 
     # If the command crashes after this write, the next command finishes the removal instead of undoing it.
     claim = lease_state.claim if lease_state else workspace.claim
+    successor = records.new_id() if checked_ns and pool.takes_back(session, workspace) else ""
     job.update(
-        phase=Phase.REMOVING, pending_hooks=("post_down",), ends_claim=not keep_claim, claim=claim, busy=""
+        phase=Phase.REMOVING,
+        pending_hooks=("post_down",),
+        ends_claim=not keep_claim,
+        claim=claim,
+        busy="",
+        successor=successor,
     )
     teardown.finish(session, job, processes_stopped=True)
-    daemon_socket.notify(session.home)
+    if not daemon_socket.notify(session.home) and successor:
+        pool.recycle(session, successor, replace_if_in_use=False)
     stays = branches.tip(workspace.repository, workspace.branch) is not None
     return Removed(workspace.task, workspace.path, workspace.branch, stays, tuple(names), saved)
 

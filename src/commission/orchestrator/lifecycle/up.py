@@ -63,7 +63,10 @@ def opened(session: Session, request: Request) -> Iterator[Handle]:
                 passed_over.append(task.id)
                 continue
             yield handle
-        daemon.announce(session, handle.job.workspace.repository, refill_now=handle.made)
+        workspace = handle.job.workspace
+        daemon.announce(
+            session, workspace.repository, refill_now=handle.made and pool.lacks_one(session, workspace)
+        )
         return
 
 

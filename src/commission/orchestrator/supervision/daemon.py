@@ -17,6 +17,8 @@ from commission.workspace.state.records import OWNER_VARIABLE, Phase, Repository
 
 # A notice to the daemon: keep a pool full, in this environment.
 REFILL = "refill"
+# Another: a recycled spare of this git folder needs its `setup` hooks run.
+SET_UP = "set up"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The end of every workspace, whether it was taken down, failed to come up, or was left half done."""
 
 import shutil
+import time
 from pathlib import Path
 
 from commission.orchestrator.context.session import Session
@@ -10,6 +11,7 @@ from commission.workspace.job import Job, log_path
 from commission.workspace.keeper import exit_record
 from commission.workspace.output import logfile
 from commission.workspace.provision import chain, hooks, kept
+from commission.workspace.state import used_trees
 from commission.workspace.state.records import Phase, Workspace
 
 HOOKS = ("pre_down", "post_down")
@@ -35,11 +37,32 @@ def finish(session: Session, job: Job, *, processes_stopped: bool = False, never
         Path(exit_record(session.home, run)).unlink(missing_ok=True)
     shutil.rmtree(kept.unfinished(session.home, workspace), ignore_errors=True)
     logfile.remove(log_path(session.home, workspace.id))
-    session.state.remove(workspace.id)
+    successor = _successor(workspace)
+    if successor is None:
+        used_trees.discard(workspace)
+    session.state.remove(workspace.id, successor)
 
 
 def has_hooks(session: Session, workspace: Workspace) -> bool:
     return any(hooks.listed(session.configs.of(workspace.repository).workspace.hooks, name) for name in HOOKS)
+
+
+def _successor(workspace: Workspace) -> Workspace | None:
+    """The record of the spare that is to be made of the workspace's folder, if that has been set aside."""
+    if not workspace.successor or not used_trees.exists(workspace):
+        return None
+    return Workspace(
+        id=workspace.successor,
+        path=str(workspace.folder.with_name(workspace.successor)),
+        repository=workspace.repository,
+        project=workspace.project,
+        phase=Phase.USED,
+        base=workspace.base,
+        commit=workspace.commit,
+        since=time.time(),
+        in_home=workspace.in_home,
+        recycled=True,
+    )
 
 
 def _give_back(session: Session, workspace: Workspace) -> None:

@@ -103,6 +103,8 @@ def _default_worktree(git_dir: str) -> str | None:
 
 class Phase(StrEnum):
     BUILDING = "building"
+    # A spare that has no worktree yet, but a used tree to be made of.
+    USED = "used"
     REFRESHING = "refreshing"
     SPARE = "spare"
     PREPARING = "preparing"
@@ -116,7 +118,7 @@ class Phase(StrEnum):
         In any other phase, some process has the workspace's lock, or died while it was changing the
         workspace.
         """
-        return self in (Phase.SPARE, Phase.READY)
+        return self in (Phase.USED, Phase.SPARE, Phase.READY)
 
 
 @dataclass(frozen=True)
@@ -168,7 +170,7 @@ class Workspace:
     base: str
     # Where the worktree started.
     commit: str
-    # Seconds since 1970: when a spare was built, or when the task's workspace came up.
+    # Seconds since 1970: when a spare was built or recycled, or when the task's workspace came up.
     since: float
     # Whether it lies in the store's own folder, not under a configured root.
     in_home: bool = True
@@ -212,6 +214,10 @@ class Workspace:
     # Whether it is a verifier: a workspace of no task, in which commits are built and verified. It is in the
     # phase SPARE between uses, but is never handed out.
     verifier: bool = False
+    # While it goes down, the id of the spare that its folder is to become.
+    successor: str = ""
+    # Whether it is a spare that has taken the place of a workspace.
+    recycled: bool = False
 
     @property
     def unsettled(self) -> bool:

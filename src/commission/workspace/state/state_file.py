@@ -101,9 +101,11 @@ class State:
             records[workspace_id] = replace(records[workspace_id], **changes)
             return records[workspace_id]
 
-    def remove(self, workspace_id: str) -> None:
+    def remove(self, workspace_id: str, successor: Workspace | None = None) -> None:
         with self.edit() as records:
             records.pop(workspace_id, None)
+            if successor:
+                records[successor.id] = successor
         self.remove_lock(workspace_id)
 
     def remove_lock(self, name: str) -> None:

@@ -26,11 +26,10 @@ class Sweeper:
         with open(f"{tree}.json", "rb") as file:
             self._order = json.load(file)
         self._tree, self._kept = tree, self._order["kept"]
-        self._is_cache = re.compile("|".join(map(fnmatch.translate, self._order["caches"])) or "(?!)").match
+        self.is_cache = re.compile("|".join(map(fnmatch.translate, self._order["caches"])) or "(?!)").match
 
     def run(self) -> None:
-        if self._order["budget"] is not None:
-            kept_output.evict(os.path.dirname(self._kept), self._order["git_dir"], self._order["budget"])
+        self.evict_output()
         for _ in range(_MOST_ROUNDS):
             with suppress(OSError):
                 self._clear(self._tree, is_cache=False)
@@ -38,26 +37,32 @@ class Sweeper:
                 os.unlink(f"{self._tree}.json")
                 return
 
+    def evict_output(self) -> None:
+        if self._order["budget"] is not None:
+            kept_output.evict(os.path.dirname(self._kept), self._order["git_dir"], self._order["budget"])
+
+    def remove(self, path: str, *, is_cache: bool = False) -> None:
+        """Delete a file or a folder of the tree, and keep what is late. Raise `OSError` if something stays."""
+        status = os.lstat(path)
+        if not is_cache and self._is_late(path, status):
+            self._keep(path)
+        elif stat.S_ISDIR(status.st_mode):
+            self._clear(path, is_cache=is_cache)
+        else:
+            os.unlink(path)
+
     def _clear(self, folder: str, *, is_cache: bool) -> None:
         """Delete all that can be deleted. Raise `OSError` if the folder is not empty then."""
         if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
             os.chmod(folder, 0o700)
-        with os.scandir(folder) as listing:
-            entries = list(listing)
-        for entry in entries:
+        for name in os.listdir(folder):
             with suppress(OSError):
-                is_disposable = is_cache or bool(self._is_cache(entry.name))
-                if not is_disposable and self._is_late(entry):
-                    self._keep(entry.path)
-                if entry.is_dir(follow_symlinks=False):
-                    self._clear(entry.path, is_cache=is_disposable)
-                else:
-                    os.unlink(entry.path)
+                self.remove(f"{folder}/{name}", is_cache=is_cache or bool(self.is_cache(name)))
         os.rmdir(folder)
 
-    def _is_late(self, entry: "os.DirEntry[str]") -> bool:
-        status, since_ns = entry.stat(follow_symlinks=False), int(self._order["since_ns"])
-        if not changes.is_since(status, since_ns) or entry.path == f"{self._tree}/.git":
+    def _is_late(self, path: str, status: os.stat_result) -> bool:
+        since_ns = int(self._order["since_ns"])
+        if not changes.is_since(status, since_ns) or path == f"{self._tree}/.git":
             return False
         if stat.S_ISDIR(status.st_mode):
             # It has changed, but not its list of files: it was moved here, and what it holds may be old.

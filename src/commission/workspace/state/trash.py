@@ -24,9 +24,8 @@ def discard(path: str | Path, trash: Path) -> None:
         os.rename(path, trash / os.urandom(6).hex())
 
 
-def sweep(path: str, order: object) -> None:
+def sweep(path: str, order: object, trash: Path) -> None:
     """Discard a workspace's folder, to be deleted by the `sweeper` under this order."""
-    trash = beside(path)
     if os.path.lexists(path):
         tree = trash / f"{_SWEPT}{os.urandom(6).hex()}"
         try:

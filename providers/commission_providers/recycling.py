@@ -1,0 +1,113 @@
+"""Making a new worktree of a used tree, by touching only what differs.
+
+Of the used tree only those files stay that git checked out and that nothing has touched since. git's folder for
+the worktree is a new one, and gets the index that the checkout had at first.
+"""
+
+import marshal
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from commission import daemon_socket
+from commission.workspace.git import unsaved_work
+from commission.workspace.git.command import nul_ended
+from commission.workspace.job import Job
+from commission.workspace.state import files, inventory, trash, used_trees
+from commission.workspace.state.inventory import Differences, Inventory
+from commission.workspace.state.sweeper import Sweeper
+
+_FILE = "commission.checkout"
+# The sections of git's config that can bear on a checkout's files or index.
+_SETTINGS = r"^(core|filter|lfs|attr|index|feature|splitindex|extensions)\."
+# To write more than this share of the files is slower than a new checkout, which uses every core.
+_MOST_MISSING = 0.5
+
+
+@dataclass
+class Checkout:
+    """A worktree as it was when git had checked it out, and nothing else had run in it."""
+
+    commit: str
+    settings: object
+    # The index, and its shared part if it is split, by their names.
+    index: dict[str, bytes]
+    inventory: Inventory
+
+
+def settings(job: Job, shape: object) -> object:
+    """All that decides, apart from the commit, what a checkout in this worktree would write."""
+    config = job.git.run("config", "-z", "--get-regexp", _SETTINGS, accept=(0, 1))
+    named = dict(line.partition("\n")[::2] for line in os.fsdecode(config).split("\0"))
+    usual = Path(job.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "attributes")
+    attributes = (
+        f"{job.workspace.repository.git_dir}/info/attributes",
+        os.path.expanduser(named.get("core.attributesfile", usual)),
+    )
+    # Whether LFS's content has been asked for is the one thing that the environment decides.
+    skips = job.git.environ.get("GIT_LFS_SKIP_SMUDGE")
+    signatures = [files.signature(path, follow=True) for path in attributes]
+    return [shape, config, signatures, skips, daemon_socket.own_umask()]
+
+
+def record(job: Job, made_with: object, listed: Inventory | None = None) -> None:
+    """Note what a worktree holds that has just been checked out, so that it can be recycled later."""
+    workspace = job.workspace
+    if not inventory.is_fine_grained(workspace.admin):
+        return
+    names = [
+        name for name in os.listdir(workspace.admin) if name == "index" or name.startswith("sharedindex.")
+    ]
+    # Without this file, as on a full disk, the tree is merely deleted.
+    with suppress(OSError):
+        index = {name: Path(workspace.admin, name).read_bytes() for name in names}
+        stored = (workspace.commit, made_with, index, listed or inventory.take(workspace.path))
+        # From now on a change gives a file a later ctime than the one that was listed.
+        unsaved_work.stamp(workspace)
+        files.publish(Path(workspace.admin, _FILE), marshal.dumps(stored))  # type: ignore[arg-type]
+
+
+def set_aside(job: Job, order: object) -> bool:
+    """Leave the workspace's folder to its successor. Return False if it cannot be recycled."""
+    return used_trees.set_aside(job.workspace, order, Path(job.workspace.admin, _FILE))
+
+
+def recall(job: Job) -> Checkout | None:
+    """How the used tree was checked out that this worktree is to be made of. None if there is no such tree."""
+    try:
+        return Checkout(*marshal.loads(Path(f"{used_trees.path_for(job.workspace)}.checkout").read_bytes()))
+    except (OSError, EOFError, ValueError, TypeError):
+        return None
+
+
+def clear(job: Job, checkout: Checkout) -> Differences | None:
+    """Remove from the used tree all that is not as it was checked out. Return None if the tree is of no use."""
+    used = used_trees.path_for(job.workspace)
+    found = inventory.compare(checkout.inventory, used)
+    if found is None:
+        return None
+    count = sum(len(listing[2]) for listing in checkout.inventory.values())
+    if len(found.missing) > max(100, _MOST_MISSING * count):
+        return None
+    sweeper = Sweeper(used)
+    sweeper.evict_output()
+    for path in found.stray:
+        if sweeper.is_cache(os.path.basename(path)):
+            trash.discard(f"{used}/{path}", trash.beside(job.workspace.path))
+        elif os.path.lexists(f"{used}/{path}"):
+            sweeper.remove(f"{used}/{path}")
+    return found
+
+
+def take_over(job: Job, checkout: Checkout, found: Differences) -> None:
+    """Put the cleared tree in the place of the empty worktree, as it was at the checkout's commit."""
+    workspace, used = job.workspace, used_trees.path_for(job.workspace)
+    for name, content in checkout.index.items():
+        Path(workspace.admin, name).write_bytes(content)
+    link = workspace.folder / ".git"
+    Path(used, ".git").write_bytes(link.read_bytes())
+    link.unlink()
+    os.rename(used, workspace.path)
+    if missing := [path for path in found.missing if path != ".git"]:
+        job.git.run("checkout-index", "--index", "-z", "--stdin", feed=nul_ended(missing))

@@ -1,0 +1,62 @@
+"""Used trees: the folders of workspaces that have gone down, while they wait to be recycled.
+
+.used/ID            the folder, named after the spare that it is to become
+.used/ID.json       the `sweeper`'s order for it
+.used/ID.checkout   what its provider knows of how it was checked out
+"""
+
+import json
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from commission.workspace.state import files, trash
+from commission.workspace.state.records import Workspace
+
+FOLDER = ".used"
+
+
+def path_for(workspace: Workspace) -> str:
+    """Where the used tree lies that a workspace leaves to its successor, or that a spare is to be made of."""
+    return f"{os.path.dirname(workspace.path)}/{FOLDER}/{workspace.successor or workspace.id}"
+
+
+def exists(workspace: Workspace) -> bool:
+    return os.path.isdir(path_for(workspace))
+
+
+def checked_out_at(workspace: Workspace) -> float:
+    """When the used tree was checked out, in seconds since 1970, or 0 if that is not known."""
+    signature = files.signature(f"{path_for(workspace)}.checkout")
+    return signature[2] / 1e9 if signature else 0.0
+
+
+def set_aside(workspace: Workspace, order: object, checkout: Path) -> bool:
+    """Make a used tree of a workspace's folder, and return whether that worked. A second call does no harm."""
+    used = path_for(workspace)
+    if not os.path.isdir(used):
+        try:
+            os.makedirs(os.path.dirname(used), 0o700, exist_ok=True)
+            shutil.move(checkout, f"{used}.checkout")
+            Path(f"{used}.json").write_text(json.dumps(order))
+            os.rename(workspace.path, used)
+        except OSError:
+            discard(workspace)
+            return False
+    return True
+
+
+def discard(workspace: Workspace) -> None:
+    """Hand the used tree, if there still is one, to the sweeper, and remove what lies beside it."""
+    used = path_for(workspace)
+    if os.path.isdir(used):
+        trash_folder = trash.beside(workspace.path)
+        try:
+            trash.sweep(used, json.loads(Path(f"{used}.json").read_bytes()), trash_folder)
+        except (OSError, ValueError):
+            trash.discard(used, trash_folder)
+        trash.empty(trash_folder)
+    for suffix in (".json", ".checkout"):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            os.unlink(used + suffix)
