@@ -158,6 +158,7 @@ def test_lfs_gives_content_or_pointers_by_choice_and_names_a_missing_program(sho
     assert Path(shop.up()["path"], "model.bin").read_text().startswith("version https://git-lfs")
 
     shop.configure()
+    assert shop.json("workspace", "warm")["spares"] == []
     (shop.out / "bin").mkdir()
     (shop.out / "bin/git").symlink_to(shutil.which("git"))
     refusal = shop.refused(

@@ -122,8 +122,9 @@ def takes_back(session: Session, workspace: Workspace) -> bool:
     return pool_size.takes_back(session, workspace, len(_fitting(session.state.all().values(), workspace)))
 
 
-def lacks_one(session: Session, draft: Workspace) -> bool:
-    return pool_size.lacks_one(session, draft, len(_fitting(session.state.all().values(), draft)))
+def has_wrong_size(session: Session, draft: Workspace) -> bool:
+    pooled = _fitting(session.state.all().values(), draft)
+    return pool_size.lacks_one(session, draft, len(pooled)) or bool(pool_size.surplus(session, draft, pooled))
 
 
 def recycle(session: Session, spare_id: str, *, replace_if_in_use: bool = True) -> bool:
@@ -195,7 +196,7 @@ def fill(session: Session, project: Project) -> Pool:
             steps = [step for step in chain.plan(session.job(draft)) if step.ahead]
             for spare in pooled:
                 _refresh(session, spare.id, draft, steps)
-            while lacks_one(session, draft):
+            while pool_size.lacks_one(session, draft, len(_fitting(session.state.all().values(), draft))):
                 _build(session, drafts.new(session, project), steps)
         for spare in _fitting(session.state.all().values(), draft):
             _settle_index(session, spare)

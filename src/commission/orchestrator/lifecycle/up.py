@@ -65,7 +65,7 @@ def opened(session: Session, request: Request) -> Iterator[Handle]:
             yield handle
         workspace = handle.job.workspace
         daemon.announce(
-            session, workspace.repository, refill_now=handle.made and pool.lacks_one(session, workspace)
+            session, workspace.repository, refill_now=handle.made and pool.has_wrong_size(session, workspace)
         )
         return
 
