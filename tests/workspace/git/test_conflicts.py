@@ -15,8 +15,9 @@ def lines(name):
     return "".join(f"{name} line {number}\n" for number in range(20))
 
 
-def found(shop):
-    return {(*each["tasks"], each["base"]): each["files"] for each in shop.json("workspace", "conflicts")}
+def found(shop, **options):
+    conflicts = shop.json("workspace", "conflicts", **options)
+    return {(*each["tasks"], each["base"]): each["files"] for each in conflicts}
 
 
 def fingerprint(shop, paths):
@@ -110,3 +111,38 @@ def test_verdicts_are_those_of_a_real_merge(served, seed):
         assert merge.returncode in (0, 1), merge.stderr
         expected |= {frozenset(pair)} if merge.returncode else set()
     assert verdicts == expected
+
+
+@pytest.mark.parametrize("seed", SEEDS[::3])
+def test_remembered_verdicts_are_those_of_a_first_run(served, seed):
+    chance = random.Random(seed)
+    served.configure()
+    served.commit({file: lines(file) for file in FILES} | {".gitignore": ".commission.json\n"})
+    places = {each["task"]: each["path"] for each in (served.up() for _ in range(4))} | {"main": served.root}
+    for _ in range(6):
+        for who, path in places.items():
+            edit = f"sed -i '{chance.randint(1, 20)}s/$/ {who}/' {chance.choice(FILES)}"
+            script = chance.choice(
+                [edit, edit, edit, change(chance, who), "git merge -X ours --no-edit main"]
+            )
+            served.sh(f"({script}) || true; git add -A; git commit -q --allow-empty -m Work", cwd=path)
+        remembered = found(served)
+        (memo,) = (served.machine.data / "run").glob("conflicts-*.json")
+        kept = memo.read_bytes()
+        memo.unlink()
+        # Without the daemon libgit2 is not loaded for so few, and git makes every comparison and merge.
+        assert remembered == found(served, env={"COMMISSION_NO_DAEMON": "1"})
+        memo.write_bytes(kept)
+
+
+def test_commit_to_other_files_causes_no_new_merge(served):
+    served.commit({"pkg/a": lines("a")})
+    paths = [served.up()["path"] for _ in range(2)]
+    for path in paths:
+        served.commit({"pkg/a": path}, cwd=path)
+    expected = found(served)
+    served.commit({"pkg/b": "new"}, cwd=paths[0])
+    trace = served.out / "trace"
+    trace.touch()
+    assert found(served, env={"GIT_TRACE": str(trace)}) == expected != {}
+    assert "merge-tree" not in trace.read_text()

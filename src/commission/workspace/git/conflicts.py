@@ -1,6 +1,6 @@
 """Predicting which workspaces will conflict, with each other or with their base.
 
-A trial merge is run only for pairs whose changed paths overlap.
+A trial merge is run only for pairs whose changed paths overlap, and again only when that could alter its result.
 """
 
 import hashlib
@@ -19,11 +19,14 @@ from typing import Any
 
 from commission.home import Home
 from commission.refusal import Refusal
-from commission.workspace.git import bases, lookups, merge_tree, patches
+from commission.workspace.git import bases, lookups, merge_tree, patches, trees
 from commission.workspace.git.command import Git
 from commission.workspace.git.status_cache import WorktreeStatus, of as statuses_of
 from commission.workspace.state import files
 from commission.workspace.state.records import Repository, Workspace
+
+# Uncommitted files of up to this many bytes may be merged in memory.
+_SMALL = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,13 @@ class _Side:
     @property
     def lines(self) -> list[str]:
         return self.status.lines if self.status else []
+
+    @property
+    def uncommitted_bytes(self) -> int:
+        if not self.workspace or not self.status:
+            return 0
+        signatures = (files.signature(f"{self.workspace.path}/{path}") for path in self.status.paths)
+        return sum(signature[1] for signature in signatures if signature)
 
     @property
     def key(self) -> str:
@@ -131,18 +141,9 @@ def _changes(repository: Repository, memo: "_Memo", sides: Sequence[_Side]) -> d
 
     A rename counts as an addition and a deletion.
     """
-    spans = {f"{side.head} {side.fork}" for side in sides if side.head != side.fork}
-    if unknown := sorted(span for span in spans if not memo.has(span)):
-        options = ("--stdin", "--always", "-r", "-z", "--name-status", "--no-renames")
-        listing = Git().of(repository).run("diff-tree", *options, feed="\n".join([*unknown, ""]).encode())
-        words = iter(os.fsdecode(listing).split("\0")[:-1])
-        pending = iter(unknown)
-        for word in words:
-            if len(word) > 1:
-                lines: list[str] = []
-                memo.used[next(pending)] = lines
-            else:
-                lines.append(word + next(words))
+    spans = {f"{side.head} {side.fork}": (side.fork, side.head) for side in sides if side.head != side.fork}
+    unknown = {key: span for key, span in spans.items() if not memo.has(key)}
+    memo.used.update(zip(unknown, trees.changes(repository, list(unknown.values())), strict=True))
     letters = {"?": "A", "A": "A", "D": "D"}
     return {
         side: memo.used.get(f"{side.head} {side.fork}", [])
@@ -181,11 +182,12 @@ def _conflicting_files(
     repository: Repository, memo: "_Memo", pairs: list[tuple[_Side, _Side]]
 ) -> list[list[str] | None]:
     """Return, for each pair, the files in which it conflicts, or None if it merges cleanly."""
-    keys = [f"{one.key} with {other.key}" for one, other in pairs]
+    keys = [_merge_key(repository, memo, one, other) for one, other in pairs]
     unknown = {key: pair for key, pair in zip(keys, pairs, strict=True) if not memo.has(key)}
     if unknown:
-        with merge_tree.scratch_objects(Git().of(repository), repository.git_dir) as scratch_git:
-            needed = list({side for pair in unknown.values() for side in pair})
+        needed = list({side for pair in unknown.values() for side in pair})
+        small = sum(side.uncommitted_bytes for side in needed) < _SMALL
+        with merge_tree.scratch_objects(Git().of(repository), repository.git_dir, small=small) as scratch_git:
             with ThreadPoolExecutor(os.cpu_count()) as pool:
                 commits = dict(
                     zip(needed, pool.map(lambda side: _as_commit(scratch_git, side), needed), strict=True)
@@ -195,6 +197,20 @@ def _conflicting_files(
             )
         memo.used.update(zip(unknown, found, strict=True))
     return [memo.used[key] for key in keys]
+
+
+def _merge_key(repository: Repository, memo: "_Memo", one: _Side, other: _Side) -> str:
+    """Name what a merge depends on. Where possible that leaves out the files that only one side has changed."""
+    whole = f"{one.key} with {other.key}"
+    if one.lines or other.lines:
+        return whole
+    name = f"key of {whole}"
+    if not memo.has(name):
+        contested = trees.contested(repository.git_dir, one.head, other.head)
+        memo.used[name] = (
+            whole if contested is None else hashlib.sha256(ascii(contested).encode()).hexdigest()
+        )
+    return str(memo.used[name])
 
 
 def _as_commit(scratch_git: Git, side: _Side) -> str:

@@ -136,11 +136,14 @@ def remotes(git_dir: str) -> list[str]:
 
 def hooks_path(git_dir: str) -> str | None:
     """The repository's `core.hooksPath`."""
+    return setting(git_dir, "core.hooksPath")
 
+
+def setting(git_dir: str, key: str) -> str | None:
     def library(repository: "pygit2.Repository") -> str | None:
-        return repository.config["core.hooksPath"] if "core.hooksPath" in repository.config else None  # noqa: SIM401
+        return repository.config[key] if key in repository.config else None  # noqa: SIM401
 
-    return _ask(git_dir, library, lambda git: replace(git, hooks=True).maybe("config", "core.hooksPath"))
+    return _ask(git_dir, library, lambda git: replace(git, hooks=True).maybe("config", key))
 
 
 def is_set(git_dir: str, key: str) -> bool:
@@ -187,6 +190,11 @@ def commits_between(git_dir: str, old: str, new: str) -> list[Commit]:
         return [Commit(commit, parents) for commit, *parents in map(str.split, listing)]
 
     return _ask(git_dir, library, cli)
+
+
+def content(git_dir: str, name: str) -> bytes | None:
+    """An object as git stores it, or None unless libgit2 can read it. git would take a process for each."""
+    return _ask(git_dir, lambda repository: repository.odb.read(name)[1], lambda _: None)
 
 
 def ahead_behind(git_dir: str, commit: str, other: str) -> tuple[int, int]:

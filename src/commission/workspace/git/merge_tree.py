@@ -9,11 +9,20 @@ from contextlib import contextmanager
 
 from commission.workspace.git.command import Git, nul_ended
 
+_MEMORY = "/dev/shm"
+# A container's share of memory can be as small as 64 MB. It is used only if it has this much room.
+_AMPLE = 1 << 30
+
 
 @contextmanager
-def scratch_objects(git: Git, git_dir: str) -> Iterator[Git]:
-    """Yield a `Git` that reads the repository's objects, but writes new ones to a temporary folder."""
-    with tempfile.TemporaryDirectory() as scratch:
+def scratch_objects(git: Git, git_dir: str, *, small: bool = False) -> Iterator[Git]:
+    """Yield a `Git` that reads the repository's objects, but writes new ones to a temporary folder.
+
+    If they will be `small`, that is in memory where possible. git makes a folder for nearly every object, and on a
+    disk removing those can take longer than the merges.
+    """
+    in_memory = small and os.access(_MEMORY, os.W_OK) and shutil.disk_usage(_MEMORY).free > _AMPLE
+    with tempfile.TemporaryDirectory(dir=_MEMORY if in_memory else None) as scratch:
         os.mkdir(f"{scratch}/info")
         with open(f"{scratch}/info/alternates", "wb") as alternates:
             alternates.write(os.fsencode(f"{git_dir}/objects\n"))
