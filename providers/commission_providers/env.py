@@ -1,13 +1,16 @@
 """Env files: the main checkout's, with the workspace's own values set."""
 
+from contextlib import suppress
 from pathlib import Path
 
+from commission.refusal import Refusal
 from commission.text.wording import counted, listed
-from commission.workspace import envwriter
+from commission.workspace import envwriter, excludes
 from commission.workspace.config import env_plan, envfiles
 from commission.workspace.config.schema import EnvFile
 from commission.workspace.contract import Provider, Result, hookimpl
 from commission.workspace.job import Job
+from commission.workspace.state import files
 
 _MOST_NAMED = 10
 
@@ -16,6 +19,15 @@ _MOST_NAMED = 10
 def commission_providers() -> list[Provider]:
     return [
         Provider(
+            name="env-ignore",
+            prepare=hide_ahead,
+            requires=["worktree"],
+            wanted=lambda job: job.config.providers.get("env") is not False and bool(_planned(job)),
+            ahead=True,
+            # After `setup`, whose hooks may change the rules.
+            order=95,
+        ),
+        Provider(
             name="env",
             prepare=write_files,
             check=check_sources,
@@ -23,8 +35,17 @@ def commission_providers() -> list[Provider]:
             requires=["worktree", "ports"],
             wanted=lambda job: bool(_planned(job)),
             order=40,
-        )
+        ),
     ]
+
+
+def hide_ahead(job: Job) -> Result:
+    """Have git ignore the env files before they are written, so that a warm `up` need not ask it."""
+    paths = [file.path for file in _planned(job) if files.stays_inside(job.workspace.path, file.path)]
+    # Writing the file is refused for the same reason.
+    with suppress(Refusal):
+        excludes.hide_once(job, paths)
+    return Result(quiet=True)
 
 
 def check_sources(job: Job) -> None:

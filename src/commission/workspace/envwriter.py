@@ -41,7 +41,7 @@ def copy(job: Job, path: str, values: Mapping[str, str]) -> bool:
     content = envfiles.content_with(source, values)
     names = (entry.name for entry in envfiles.entries(envfiles.read(source)) if entry.is_understood)
     target.parent.mkdir(parents=True, exist_ok=True)
-    excludes.hide(job, [path])
+    excludes.hide_once(job, [path])
     job.update(
         env_files=tuple(dict.fromkeys([*workspace.env_files, path])),
         env_keys=tuple(sorted({*workspace.env_keys, *names, *values} - {""})),

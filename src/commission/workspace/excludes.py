@@ -5,7 +5,7 @@
 
 import shlex
 from collections.abc import Collection
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from commission.refusal import Code, Refusal
 from commission.workspace.git import hidden_output, worktree_config
@@ -35,6 +35,25 @@ def hide(job: Job, paths: Collection[str]) -> None:
             missing=exposed[1:20],
             hint=shlex.join(["git", "-C", workspace.repository.root, "check-ignore", "-vn", exposed[0]]),
         )
+
+
+def hide_once(job: Job, paths: Collection[str]) -> None:
+    """Hide a few paths, without asking git again about one whose rules are as they were when it was last hidden."""
+    known: dict[str, list[files.Signature]] = job.recall("ignored") or {}
+    if unsure := [path for path in paths if known.get(path) != _rules_for(job, path)]:
+        hide(job, unsure)
+        job.remember("ignored", known | {path: _rules_for(job, path) for path in paths})
+
+
+def _rules_for(job: Job, path: str) -> list[files.Signature]:
+    """The signatures of the repository's files that decide whether git ignores a path."""
+    workspace = job.workspace
+    rules = [f"{workspace.path}/{folder}/.gitignore" for folder in PurePosixPath(path).parents]
+    rules += [
+        f"{workspace.repository.git_dir}/info/exclude",
+        f"{workspace.admin}/{worktree_config.EXCLUDE_FILE}",
+    ]
+    return [files.signature(each) for each in rules]
 
 
 def hide_until_changed(

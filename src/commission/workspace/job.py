@@ -18,7 +18,7 @@ from commission.workspace import runner
 from commission.workspace.config import env_plan, environment, placeholders, virtualenvs
 from commission.workspace.config.environment import Visibility
 from commission.workspace.config.exports import Exports, Reader
-from commission.workspace.config.schema import WorkspaceConfig
+from commission.workspace.config.schema import EnvFile, WorkspaceConfig
 from commission.workspace.config.secret_sources import SecretSources
 from commission.workspace.git.command import Git, without_location
 from commission.workspace.output import escape_codes
@@ -149,9 +149,8 @@ class Job:
             ours[environment.LOADED_VARIABLE] = " ".join(loaded)
         return inherited | self.plugin_variables | loaded | ours
 
-    def secret_sources(self) -> SecretSources:
+    def _secret_sources(self, planned: list[EnvFile]) -> SecretSources:
         workspace, repository = self.workspace, self.workspace.repository
-        planned = env_plan.files(self.config.env, workspace)
         names = {*(file.path for file in planned), *workspace.env_files, *workspace.secret_files}
         return SecretSources(
             folders=[repository.root, workspace.path],
@@ -164,9 +163,10 @@ class Job:
             memory=f"{self.home.private('run', 'tracked')}/{files.name_for(workspace.project)}",
         )
 
-    def secrets(self) -> tuple[Masks, SecretWatch]:
-        """What is to be masked now, and a watch for what the env files gain later."""
-        sources, planned = self.secret_sources(), env_plan.files(self.config.env, self.workspace)
+    def secrets(self) -> tuple[Masks, SecretWatch, SecretSources]:
+        """What is to be masked now, a watch for what the env files gain later, and where those files are."""
+        planned = env_plan.files(self.config.env, self.workspace)
+        sources = self._secret_sources(planned)
         to_set = [
             pair
             for file in planned
@@ -176,10 +176,11 @@ class Job:
         watch = SecretWatch(
             sources.folders, sources.names, lambda paths: sources.masks(paths, to_set, self.environ)
         )
-        return watch.news() or {}, watch
+        return watch.news() or {}, watch, sources
 
     def masker(self) -> Masker:
-        return Masker(*self.secrets())
+        masks, watch, _ = self.secrets()
+        return Masker(masks, watch)
 
     def mask(self, text: str) -> str:
         return self.masker().mask_text(text)

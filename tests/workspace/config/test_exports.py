@@ -285,3 +285,20 @@ def test_named_pipe_is_linked_and_never_opened(served):
     assert Path(done.stdout.strip(), ".env").resolve() == served.root / ".env"
     assert seen_by(served)["V"] == "1"
     assert served.json("ws", "down", "shop-1")["kept"] == []
+
+
+def test_newly_tracked_env_file_is_noticed(served):
+    served.write({".env": "V=dev\n"})
+    path = served.up()["path"]
+    assert seen_by(served)["V"] == "dev"
+    served.commit({"api/.env.test": "V=test\n"}, path)
+    assert "V" not in seen_by(served)
+
+
+def test_env_file_is_hidden_if_the_base_stops_ignoring_it_after_the_spare_was_made(served):
+    served.write({".env": "V=dev\n"})
+    served.configure(pool=1)
+    served.json("ws", "warm")
+    served.write({".gitignore": ""})
+    served.git("commit", "-qm", "Ignore nothing", ".gitignore")
+    assert served.git("status", "--porcelain", cwd=served.up()["path"]) == ""

@@ -3,6 +3,7 @@
 import os
 import posixpath
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from commission.workspace.config import envfiles, placeholders
@@ -51,7 +52,12 @@ def writable(workspace: Workspace, path: str) -> str:
 
 
 def tracked(workspace: Workspace, path: str) -> bool:
-    return lookups.object_id(workspace.repository.git_dir, workspace.commit, path) is not None
+    return _is_in(workspace.repository.git_dir, workspace.commit, path)
+
+
+@lru_cache(maxsize=256)
+def _is_in(git_dir: str, commit: str, path: str) -> bool:
+    return lookups.object_id(git_dir, commit, path) is not None
 
 
 def is_for_tests(path: str) -> bool:

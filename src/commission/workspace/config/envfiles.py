@@ -7,6 +7,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from dotenv.parser import Binding, parse_stream
@@ -25,8 +26,11 @@ _ANY_ASSIGNMENT = re.compile(
     r"\s*(?:(?:export|set|setenv|declare|readonly)\s+(?:-\w+\s+)?|\$env:)?([A-Za-z_][\w.-]*)(?:\s*[=:]|\s)\s*"
 )
 _CLEAR_ASSIGNMENT = re.compile(r"\s*(export\s+)?\w{3,}\s*[=:]", re.ASCII)
+_BEFORE_NAME = re.compile(r"\s*(export\s+)?")
 _QUOTED = re.compile(r'"([^"\n]+)"(?!\s*:)')
 _LONGEST_COMMAND = 8192
+_MOST_CACHED = 16
+_SHELL_SYNTAX = re.compile(r"[;\\]|\s\w+=")
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
@@ -65,7 +69,13 @@ def look_at(path: Path) -> str:
     return "\n".join(line for line in lines if not _NOT_TEXT.search(line) or _CLEAR_ASSIGNMENT.match(line))
 
 
-def entries(text: str) -> Iterator[EnvEntry]:
+# One command reads the same text to copy it, to export from it and to mask it.
+@lru_cache(maxsize=_MOST_CACHED)
+def entries(text: str) -> tuple[EnvEntry, ...]:
+    return tuple(_parse(text))
+
+
+def _parse(text: str) -> Iterator[EnvEntry]:
     bindings = parse_stream(io.StringIO(text))
     for binding in bindings:
         raw = binding.original.string
@@ -126,8 +136,13 @@ def require_understood(text: str, path: Path) -> None:
 
 def possible_secrets(path: Path) -> list[tuple[str, str]]:
     """Return every name and value in an env file, including overridden ones and guesses at foreign lines."""
+    return list(_possible_secrets(look_at(path)))
+
+
+@lru_cache(maxsize=_MOST_CACHED)
+def _possible_secrets(text: str) -> tuple[tuple[str, str], ...]:
     found = []
-    for entry in entries(look_at(path)):
+    for entry in entries(text):
         found.append((entry.name, entry.value))
         found += _as_a_shell_reads(entry.text)
         if not entry.is_understood:
@@ -135,7 +150,7 @@ def possible_secrets(path: Path) -> list[tuple[str, str]]:
             for line in entry.text.splitlines():
                 found += [_guess(line), _guess(line.partition(" #")[0]), ("", line.strip())]
             found += ((entry.name, quoted) for quoted in _QUOTED.findall(entry.value))
-    return list(dict.fromkeys(pair for pair in found if pair[1]))
+    return tuple(dict.fromkeys(pair for pair in found if pair[1]))
 
 
 def with_values(text: str, values: Mapping[str, str], path: Path) -> str:
@@ -146,7 +161,7 @@ def with_values(text: str, values: Mapping[str, str], path: Path) -> str:
         raw = entry.text
         # Where a foreign value ends is a guess. It stays, and the new one comes later and wins.
         if entry.name in values and (entry.is_understood or "\n" not in raw.strip()):
-            lead = re.match(r"\s*(export\s+)?", raw)
+            lead = _BEFORE_NAME.match(raw)
             raw = f"{lead[0] if lead else ''}{_line(entry.name, values[entry.name], path)}"
             replaced.add(entry.name)
         lines.append(raw)
@@ -191,7 +206,7 @@ def _is_foreign(binding: Binding) -> bool:
 
 def _as_a_shell_reads(text: str) -> list[tuple[str, str]]:
     """The assignments in text that a shell reads otherwise than dotenv: with `;` or `\\`, or several in a line."""
-    if len(text) > _LONGEST_COMMAND or not re.search(r"[;\\]|\s\w+=", text.strip()):
+    if len(text) > _LONGEST_COMMAND or not _SHELL_SYNTAX.search(text.strip()):
         return []
     words = shlex.shlex(text, posix=True, punctuation_chars=";")
     words.whitespace_split = True

@@ -4,18 +4,21 @@ An application loads its env files itself, and lets the environment beat them al
 has not set is exported only if the application would come to the same value without it.
 """
 
+import json
 import posixpath
 import re
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
-from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
 from commission.workspace.config import env_plan, envfiles, secrets, trust
 from commission.workspace.config.schema import Env, EnvFile
 from commission.workspace.git.command import Git
+from commission.workspace.output.secret_watch import env_files_in
+from commission.workspace.state import files
 from commission.workspace.state.records import Workspace
 
 # Tools read these before any env file is loaded, to choose a mode or what to install.
@@ -24,20 +27,19 @@ _STEERS_TOOLS = re.compile(
     r"|(NPM_CONFIG|PNPM|YARN|BUN|UV|PIP|POETRY|BUNDLE|COMPOSER|CARGO)_\w+|GO(FLAGS|OS|ARCH|PATH)|RUSTFLAGS",
     re.IGNORECASE,
 )
+
+
+def _named(patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(re.escape(name).replace(r"\*", "[^/\0]*") for name in patterns.split()))
+
+
+_ENV_FILES = _named(".env*")
 # A test runner takes defaults from these, which the environment would beat.
-_TEST_SETTINGS = (
-    *("conftest.py", "pytest.ini", "tox.ini", "pyproject.toml", "phpunit*.xml*", "jest.*", "vitest.*"),
-    *("test_helper.rb", "spec_helper.rb", "rails_helper.rb"),
+_TEST_SETTINGS = _named(
+    "conftest.py pytest.ini tox.ini pyproject.toml phpunit*.xml* jest.* vitest.* "
+    "test_helper.rb spec_helper.rb rails_helper.rb"
 )
-_MANIFESTS = (
-    "package.json",
-    "requirements*.txt",
-    "pyproject.toml",
-    "Gemfile",
-    "composer.json",
-    "go.mod",
-    "Cargo.toml",
-)
+_MANIFESTS = _named("package.json requirements*.txt pyproject.toml Gemfile composer.json go.mod Cargo.toml")
 _LOADS_ENV_FILES = re.compile(
     r"dotenv|env-file|env-cmd|django-environ|pydantic.settings|decouple|laravel/framework"
     r'|"(next|nuxt|vite|astro|react-scripts|@nestjs/config)"'
@@ -49,13 +51,12 @@ _LOADING_CODE = (
     r"""dotenv|loadEnvFile|env-file|["'/]\.env(\.local)?["']|(source|\.|include) +[^ ]*\.env( |;|$)"""
 )
 _CODE_FILES = "*.py *.js *.[cm]js *.ts *.[cm]ts *.rb *.php *.go *.rs *.exs *.java *.kt *.cs *.sh *Makefile"
-_TELLING_NAME = re.compile(
-    "(?:{})(?=\0)".format(
-        "|".join(
-            re.escape(name).replace(r"\*", "[^/\0]*") for name in (".env*", *_TEST_SETTINGS, *_MANIFESTS)
-        )
-    )
-)
+_TELLING_NAME = re.compile(f"(?:{_ENV_FILES.pattern}|{_TEST_SETTINGS.pattern}|{_MANIFESTS.pattern})(?=\0)")
+# In a worktree's admin folder: those of its tracked files that have such a name.
+_MEMO = "commission-telling-files.json"
+_VARIABLE = re.compile(r"\$\{?(\w+)")
+_NAMES_ENV_FILE = re.compile(r"(?<!\w)\.env\b")
+_CAPITALISED = re.compile(r"\b[A-Z]\w*")
 _SAMPLE = re.compile(r"[._-](example|sample|template|dist|schema|bak|old)\b")
 _FOR_A_MODE = re.compile(r"[._-](dev|development|test|testing|ci|prod|production|staging)\b")
 _FOR_DEPLOYMENT = re.compile(r"[._-](ci|prod|production|staging)\b")
@@ -118,7 +119,7 @@ class Exports:
 
         `script` is the shell code that the command runs, if that is known.
         """
-        asked = {name for name in re.findall(r"\$\{?(\w+)", script) if not name.startswith("COMMISSION_")}
+        asked = {name for name in _VARIABLE.findall(script) if not name.startswith("COMMISSION_")}
         taken = {*self.inherited, *self.from_plugins}
         found = self._from_files(reader, cwd, script, asked)
         chosen: dict[str, str | None] = {name: value for name, value in found.items() if name not in taken}
@@ -132,7 +133,7 @@ class Exports:
     def _from_files(self, reader: Reader, cwd: str, script: str, asked: Collection[str]) -> dict[str, str]:
         is_project = reader in (Reader.CHECK, Reader.SERVICE)
         # A command that names an env file loads it, or writes it anew.
-        if reader is Reader.AGENT or (is_project and re.search(r"(?<!\w)\.env\b", script)):
+        if reader is Reader.AGENT or (is_project and _NAMES_ENV_FILE.search(script)):
             return {}
         if reader is Reader.INSTALLER:
             return {name: value for name, value, _ in self._certain(cwd) if secrets.is_credential(name)}
@@ -248,7 +249,7 @@ class Exports:
 
     def _changes_behaviour(self, name: str) -> bool:
         steers = _STEERS_TOOLS.fullmatch(name) and not secrets.is_credential(name)
-        return bool(steers or trust.LOADS_CODE.fullmatch(name) or name in self._named_by_tests)
+        return bool(steers or trust.LOADS_CODE.fullmatch(name) or self._is_named_by_tests(name))
 
     def _in_development(self, cwd: str, names: Collection[str]) -> dict[str, str]:
         """The values that an application in this folder has in development."""
@@ -295,10 +296,12 @@ class Exports:
         """Every env file that an application here could load."""
         folders = {"", *(file.folder for file in self._ours.values())}
         beside = (
-            path.relative_to(self._top) for folder in folders for path in (self._top / folder).glob(".env*")
+            posixpath.join(folder, name)
+            for folder in folders
+            for name in env_files_in(f"{self._top}/{folder}")
         )
-        tracked = self._tracked_as([".env*"])
-        others = sorted({*map(str, beside), *tracked, *self.workspace.secret_files} - self._ours.keys())
+        tracked = self._tracked_as(_ENV_FILES)
+        others = sorted({*beside, *tracked, *self.workspace.secret_files} - self._ours.keys())
         loaded = (path for path in others if not _SAMPLE.search(posixpath.basename(path)))
         return [
             *self._ours.values(),
@@ -316,27 +319,42 @@ class Exports:
     def _manifests(self) -> str:
         return "\n".join(envfiles.look_at(self._top / path) for path in self._tracked_as(_MANIFESTS))
 
-    @cached_property
-    def _named_by_tests(self) -> set[str]:
-        settings = self._tracked_as(_TEST_SETTINGS)
-        return {
-            word
-            for path in settings
-            for word in re.findall(r"\b[A-Z]\w*", envfiles.look_at(self._top / path))
-        }
+    def _is_named_by_tests(self, name: str) -> bool:
+        return name in self._test_settings and name in self._words_of_test_settings
 
-    def _tracked_as(self, names: Collection[str]) -> list[str]:
-        return [
-            path
-            for path in self._tracked
-            if any(fnmatchcase(posixpath.basename(path), name) for name in names)
-        ]
+    @cached_property
+    def _test_settings(self) -> str:
+        return "\n".join(envfiles.look_at(self._top / path) for path in self._tracked_as(_TEST_SETTINGS))
+
+    @cached_property
+    def _words_of_test_settings(self) -> set[str]:
+        return set(_CAPITALISED.findall(self._test_settings))
+
+    def _tracked_as(self, names: re.Pattern[str]) -> list[str]:
+        return [path for path in self._tracked if names.fullmatch(posixpath.basename(path))]
 
     @cached_property
     def _tracked(self) -> list[str]:
-        """The tracked env files, test settings and manifests, down to three folders deep."""
+        """The tracked env files, test settings and manifests. In a workspace, git is asked once for each index."""
+        if self._top != self.workspace.folder:
+            return self._ask_for_tracked() or []
+        memo, index = Path(self.workspace.admin, _MEMO), files.signature(f"{self.workspace.admin}/index")
+        with suppress(OSError, ValueError):
+            known_index, known = json.loads(memo.read_bytes())
+            if known_index == index:
+                return list(known)
+        paths = self._ask_for_tracked()
+        if paths is not None:
+            with suppress(OSError):
+                files.publish(memo, json.dumps([index, paths]).encode())
+        return paths or []
+
+    def _ask_for_tracked(self) -> list[str] | None:
+        """Those files, down to three folders deep. None if git cannot tell."""
         # git is slow to match many patterns, so they are matched here.
-        listing = self.git.at(str(self._top)).maybe("ls-files", "-z") or ""
+        listing = self.git.at(str(self._top)).maybe("ls-files", "-z")
+        if listing is None:
+            return None
         ends = (found.end() for found in _TELLING_NAME.finditer(listing))
         paths = (listing[listing.rfind("\0", 0, end) + 1 : end] for end in ends)
         return [path for path in paths if path.count("/") <= 3]

@@ -18,6 +18,8 @@ _NAMES = (".venv", "venv", "env", ".env")
 _ACTIVATION = ("VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT", "POETRY_ACTIVE", "PIPENV_ACTIVE", "UV_SYSTEM_PYTHON")
 _LAYER = "commission-python"
 _LONGEST_FINDER = 1 << 20
+_WORKSPACE_FOLDER = re.compile(rf"/({FOLDER_PREFIX}[0-9a-f]{{8}})(?![^/])")
+_PLACE = re.compile(r"(?:^|['\"])(/[^\n'\"]*)", re.MULTILINE)
 
 # uv makes virtualenvs without pip, so a plain `pip` would be some other environment's.
 _PIP = """#!/bin/sh
@@ -57,9 +59,9 @@ def activate(
         is_virtualenv = os.path.isabs(entry) and _is_virtualenv(prefix)
         if not is_virtualenv and not os.path.isdir(f"{prefix}/conda-meta"):
             # A folder of another checkout, such as `node_modules/.bin`, comes after the workspace's.
-            is_of_a_workspace = re.search(rf"/(?!{workspace.id}){FOLDER_PREFIX}[0-9a-f]{{8}}/", entry)
+            is_of_a_workspace = any(name != workspace.id for name in _WORKSPACE_FOLDER.findall(entry))
             path += [_moved(entry, workspace), *([] if is_of_a_workspace else [entry])]
-        elif not _runs_another_tree(prefix, workspace):
+        elif not _runs_another_tree(str(prefix), workspace):
             if is_virtualenv and not is_layered:
                 path, is_layered = [*path, *_layer_over(prefix, workspace)], True
             path.append(entry)
@@ -80,34 +82,45 @@ def _is_virtualenv(folder: Path) -> bool:
     return os.path.isfile(f"{folder}/pyvenv.cfg")
 
 
-def _other_trees(workspace: Workspace) -> re.Pattern[str]:
-    """Matches the start of a path in the main checkout, or in another workspace."""
-    others = rf"/[^\n'\"]{{0,1000}}?/(?!{workspace.id}){FOLDER_PREFIX}[0-9a-f]{{8}}"
-    return re.compile(
-        rf"(?!{re.escape(workspace.path)})({others}|{re.escape(workspace.repository.root)})(?![^/\n'\"])"
-    )
+def _other_tree(path: str, workspace: Workspace) -> str | None:
+    """The top of the main checkout, or of another workspace, if a real path lies in one."""
+    if not path.startswith("/") or path.startswith(workspace.path):
+        return None
+    for found in _WORKSPACE_FOLDER.finditer(path):
+        if found[1] != workspace.id:
+            return path[: found.end()]
+    root = workspace.repository.root
+    return root if f"{path}/".startswith(f"{root}/") else None
 
 
 def _moved(path: str, workspace: Workspace) -> str:
     """A path in another tree of the repository, as the same path in the workspace."""
     real = os.path.realpath(path) if os.path.isabs(path) else ""
-    found = _other_trees(workspace).match(real)
-    return workspace.path + real[found.end() :] if found else path
+    top = _other_tree(real, workspace)
+    return workspace.path + real.removeprefix(top) if top else path
 
 
-def _runs_another_tree(prefix: Path, workspace: Workspace) -> bool:
+def _runs_another_tree(prefix: str, workspace: Workspace) -> bool:
     """Whether an environment lies in another tree of the repository, or has one installed as editable."""
-    others = _other_trees(workspace)
-    if others.match(os.path.realpath(prefix)):
+    if _other_tree(os.path.realpath(prefix), workspace):
         return True
-    for site in prefix.glob("lib/*/site-packages"):
+    for site in _sites(prefix):
         for name in os.listdir(site):
             if name.endswith((".pth", ".egg-link")) or (name.endswith(".py") and "editable" in name):
-                with suppress(OSError), open(site / name, errors="replace") as file:
-                    places = re.findall(r"(?:^|['\"])(/[^\n'\"]*)", file.read(_LONGEST_FINDER), re.MULTILINE)
-                    if any(others.match(os.path.realpath(place)) for place in places):
+                with suppress(OSError), open(f"{site}/{name}", errors="replace") as file:
+                    places = _PLACE.findall(file.read(_LONGEST_FINDER))
+                    if any(_other_tree(os.path.realpath(place), workspace) for place in places):
                         return True
     return False
+
+
+def _sites(prefix: str) -> list[str]:
+    """An environment's folders of installed packages."""
+    try:
+        names = os.listdir(f"{prefix}/lib")
+    except OSError:
+        return []
+    return list(filter(os.path.isdir, (f"{prefix}/lib/{name}/site-packages" for name in names)))
 
 
 def _layer_over(prefix: Path, workspace: Workspace) -> list[str]:
@@ -117,7 +130,7 @@ def _layer_over(prefix: Path, workspace: Workspace) -> list[str]:
     layer = Path(workspace.admin, f"{_LAYER}-{_digest(str(prefix))}")
     if not _is_virtualenv(layer):
         (layer / "bin").mkdir(parents=True, exist_ok=True)
-        for site in prefix.glob("lib/*/site-packages"):
+        for site in map(Path, _sites(str(prefix))):
             own_site = layer / site.relative_to(prefix)
             own_site.mkdir(parents=True, exist_ok=True)
             files.publish(own_site / "below.pth", f"import site; site.addsitedir({str(site)!a})\n".encode())

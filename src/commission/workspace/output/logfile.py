@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Generator, Iterator
+from _collections_abc import Callable, Generator, Iterator
 
 LIMIT = 8 << 20
 

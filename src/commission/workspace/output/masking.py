@@ -1,7 +1,7 @@
 """Replacing secrets in a stream of bytes. Keepers load this, so it stays light."""
 
+from _collections_abc import Callable, Iterable
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 

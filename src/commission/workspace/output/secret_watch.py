@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Collection, Mapping
+from _collections_abc import Callable, Collection, Mapping
 
 Masks = Mapping[bytes, bytes]
 
@@ -33,7 +33,7 @@ class SecretWatch:
         """The env files, some of which may not exist."""
         listed = [_signature(folder) for folder in self._folders]
         if listed != self._listed:
-            loose = (f"{folder}/{name}" for folder in self._folders for name in _env_files_in(folder))
+            loose = (f"{folder}/{name}" for folder in self._folders for name in env_files_in(folder))
             settled = all(each[-1] < time.time_ns() - _CLOCK_TICK_NS for each in listed if each)
             self._listed, self._paths = listed if settled else [], sorted({*self._named, *loose})
         return self._paths
@@ -55,7 +55,7 @@ def _signature(path: str) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_ctime_ns
 
 
-def _env_files_in(folder: str) -> list[str]:
+def env_files_in(folder: str) -> list[str]:
     try:
         return [name for name in os.listdir(folder) if name.startswith(".env")]
     except OSError:

@@ -42,7 +42,7 @@ def detached(
     program = shutil.which(os.path.join(cwd, argv[0]) if "/" in argv[0] else argv[0], path=environ["PATH"])
     if not program:
         raise runner.cannot_start(argv[0], "there is no such program")
-    masks, watch = job.secrets()
+    masks, watch, sources = job.secrets()
     instructions = {
         "run": run,
         "command": (program, list(argv), cwd, {**environ, "PWD": cwd}),
@@ -50,7 +50,7 @@ def detached(
         "service": service is not None,
         "port": port,
         "masks": masks,
-        "sources": asdict(job.secret_sources()),
+        "sources": asdict(sources),
         "seen": watch.seen,
     }
     _start_keeper(job.home, instructions, argv[0], started)
