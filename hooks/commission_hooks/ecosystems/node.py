@@ -25,6 +25,9 @@ _SETTINGS = {"pnpm-workspace.yaml": "pnpm", "bunfig.toml": "bun", ".yarnrc.yml":
 _TEST_SCRIPTS = ("test", "test:ci", "test:run", "test:unit")
 _NO_TESTS = re.compile(r"\s*(echo\b[^&;]*(&&\s*exit \d)?|exit \d|true)?\s*")
 _WATCHES = re.compile(r"--watch(All)?(?![\w=-])|\bvitest (watch|dev)\b|--ui\b|\bnodemon\b")
+_MAY_WATCH = re.compile(r"\bvitest(?![^&;|]*\brun\b)(?![\w.:-])")
+# From this version on, Vitest is known not to watch when it has no terminal.
+_VITEST_SEES_TERMINAL = (3, 2)
 _NEEDS_A_SERVER = re.compile(r"((npx|bunx|pnpm exec) )?(playwright test|cypress (run|open))\b")
 _CALLS_SCRIPT = re.compile(r"\b(?:npm run|bun run|(?:pnpm|yarn)(?: run)?) ([\w:.-]+)(?=\s*(?:$|[&;|]))")
 _DEEPEST_CALL, _LONGEST_SCRIPT = 3, 10_000
@@ -172,6 +175,14 @@ def _checks(
         checks = [Check("bun test", top)]
     else:
         checks = tested
+    watching = {folder for folder, package in packages.items() if _watches_outside_ci(package, packages[top])}
+    checks = [
+        Check(f"CI=true {check.run}", check.folder)
+        if not check.run.startswith("CI=")
+        and (check.folder in watching or (watching and check.folder == top))
+        else check
+        for check in checks
+    ]
     if checks and _needs_build(checkout, top, packages):
         checks.insert(0, Check(_command(tool, "build"), top, prepares="build"))
     remarks = [
@@ -179,6 +190,14 @@ def _checks(
         for folder in unfit
     ]
     return checks, remarks
+
+
+def _watches_outside_ci(package: dict[str, Any], root: dict[str, Any]) -> bool:
+    """Whether a test script starts a Vitest that may be so old that it watches even with no terminal."""
+    wanted = (_dependencies(root) | _dependencies(package)).get("vitest")
+    if not wanted or not any(_MAY_WATCH.search(_expanded(package, name)) for name in _TEST_SCRIPTS):
+        return False
+    return tuple(map(int, re.findall(r"\d{1,9}", str(wanted))[:2])) < _VITEST_SEES_TERMINAL
 
 
 def _all_plain(tool: str, checks: list[Check]) -> bool:

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 
 def package(scripts, **more):
     return json.dumps({"scripts": scripts, **more})
@@ -31,6 +33,19 @@ def test_build_that_the_tests_have_come_to_need_is_inserted_before_them(served):
     hooks = json.loads((served.root / ".commission.json").read_text())["workspace"]["hooks"]
     assert hooks["verify"] == ["npm run lint", {"run": "npm run build"}, "npm test"]
     assert served.json("init")["proposed"] == {}
+
+
+@pytest.mark.parametrize(
+    ("script", "version", "expected"),
+    [
+        ("vitest", "3.0.7", "CI=true npm test"),
+        ("vitest", "^4", "npm test"),
+        ("vitest run", "^1.6", "npm test"),
+    ],
+)
+def test_vitest_that_would_keep_watching_is_told_not_to(served, script, version, expected):
+    served.commit({"package.json": package({"test": script}, devDependencies={"vitest": version})})
+    assert served.json("init")["proposed"]["hooks"]["verify"] == [{"run": expected}]
 
 
 def test_script_that_watches_behind_another_or_fixes_its_port_is_not_proposed(served):
