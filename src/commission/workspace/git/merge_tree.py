@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from commission.workspace.git.command import Git, nul_ended
 
@@ -21,12 +21,19 @@ def scratch_objects(git: Git, git_dir: str, *, small: bool = False) -> Iterator[
     If they will be `small`, that is in memory where possible. git makes a folder for nearly every object, and on a
     disk removing those can take longer than the merges.
     """
-    in_memory = small and os.access(_MEMORY, os.W_OK) and shutil.disk_usage(_MEMORY).free > _AMPLE
-    with tempfile.TemporaryDirectory(dir=_MEMORY if in_memory else None) as scratch:
+    with _temporary_folder(small) as scratch:
         os.mkdir(f"{scratch}/info")
         with open(f"{scratch}/info/alternates", "wb") as alternates:
             alternates.write(os.fsencode(f"{git_dir}/objects\n"))
         yield git.setting(GIT_OBJECT_DIRECTORY=scratch)
+
+
+def _temporary_folder(in_memory: bool) -> "tempfile.TemporaryDirectory[str]":
+    # macOS has no such folder, and a sandbox may forbid it.
+    with suppress(OSError):
+        if in_memory and shutil.disk_usage(_MEMORY).free > _AMPLE:
+            return tempfile.TemporaryDirectory(dir=_MEMORY)
+    return tempfile.TemporaryDirectory()
 
 
 def merged_tree(scratch_git: Git, ours: str, theirs: str) -> str | None:
