@@ -20,6 +20,9 @@ SELF = Actor("commission")
 # Time for whoever finished the task to take their own last steps.
 FINISHED_GRACE = 5.0
 _LOW_PRIORITY = 10
+# Workspaces often go down in a row, and a new process for each would cost as much as recycling it. So the recycler
+# waits some seconds for more. It ends after a while all the same, since a later caller's environment is to count.
+_RECYCLERS_WAIT, _RECYCLERS_LIFE, _RECYCLERS_POLL = 1.5, 30.0, 0.005
 
 
 def before_command(session: Session) -> None:
@@ -42,8 +45,14 @@ def refill(session: Session) -> None:
 def recycle(session: Session, git_dir: str) -> None:
     """Make spares of a repository's used trees. An `up` may be waiting for one, so this keeps its priority."""
     session.act_as(SELF)
-    while used := [each for each in pool.used(session) if each.repository.git_dir == git_dir]:
-        pool.recycle(session, used[0].id)
+    started = busy_at = time.monotonic()
+    while time.monotonic() < min(busy_at + _RECYCLERS_WAIT, started + _RECYCLERS_LIFE):
+        used = [each for each in pool.used(session) if each.repository.git_dir == git_dir]
+        session.configs.forget()
+        if used and pool.recycle(session, used[0].id):
+            busy_at = time.monotonic()
+        else:
+            time.sleep(_RECYCLERS_POLL)
 
 
 def tidy(session: Session) -> None:

@@ -1,6 +1,5 @@
 """What would be lost if a workspace were deleted now. It asks git itself, never a cache."""
 
-import fnmatch
 import glob
 import os
 import re
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from commission.workspace.git import lookups
 from commission.workspace.git.command import Git
+from commission.workspace.state import name_patterns
 from commission.workspace.state.records import Workspace
 
 # In a submodule, the commit that we checked out.
@@ -90,15 +90,14 @@ def find(
 class _Disposables:
     def __init__(self, patterns: Sequence[str], spared: Sequence[str]) -> None:
         self._spared = spared
-        names = [pattern for pattern in patterns if "/" not in pattern]
-        self._name = re.compile("|".join(map(fnmatch.translate, names)) or "(?!)")
+        self._is_named = name_patterns.matcher(pattern for pattern in patterns if "/" not in pattern)
         self._tags = [pattern.removeprefix("*/") for pattern in patterns if "/" in pattern]
 
     def __contains__(self, path: str) -> bool:
         if os.path.basename(path) in self._spared:
             return False
-        named = self._name.match(os.path.basename(path))
-        return bool(named) or any(os.path.exists(f"{path}/{tag}") for tag in self._tags)
+        is_named = self._is_named(os.path.basename(path))
+        return is_named or any(os.path.exists(f"{path}/{tag}") for tag in self._tags)
 
 
 def _scan_tree(

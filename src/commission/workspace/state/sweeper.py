@@ -6,16 +6,14 @@ a program after every `down`, so it stays light.
 """
 
 import fcntl
-import fnmatch
 import json
 import os
-import re
 import shutil
 import stat
 import sys
 from contextlib import suppress
 
-from commission.workspace.state import changes, kept_output
+from commission.workspace.state import changes, kept_output, name_patterns
 
 # A program that goes on writing is given up on. The next sweep goes on from there.
 _MOST_ROUNDS = 5
@@ -26,7 +24,7 @@ class Sweeper:
         with open(f"{tree}.json", "rb") as file:
             self._order = json.load(file)
         self._tree, self._kept = tree, self._order["kept"]
-        self.is_cache = re.compile("|".join(map(fnmatch.translate, self._order["caches"])) or "(?!)").match
+        self.is_cache = name_patterns.matcher(self._order["caches"])
 
     def run(self) -> None:
         self.evict_output()
@@ -57,7 +55,7 @@ class Sweeper:
             os.chmod(folder, 0o700)
         for name in os.listdir(folder):
             with suppress(OSError):
-                self.remove(f"{folder}/{name}", is_cache=is_cache or bool(self.is_cache(name)))
+                self.remove(f"{folder}/{name}", is_cache=is_cache or self.is_cache(name))
         os.rmdir(folder)
 
     def _is_late(self, path: str, status: os.stat_result) -> bool:
