@@ -1,5 +1,6 @@
 """The daemon's start and exit. It forks into two processes: the supervisor and the fork server."""
 
+import gc
 import os
 import signal
 import sys
@@ -29,8 +30,12 @@ def run(home: Home, load: Callable[[], "LoadedCli"], *, stay: bool) -> NoReturn:
     for number in daemon_socket.SIGNALS:
         signal.signal(number, lambda *_: os._exit(0))
 
-    # Fork before any thread or SQLite connection exists. Fork before the slow imports too, so that the
-    # supervisor can renew leases without waiting for them.
+    # Fork before any thread or SQLite connection exists, but after the supervisor's imports, which the fork server
+    # needs too. The two then share that memory, for as long as no collection writes to it.
+    gc.disable()
+    from commission.daemon.supervisor import Supervisor
+
+    gc.freeze()
     fork_server = os.fork()
     if fork_server == 0:
         os.close(daemon_control.NOTICES_FD)
@@ -44,8 +49,7 @@ def run(home: Home, load: Callable[[], "LoadedCli"], *, stay: bool) -> NoReturn:
             os._exit(1)
     os.close(daemon_control.COMMANDS_FD)
 
-    from commission.daemon.supervisor import Supervisor
-
+    gc.enable()
     crashed = Supervisor(home, fork_server, stay=stay).run()
     # After a crash, a keeper, a service manager or the next workspace command starts a new daemon.
     os._exit(1 if crashed else 0)
