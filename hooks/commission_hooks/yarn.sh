@@ -2,6 +2,7 @@
 # Installs a project of Yarn 1 or of a later Yarn, exactly as locked.
 #
 # ecosystem: node
+# movable: yes
 # inputs: yarn.lock package.json .yarnrc .yarnrc.yml .npmrc
 set -eu
 . "$(dirname "$0")/shared/node.sh"

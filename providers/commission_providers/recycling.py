@@ -18,11 +18,10 @@ from commission.workspace.state import files, inventory, trash, used_trees
 from commission.workspace.state.inventory import Differences, Inventory
 from commission.workspace.state.sweeper import Sweeper
 
-_FILE = "commission.checkout"
 # The sections of git's config that can bear on a checkout's files or index.
 _SETTINGS = r"^(core|filter|lfs|attr|index|feature|splitindex|extensions)\."
-# To write more than this share of the files is slower than a new checkout, which uses every core.
-_MOST_MISSING = 0.5
+# To write more than this share of the files, unless they are few, is slower than a new checkout, which uses every core.
+_MOST_MISSING, _FEW = 0.5, 100
 
 
 @dataclass
@@ -65,18 +64,15 @@ def record(job: Job, made_with: object, listed: Inventory | None = None) -> None
         stored = (workspace.commit, made_with, index, listed or inventory.take(workspace.path))
         # From now on a change gives a file a later ctime than the one that was listed.
         unsaved_work.stamp(workspace)
-        files.publish(Path(workspace.admin, _FILE), marshal.dumps(stored))  # type: ignore[arg-type]
-
-
-def set_aside(job: Job, order: object) -> bool:
-    """Leave the workspace's folder to its successor. Return False if it cannot be recycled."""
-    return used_trees.set_aside(job.workspace, order, Path(job.workspace.admin, _FILE))
+        files.publish(used_trees.in_admin(workspace, used_trees.CHECKOUT), marshal.dumps(stored))  # type: ignore[arg-type]
 
 
 def recall(job: Job) -> Checkout | None:
     """How the used tree was checked out that this worktree is to be made of. None if there is no such tree."""
     try:
-        return Checkout(*marshal.loads(Path(f"{used_trees.path_for(job.workspace)}.checkout").read_bytes()))
+        return Checkout(
+            *marshal.loads(Path(f"{used_trees.path_for(job.workspace)}.{used_trees.CHECKOUT}").read_bytes())
+        )
     except (OSError, EOFError, ValueError, TypeError):
         return None
 
@@ -87,8 +83,7 @@ def clear(job: Job, checkout: Checkout) -> Differences | None:
     found = inventory.compare(checkout.inventory, used)
     if found is None:
         return None
-    count = sum(len(listing[2]) for listing in checkout.inventory.values())
-    if len(found.missing) > max(100, _MOST_MISSING * count):
+    if len(found.missing) > _FEW and len(found.missing) > _MOST_MISSING * inventory.count(checkout.inventory):
         return None
     sweeper = Sweeper(used)
     sweeper.evict_output()

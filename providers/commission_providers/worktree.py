@@ -58,7 +58,7 @@ def remove(job: Job) -> None:
     trash_folders = [trash.beside(workspace.path)]
     removing = workspace.phase is Phase.REMOVING
     order = removing and job.recall("sweep")
-    is_set_aside = bool(order and workspace.successor) and recycling.set_aside(job, order)
+    is_set_aside = bool(order and workspace.successor) and used_trees.set_aside(workspace, order)
     if order:
         trash.sweep(workspace.path, order, trash_folders[0])
     else:

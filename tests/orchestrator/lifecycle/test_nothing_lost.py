@@ -57,7 +57,7 @@ def test_write_that_comes_after_downs_last_look_is_kept(served, unsaved):
     served.write({"outside/old.txt": "moved in"}, served.out)
     # This git lets the writes happen just after `down` has asked it for the last time.
     late = f'cd {path}; mkdir new; echo late > new/late.txt; echo edit >> app.py; mv "$OUT/outside" .'
-    wrapper = f'#!/bin/sh\n{shutil.which("git")} "$@"; code=$?\ncase "$*" in *"ls-files -v"*) {late};; esac\nexit $code\n'
+    wrapper = f'#!/bin/sh\n{shutil.which("git")} "$@"; code=$?\ncase "$*" in *"--ignored=matching"*) {late};; esac\nexit $code\n'
     served.write({"bin/git": wrapper}, served.out)
     (served.out / "bin/git").chmod(0o755)
     served.json(

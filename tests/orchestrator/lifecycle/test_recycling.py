@@ -1,5 +1,6 @@
 """A workspace that goes down becomes a spare. RECYCLING_ROUNDS and RECYCLING_SEED make a longer or another run."""
 
+import json
 import os
 import random
 import re
@@ -296,7 +297,7 @@ def test_write_that_races_with_down_is_kept_and_reaches_no_other_task(served):
     served.configure(pool=1)
     first = served.up()
     before = identity(first["path"], ".gitignore")
-    late = with_git_wrapper(served, '*"ls-files -v"*) sleep 0.02; echo late | tee late.txt >> app.py')
+    late = with_git_wrapper(served, '*"--ignored=matching"*) sleep 0.02; echo late | tee late.txt >> app.py')
     spares(served)
     served.json("workspace", "down", "shop-1", env=late)
     spares(served)
@@ -366,3 +367,50 @@ def test_pool_shrinks_to_one_spare_when_the_disk_is_short(small_disk):
     shop.json("workspace", "down", workspace["task"])
     assert len(spares(shop)) == 1
     assert "the disk is short" in shop.run("doctor", code=None).stdout
+
+
+def with_npm_dependency(shop, install_script):
+    """A project with one dependency, whose install script counts its runs. The workspace of its first task."""
+    require("npm")
+    package = {
+        "name": "part",
+        "version": "1.0.0",
+        "scripts": {"install": f'echo >> "$OUT/installs"; {install_script}'},
+    }
+    shop.write({"package/package.json": json.dumps(package), "package/index.js": "original"}, shop.out)
+    shop.write({"package.json": json.dumps({"name": "shop", "dependencies": {"part": "file:part.tgz"}})})
+    shop.sh(
+        'tar czf part.tgz -C "$OUT" package; npm install --offline --package-lock-only --no-audit; git add -A'
+    )
+    shop.git("commit", "-qm", "Depend")
+    shop.configure(pool=1, hooks={"setup": [{"recipe": "npm"}]})
+    workspace = shop.up()
+    spares(shop)
+    (shop.out / "installs").write_text("")
+    return workspace
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("install_script", "work", "installs"),
+    [
+        (
+            "true",
+            f"mkdir node_modules/.cache; echo {SECRET} | tee node_modules/.cache/a node_modules/part/b",
+            0,
+        ),
+        ("true", f"echo {SECRET} > node_modules/part/index.js", 1),
+        ("true", "rm node_modules/part/index.js", 1),
+        ("pwd > where", "true", 1),
+    ],
+    ids=["added to", "edited", "cut", "naming its path"],
+)
+def test_installed_packages_are_passed_on_only_if_they_are_as_installed(
+    served, install_script, work, installs
+):
+    first = with_npm_dependency(served, install_script)
+    before = everything(first["path"])
+    served.sh(work, first["path"])
+    assert everything(recycled(served, first)["path"]) == before
+    assert (served.out / "installs").read_text().count("\n") == installs
+    eventually(lambda: not list(served.machine.data.glob("worktrees/*/.used/*")))

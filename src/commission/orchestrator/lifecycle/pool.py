@@ -23,7 +23,7 @@ from commission.workspace.git import bases
 from commission.workspace.job import Job, log_path
 from commission.workspace.output import logfile
 from commission.workspace.output.reporter import Reporter
-from commission.workspace.provision import chain, seals
+from commission.workspace.provision import chain, movable_output, seals
 from commission.workspace.state import files, used_trees
 from commission.workspace.state.records import Phase, Workspace
 
@@ -150,6 +150,8 @@ def recycle(session: Session, spare_id: str, *, replace_if_in_use: bool = True) 
             job.update(base=start.name, commit=start.commit)
             ahead = [step for step in chain.plan(job) if step.ahead]
             steps = list(takewhile(lambda step: step.name != "setup", ahead))
+            if steps != ahead:
+                movable_output.rescue(job)
             seals.prepare_spare(job, steps)
         except BaseException as error:
             teardown.finish(session, job)

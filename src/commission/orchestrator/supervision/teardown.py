@@ -40,6 +40,7 @@ def finish(session: Session, job: Job, *, processes_stopped: bool = False, never
     successor = _successor(workspace)
     if successor is None:
         used_trees.discard(workspace)
+    used_trees.discard_output(workspace)
     session.state.remove(workspace.id, successor)
 
 

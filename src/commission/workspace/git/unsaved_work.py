@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from commission.workspace.git import lookups
+from commission.workspace.git import lookups, plain_index
 from commission.workspace.git.command import Git
 from commission.workspace.state import name_patterns
 from commission.workspace.state.records import Workspace
@@ -124,6 +124,9 @@ def _scan_tree(
         else:
             (found.untracked if code == "??" else found.changed).append(path)
 
+    # A plain index has no entry that `git status` passes over, and no submodule.
+    if not prefix and plain_index.read(workspace.admin):
+        return
     index = b"\0" + git.run("ls-files", "-v", "--stage", "-z")
     found.changed.extend(prefix + path for path in _edited_unwatched(git, index))
     for name in map(os.fsdecode, _GITLINK.findall(index)):

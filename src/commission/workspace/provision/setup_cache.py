@@ -8,7 +8,6 @@ import posixpath
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from commission.refusal import Refusal
@@ -18,8 +17,8 @@ from commission.workspace.config.schema import Hook
 from commission.workspace.contract import Result, Stale
 from commission.workspace.git import hidden_output, lookups
 from commission.workspace.job import Job
-from commission.workspace.provision import hooks
-from commission.workspace.state import files
+from commission.workspace.provision import hooks, movable_output
+from commission.workspace.state import files, name_patterns, used_trees
 
 
 @dataclass(frozen=True)
@@ -51,11 +50,17 @@ def prepare(job: Job) -> Result:
     del runs[first:]
     seen = _status(job)
     for place, hook in list(enumerate(wanted))[first:]:
-        hooks.run(job, "setup", hook)
+        key = _digest(commands[: place + 1], inputs[: place + 1]) if _is_movable(job, hook) else None
+        is_moved_in = bool(key and movable_output.put_back(job, key))
+        if not is_moved_in:
+            hooks.run(job, "setup", hook)
         before, seen = seen, _status(job)
         if hook.recipe and _hide(job, recipes.named(hook.recipe), hook.cwd, seen - before):
             seen = _status(job)
         runs.append(_Run(commands[place], inputs[place], sorted((seen - before).union(kept.get(place, ())))))
+        if key and not is_moved_in:
+            movable_output.note(job, key, runs[-1].made)
+    used_trees.discard_output(job.workspace)
     job.remember("setup", [asdict(run) for run in runs])
     if any(line.startswith("??") for line in seen):
         excludes.hide_until_changed(job, job.git.paths("ls-files", "--others", "--exclude-standard", "-z"))
@@ -74,13 +79,8 @@ def catch_up(job: Job, old: str, new: str) -> None:
 
 def _hide(job: Job, recipe: recipes.Recipe, cwd: str, made: set[str]) -> bool:
     """Have git ignore for good the caches that a recipe left, and what its tool writes. Return whether any exist."""
-    caches = plugins.installed().disposables
-    paths = [
-        line[3:]
-        for line in made
-        if line.startswith("??")
-        and any(fnmatchcase(part, name) for part in line[3:].split("/") for name in caches)
-    ]
+    is_cache = name_patterns.matcher(plugins.installed().disposables)
+    paths = [line[3:] for line in made if line.startswith("??") and any(map(is_cache, line[3:].split("/")))]
     for name in recipe.writes:
         path = posixpath.normpath(f"{cwd}/{name}")
         if not env_plan.tracked(job.workspace, path):
@@ -120,6 +120,14 @@ def _input(job: Job, path: str) -> object:
         return job.git.run("ls-files", "--stage", "-z", "--", f":(glob){path}")
     committed = lookups.object_id(workspace.repository.git_dir, workspace.commit, path)
     return committed or files.signature(Path(workspace.repository.root, path), follow=True)
+
+
+def _is_movable(job: Job, hook: Hook) -> bool:
+    if not hook.recipe or not job.config.pool or job.workspace.verifier:
+        return False
+    recipe = recipes.named(hook.recipe)
+    # A project's own install scripts may do anything.
+    return recipe.movable and not recipe.builds_sources(job.workspace.folder / hook.cwd)
 
 
 def _incremental(hook: Hook) -> bool:

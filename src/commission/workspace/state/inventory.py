@@ -68,10 +68,14 @@ def compare(inventory: Inventory, top: str) -> Differences | None:
             waiting += [f"{folder}{name}/" for name in inventory[folder][4]]
         elif folder:
             found.stray.append(folder[:-1])
-            found.missing += _files_below(inventory, folder)
+            found.missing += files_below(inventory, folder)
         else:
             return None
     return found
+
+
+def count(inventory: Inventory) -> int:
+    return sum(len(names) for _, _, names, _, _ in inventory.values())
 
 
 def is_fine_grained(top: str) -> bool:
@@ -140,7 +144,8 @@ def _identity(handle: int, status: os.stat_result) -> tuple[int, ...]:
     return status.st_ino, status.st_mode, status.st_uid, status.st_gid, flags, *b"\0".join(attributes)
 
 
-def _files_below(inventory: Inventory, top: str) -> Iterator[str]:
+def files_below(inventory: Inventory, top: str) -> Iterator[str]:
+    """Yield the files and the empty folders that were listed in a folder, at any depth."""
     folders = [top]
     for folder in folders:
         _, _, names, _, below = inventory[folder]

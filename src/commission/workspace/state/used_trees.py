@@ -3,6 +3,8 @@
 .used/ID            the folder, named after the spare that it is to become
 .used/ID.json       the `sweeper`'s order for it
 .used/ID.checkout   what its provider knows of how it was checked out
+.used/ID.installed  what movable recipes have installed in it
+.used/ID.output/    the folders of those, from when they are rescued until `setup` runs
 """
 
 import json
@@ -15,11 +17,21 @@ from commission.workspace.state import files, trash
 from commission.workspace.state.records import Workspace
 
 FOLDER = ".used"
+CHECKOUT, INSTALLED = "checkout", "installed"
 
 
 def path_for(workspace: Workspace) -> str:
     """Where the used tree lies that a workspace leaves to its successor, or that a spare is to be made of."""
     return f"{os.path.dirname(workspace.path)}/{FOLDER}/{workspace.successor or workspace.id}"
+
+
+def output_for(workspace: Workspace) -> str:
+    return f"{os.path.dirname(workspace.path)}/{FOLDER}/{workspace.id}.output"
+
+
+def in_admin(workspace: Workspace, note: str) -> Path:
+    """Where one of the notes beside a used tree lies while the tree is still a worktree."""
+    return Path(workspace.admin, f"commission.{note}")
 
 
 def exists(workspace: Workspace) -> bool:
@@ -28,17 +40,19 @@ def exists(workspace: Workspace) -> bool:
 
 def checked_out_at(workspace: Workspace) -> float:
     """When the used tree was checked out, in seconds since 1970, or 0 if that is not known."""
-    signature = files.signature(f"{path_for(workspace)}.checkout")
+    signature = files.signature(f"{path_for(workspace)}.{CHECKOUT}")
     return signature[2] / 1e9 if signature else 0.0
 
 
-def set_aside(workspace: Workspace, order: object, checkout: Path) -> bool:
+def set_aside(workspace: Workspace, order: object) -> bool:
     """Make a used tree of a workspace's folder, and return whether that worked. A second call does no harm."""
     used = path_for(workspace)
     if not os.path.isdir(used):
         try:
             os.makedirs(os.path.dirname(used), 0o700, exist_ok=True)
-            shutil.move(checkout, f"{used}.checkout")
+            shutil.move(in_admin(workspace, CHECKOUT), f"{used}.{CHECKOUT}")
+            with suppress(FileNotFoundError):
+                shutil.move(in_admin(workspace, INSTALLED), f"{used}.{INSTALLED}")
             Path(f"{used}.json").write_text(json.dumps(order))
             os.rename(workspace.path, used)
         except OSError:
@@ -57,6 +71,12 @@ def discard(workspace: Workspace) -> None:
         except (OSError, ValueError):
             trash.discard(used, trash_folder)
         trash.empty(trash_folder)
-    for suffix in (".json", ".checkout"):
+    for suffix in ("json", CHECKOUT, INSTALLED):
         with suppress(FileNotFoundError, NotADirectoryError):
-            os.unlink(used + suffix)
+            os.unlink(f"{used}.{suffix}")
+
+
+def discard_output(workspace: Workspace) -> None:
+    if os.path.lexists(output := output_for(workspace)):
+        trash.discard(output, trash.beside(workspace.path))
+        trash.empty(trash.beside(workspace.path))
