@@ -4,6 +4,7 @@ import base64
 import json
 import os
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
 from commission.workspace.config.secrets import Secret
@@ -66,7 +67,8 @@ def _contexts(secret: Secret) -> list[tuple[str, str]]:
     return [*in_a_url, *((secret.name + between, "") for between in _AFTER_NAME if secret.name)]
 
 
-def _forms(value: str) -> set[bytes]:
+@lru_cache(maxsize=256)
+def _forms(value: str) -> frozenset[bytes]:
     raw = os.fsencode(value)
     escaped = json.dumps(value)[1:-1]
     spellings = {
@@ -84,7 +86,7 @@ def _forms(value: str) -> set[bytes]:
         # The value is not UTF-8, and a program prints it as it has decoded it.
         spellings |= {raw.decode("latin-1"), raw.decode(errors="replace")}
     parts = {*map(os.fsencode, spellings), *_base64(raw), *(line.strip() for line in raw.splitlines())}
-    return {raw} | {part for part in parts if len(part) >= _SHORTEST_PART}
+    return frozenset({raw} | {part for part in parts if len(part) >= _SHORTEST_PART})
 
 
 def _base64(raw: bytes) -> Iterator[bytes]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import unquote
 
 _STRONG_WORDS = r"SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|API_?KEY|TOKEN(?![A-Z])|MNEMONIC|SEED_PHRASE"
@@ -97,6 +98,7 @@ def is_credential(name: str) -> bool:
     return bool(_HAS_SECRET_WORD.search(name.upper())) and not _PLACE_OF_A_SECRET.search(name.upper())
 
 
+@lru_cache(maxsize=1024)
 def _judge(name: str, value: str) -> Secret | None:
     upper = name.upper()
     if _NAMES_A_SECRET.search(upper) and not (_ABOUT_A_SECRET.search(upper) or _KEY_OF_DATA.search(upper)):

@@ -4,6 +4,8 @@ import os
 import time
 from _collections_abc import Callable, Collection, Mapping
 
+from commission.host.signatures import Signature, signature
+
 Masks = Mapping[bytes, bytes]
 
 # A file system's clock is coarse: a folder that has just changed can change again under the same time.
@@ -25,7 +27,7 @@ class SecretWatch:
         self._named = {os.path.join(folder, name) for folder in folders for name in names}
         self._folders = sorted({*folders, *map(os.path.dirname, self._named)})
         self._load = load
-        self._listed: list[tuple[int, ...]] = []
+        self._listed: list[Signature] = []
         self._paths: list[str] = []
         self.seen = seen
 
@@ -47,12 +49,12 @@ class SecretWatch:
         return self._load(self._paths)
 
 
-def _signature(path: str) -> tuple[int, ...]:
+def _signature(path: str) -> Signature:
     try:
-        status = os.stat(path)
+        return signature(path, follow=True)
     except OSError:
-        return ()
-    return status.st_ino, status.st_size, status.st_ctime_ns
+        # A file that cannot be reached must not stop a command's output.
+        return []
 
 
 def env_files_in(folder: str) -> list[str]:
