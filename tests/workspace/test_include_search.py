@@ -114,6 +114,29 @@ def test_search_asks_git_only_about_what_has_changed(checkout, script, commands)
     assert checkout.git_commands_of_a_search() == commands
 
 
+@pytest.mark.parametrize("rules", [".gitignore", "a/.gitignore", ".git/info/exclude", ".git/users-ignore"])
+def test_file_is_no_longer_found_once_its_ignore_rule_is_gone(checkout, rules):
+    checkout.shop.git("config", "core.excludesFile", f"{checkout.root}/.git/users-ignore")
+    checkout.shop.write({".gitignore": ""} | {rules: "*.local\n"})
+    checkout.let_the_clock_tick()
+    assert "a/b/x.local" in checkout.search()
+    checkout.shop.write({rules: "*.other\n"})
+    checkout.let_the_clock_tick()
+    assert checkout.search() == []
+
+
+def test_search_in_a_bare_clone_follows_the_index_of_its_main_worktree(checkout):
+    shop, top = checkout.shop, checkout.shop.out
+    shop.sh(f"git clone -q --bare . {top}/bare; git -C {top}/bare worktree add -q ../main main")
+    shop.write({"a.local": ""}, cwd=top / "main")
+    checkout.repository = Repository(f"{top}/bare", f"{top}/bare")
+    checkout.git = checkout.git.of(checkout.repository)
+    checkout.let_the_clock_tick()
+    assert checkout.search() == ["a.local"]
+    shop.git("add", "-f", "a.local", cwd=top / "main")
+    assert checkout.search() == []
+
+
 def test_search_finds_more_files_than_git_is_given_by_name(checkout):
     checkout.shop.write({f"many/{number % 3}/{number}.local": "" for number in range(150)})
     checkout.shop.git("add", "-f", "many/1")
