@@ -4,10 +4,8 @@ Of the used tree only those files stay that git checked out and that nothing has
 the worktree is a new one, and gets the index that the checkout had at first.
 """
 
-import marshal
 import os
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from commission import daemon_socket
@@ -15,6 +13,7 @@ from commission.workspace.git import unsaved_work
 from commission.workspace.git.command import nul_ended
 from commission.workspace.job import Job
 from commission.workspace.state import files, inventory, trash, used_trees
+from commission.workspace.state.checkouts import Checkout
 from commission.workspace.state.inventory import Differences, Inventory
 from commission.workspace.state.sweeper import Sweeper
 
@@ -22,17 +21,6 @@ from commission.workspace.state.sweeper import Sweeper
 _SETTINGS = r"^(core|filter|lfs|attr|index|feature|splitindex|extensions)\."
 # To write more than this share of the files, unless they are few, is slower than a new checkout, which uses every core.
 _MOST_MISSING, _FEW = 0.5, 100
-
-
-@dataclass
-class Checkout:
-    """A worktree as it was when git had checked it out, and nothing else had run in it."""
-
-    commit: str
-    settings: object
-    # The index, and its shared part if it is split, by their names.
-    index: dict[str, bytes]
-    inventory: Inventory
 
 
 def settings(job: Job, shape: object) -> object:
@@ -61,20 +49,10 @@ def record(job: Job, made_with: object, listed: Inventory | None = None) -> None
     # Without this file, as on a full disk, the tree is merely deleted.
     with suppress(OSError):
         index = {name: Path(workspace.admin, name).read_bytes() for name in names}
-        stored = (workspace.commit, made_with, index, listed or inventory.take(workspace.path))
+        checkout = Checkout(workspace.commit, made_with, index, listed or inventory.take(workspace.path))
         # From now on a change gives a file a later ctime than the one that was listed.
         unsaved_work.stamp(workspace)
-        files.publish(used_trees.in_admin(workspace, used_trees.CHECKOUT), marshal.dumps(stored))  # type: ignore[arg-type]
-
-
-def recall(job: Job) -> Checkout | None:
-    """How the used tree was checked out that this worktree is to be made of. None if there is no such tree."""
-    try:
-        return Checkout(
-            *marshal.loads(Path(f"{used_trees.path_for(job.workspace)}.{used_trees.CHECKOUT}").read_bytes())
-        )
-    except (OSError, EOFError, ValueError, TypeError):
-        return None
+        checkout.write(used_trees.in_admin(workspace, used_trees.CHECKOUT))
 
 
 def clear(job: Job, checkout: Checkout) -> Differences | None:

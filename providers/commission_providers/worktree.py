@@ -13,6 +13,7 @@ from commission.workspace.contract import Provider, Result, Stale, hookimpl
 from commission.workspace.git import bases, branches, lookups, unsaved_work
 from commission.workspace.job import Job
 from commission.workspace.state import files, inventory, trash, used_trees
+from commission.workspace.state.checkouts import Checkout
 from commission.workspace.state.records import FOLDER_PREFIX, Phase
 from commission_providers import recycling
 
@@ -143,7 +144,10 @@ def _create(job: Job) -> None:
 def _recycle(job: Job, settings: object) -> bool:
     """Fill the empty worktree with the used tree that was left to it. In any doubt, delete that and return False."""
     workspace = job.workspace
-    checkout, link = recycling.recall(job), (workspace.folder / ".git").read_bytes()
+    checkout, link = (
+        Checkout.read(used_trees.beside(workspace, used_trees.CHECKOUT)),
+        (workspace.folder / ".git").read_bytes(),
+    )
     try:
         if checkout is None or checkout.settings != settings:
             return False

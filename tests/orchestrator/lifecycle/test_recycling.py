@@ -120,13 +120,14 @@ def spares(shop):
     return shop.json("workspace", "warm")["spares"]
 
 
-def recycled(shop, workspace, *options):
-    """Take a workspace down, and return the next, which is made of it if that can be done."""
-    # A spare that was built later would be handed out first.
-    spares(shop)
-    shop.json("workspace", "down", workspace["task"], *options)
-    spares(shop)
-    return shop.up()
+def recycled(shop, workspace, *words, **options):
+    """Take a workspace down, and return the one that takes its place."""
+    others = spares(shop)
+    shop.json("workspace", "down", workspace["task"], *words, **options)
+    (path,) = set(spares(shop)).difference(others)
+    # While the daemon looks that spare over, another is handed out.
+    ups = (shop.up() for _ in range(len(others) + 3))
+    return next(each for each in ups if each["path"] == path)
 
 
 @pytest.mark.parametrize("shard", [0, *(pytest.param(each, marks=pytest.mark.thorough) for each in (1, 2))])
@@ -298,10 +299,7 @@ def test_write_that_races_with_down_is_kept_and_reaches_no_other_task(served):
     first = served.up()
     before = identity(first["path"], ".gitignore")
     late = with_git_wrapper(served, '*"--ignored=matching"*) sleep 0.02; echo late | tee late.txt >> app.py')
-    spares(served)
-    served.json("workspace", "down", "shop-1", env=late)
-    spares(served)
-    second = served.up()["path"]
+    second = recycled(served, first, env=late)["path"]
     assert identity(second, ".gitignore") == before
     assert served.git("status", "--porcelain", cwd=second) == ""
     restored = served.json("workspace", "restore", "shop-1")["path"]
@@ -414,3 +412,24 @@ def test_installed_packages_are_passed_on_only_if_they_are_as_installed(
     assert everything(recycled(served, first)["path"]) == before
     assert (served.out / "installs").read_text().count("\n") == installs
     eventually(lambda: not list(served.machine.data.glob("worktrees/*/.used/*")))
+
+
+def test_folder_that_was_written_while_the_spare_waited_and_is_moved_in_is_work(served):
+    served.commit({"src/old.py": "old"})
+    served.configure(pool=1)
+    spares(served)
+    served.write({"src/old.py": "edited", "new/file.py": "new"}, served.out)
+    path = served.up()["path"]
+    served.sh('rm -r src; mv "$OUT/src" "$OUT/new" .; touch src/later new/later; rm */later', path)
+    refusal = served.refused("unsaved_work", "workspace", "down", "shop-1")
+    assert refusal["missing"] == ["changed: src/old.py", "untracked: new/file.py"]
+
+
+def test_file_that_git_calls_changed_as_soon_as_it_is_checked_out_is_no_work_in_a_recycled_tree(served):
+    served.commit({"docs/crlf.txt": "line\r\n"})
+    served.commit({".gitattributes": "*.txt text\n"})
+    served.configure(pool=1)
+    workspace = recycled(served, served.up())
+    served.sh("touch docs/other; rm docs/other; git read-tree HEAD", workspace["path"])
+    assert served.git("status", "--porcelain", cwd=workspace["path"]) == " M docs/crlf.txt"
+    served.json("workspace", "down", workspace["task"])

@@ -155,9 +155,10 @@ def recycle(session: Session, spare_id: str, *, replace_if_in_use: bool = True) 
             seals.prepare_spare(job, steps)
         except BaseException as error:
             teardown.finish(session, job)
-            if isinstance(error, Refusal):
-                return True
-            raise
+            if not isinstance(error, Refusal):
+                raise
+            session.reporter.note(f"a spare could not be made: {error.message}")
+            return True
         _return(job, stack)
     daemon_socket.notify(session.home, (daemon.SET_UP, used.repository.git_dir) if steps != ahead else ())
     return True

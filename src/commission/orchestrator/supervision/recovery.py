@@ -1,6 +1,7 @@
 """Finishing or undoing what a command left half done when it died."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.supervision import queue_recovery, teardown
@@ -23,22 +24,25 @@ def recover(session: Session, only: Callable[[Workspace], bool] = lambda _: True
 
 def abandoned(session: Session, workspace: Workspace) -> bool:
     """Whether a command died while changing the workspace: its record is unsettled, and its lock is free."""
-    lock = session.state.lock(workspace.id)
-    if not workspace.unsettled or not lock.acquire(wait=False):
-        return False
-    with lock:
-        current = session.state.all().get(workspace.id)
-        return bool(current and current.unsettled)
+    with ExitStack() as stack:
+        return workspace.unsettled and _lock_if_abandoned(session, workspace.id, stack) is not None
+
+
+def _lock_if_abandoned(session: Session, workspace_id: str, stack: ExitStack) -> Workspace | None:
+    # A spare is unlocked just before its record is saved as settled. Under the state file's lock, that is one step.
+    with session.state.edit() as records:
+        workspace, lock = records.get(workspace_id), session.state.lock(workspace_id)
+        if workspace is None or not workspace.unsettled or not lock.acquire(wait=False):
+            return None
+        stack.enter_context(lock)
+        return workspace
 
 
 def clear_up(session: Session, workspace_id: str) -> None:
     """Finish or undo what a dead command left in one workspace. Do nothing if the workspace is locked."""
-    lock = session.state.lock(workspace_id)
-    if not lock.acquire(wait=False):
-        return
-    with lock:
-        workspace = session.state.all().get(workspace_id)
-        if workspace is None or not workspace.unsettled:
+    with ExitStack() as stack:
+        workspace = _lock_if_abandoned(session, workspace_id, stack)
+        if workspace is None:
             return
         with session.reporter.step("recover", f"{workspace.label} was left half done"):
             if workspace.phase.settled:

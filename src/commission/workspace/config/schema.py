@@ -159,7 +159,7 @@ class WorkspaceConfig(_Section):
     base: Text | None = None
     # The folder for workspaces, from the main checkout. By default, beside the store.
     root: Text | None = None
-    # How many spares to keep.
+    # How many spares to keep at least. Workspaces that go down add to them for a while. With 0 there are none.
     pool: Annotated[int, Field(ge=0, le=MOST_SPARES)] = 1
     # The names of each workspace's ports.
     ports: Annotated[list[Name], Field(max_length=MOST_PORTS)] = ["web"]

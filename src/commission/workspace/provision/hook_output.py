@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import PurePosixPath
 
 from commission.text.wording import listed
@@ -12,7 +13,8 @@ from commission.workspace.git import hidden_output, status_cache, unsaved_work
 from commission.workspace.git.unsaved_work import UnsavedWork
 from commission.workspace.job import Job
 from commission.workspace.provision import kept, setup_cache
-from commission.workspace.state import changes, files
+from commission.workspace.state import changes, files, inventory, used_trees
+from commission.workspace.state.checkouts import Checkout
 
 _MOST_NAMED = 10
 
@@ -88,12 +90,29 @@ def _among(job: Job, paths: Collection[str]) -> set[str]:
     workspace = job.workspace
     by_setup, by_later_hooks = set(setup_cache.made(job)), _of_later_hooks(job, paths)
 
+    read_checkout = cache(lambda: Checkout.read(used_trees.in_admin(workspace, used_trees.CHECKOUT)))
+
+    def was_moved_in(path: str, changed_ns: int) -> bool:
+        """Whether a file with an old time may have come here since, inside a folder that was moved."""
+        above = {
+            str(each): files.signature(workspace.folder / each) for each in PurePosixPath(path).parents[:-1]
+        }
+        changed = {
+            folder: each[0] for folder, each in above.items() if each and each[-1] >= workspace.ready_ns
+        }
+        if not changed:
+            return False
+        if (checkout := read_checkout()) is None:
+            return changed_ns < workspace.born_ns
+        known = {folder: inventory.inode_of(checkout.inventory, folder) for folder in changed}
+        return known != changed and not (changed_ns >= workspace.born_ns and path in by_setup)
+
     def is_made(path: str) -> bool:
         full = f"{workspace.path}/{path}"
         signature = files.signature(full)
         if not signature:
             return path in by_setup
-        if not workspace.born_ns <= signature[-1] < workspace.ready_ns:
+        if signature[-1] >= workspace.ready_ns or was_moved_in(path, signature[-1]):
             return False
         # git lists a folder only if it is a repository. A submodule's commits are not in its folder.
         if os.path.isdir(full) and not os.path.islink(full):

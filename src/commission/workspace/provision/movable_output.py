@@ -46,7 +46,7 @@ def note(job: Job, key: str, made: list[str]) -> None:
 def rescue(job: Job) -> None:
     """Take out of the spare's used tree whatever can be passed on, before the rest of it is cleared."""
     used, waiting = used_trees.path_for(job.workspace), Path(used_trees.output_for(job.workspace))
-    for key, installed in _read(Path(f"{used}.{used_trees.INSTALLED}")).items():
+    for key, installed in _read(used_trees.beside(job.workspace, used_trees.INSTALLED)).items():
         with suppress(OSError):
             if time.time() - installed.at < _LIFETIME and all(
                 files.stays_inside(used, path) and _clear(job, f"{used}/{path}", listed, installed.origin)

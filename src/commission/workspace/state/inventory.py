@@ -74,6 +74,12 @@ def compare(inventory: Inventory, top: str) -> Differences | None:
     return found
 
 
+def inode_of(inventory: Inventory, folder: str) -> int | None:
+    """The inode that a folder had when it was listed. None if it was not."""
+    listing = inventory.get(f"{folder}/")
+    return listing[0][0] if listing else None
+
+
 def count(inventory: Inventory) -> int:
     return sum(len(names) for _, _, names, _, _ in inventory.values())
 

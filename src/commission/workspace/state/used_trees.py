@@ -17,7 +17,7 @@ from commission.workspace.state import files, trash
 from commission.workspace.state.records import Workspace
 
 FOLDER = ".used"
-CHECKOUT, INSTALLED = "checkout", "installed"
+CHECKOUT, INSTALLED, _ORDER = "checkout", "installed", "json"
 
 
 def path_for(workspace: Workspace) -> str:
@@ -27,6 +27,10 @@ def path_for(workspace: Workspace) -> str:
 
 def output_for(workspace: Workspace) -> str:
     return f"{os.path.dirname(workspace.path)}/{FOLDER}/{workspace.id}.output"
+
+
+def beside(workspace: Workspace, note: str) -> Path:
+    return Path(f"{path_for(workspace)}.{note}")
 
 
 def in_admin(workspace: Workspace, note: str) -> Path:
@@ -40,7 +44,7 @@ def exists(workspace: Workspace) -> bool:
 
 def checked_out_at(workspace: Workspace) -> float:
     """When the used tree was checked out, in seconds since 1970, or 0 if that is not known."""
-    signature = files.signature(f"{path_for(workspace)}.{CHECKOUT}")
+    signature = files.signature(beside(workspace, CHECKOUT))
     return signature[2] / 1e9 if signature else 0.0
 
 
@@ -50,10 +54,10 @@ def set_aside(workspace: Workspace, order: object) -> bool:
     if not os.path.isdir(used):
         try:
             os.makedirs(os.path.dirname(used), 0o700, exist_ok=True)
-            shutil.move(in_admin(workspace, CHECKOUT), f"{used}.{CHECKOUT}")
+            shutil.move(in_admin(workspace, CHECKOUT), beside(workspace, CHECKOUT))
             with suppress(FileNotFoundError):
-                shutil.move(in_admin(workspace, INSTALLED), f"{used}.{INSTALLED}")
-            Path(f"{used}.json").write_text(json.dumps(order))
+                shutil.move(in_admin(workspace, INSTALLED), beside(workspace, INSTALLED))
+            beside(workspace, _ORDER).write_text(json.dumps(order))
             os.rename(workspace.path, used)
         except OSError:
             discard(workspace)
@@ -67,13 +71,13 @@ def discard(workspace: Workspace) -> None:
     if os.path.isdir(used):
         trash_folder = trash.beside(workspace.path)
         try:
-            trash.sweep(used, json.loads(Path(f"{used}.json").read_bytes()), trash_folder)
+            trash.sweep(used, json.loads(beside(workspace, _ORDER).read_bytes()), trash_folder)
         except (OSError, ValueError):
             trash.discard(used, trash_folder)
         trash.empty(trash_folder)
-    for suffix in ("json", CHECKOUT, INSTALLED):
+    for note in (_ORDER, CHECKOUT, INSTALLED):
         with suppress(FileNotFoundError, NotADirectoryError):
-            os.unlink(f"{used}.{suffix}")
+            beside(workspace, note).unlink()
 
 
 def discard_output(workspace: Workspace) -> None:
