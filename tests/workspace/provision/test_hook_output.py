@@ -111,3 +111,11 @@ def test_edit_is_work_in_what_a_recipe_left_but_not_in_what_it_installed(served)
     path = served.up(env={"PATH": f"{served.out}/bin:{served.machine.env['PATH']}"})["path"]
     served.write({"node_modules/a": "updated", "made/deep/file": "edited"}, path)
     assert served.refused("unsaved_work", "ws", "down", "shop-1")["missing"] == ["untracked: made/deep/file"]
+
+
+def test_list_counts_a_file_of_a_hook_once_it_has_been_edited(served):
+    served.configure(hooks={"post_up": ["echo made > notes.txt"]})
+    path = served.up()["path"]
+    assert served.json("ws", "list")[0]["changed"] == 0
+    served.write({"notes.txt": "edited"}, path)
+    assert served.json("ws", "list")[0]["changed"] == 1

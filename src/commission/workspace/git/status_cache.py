@@ -18,7 +18,7 @@ from pathlib import Path
 from commission.home import Home
 from commission.host import system
 from commission.refusal import Refusal
-from commission.workspace.git import lookups, plain_index, trees, worktree_config
+from commission.workspace.git import hidden_output, lookups, plain_index, trees, worktree_config
 from commission.workspace.git.command import Git
 from commission.workspace.state import files, journal
 from commission.workspace.state.journal import Journal, Position
@@ -71,6 +71,7 @@ def of(
     found: list[WorktreeStatus | None] = [None] * len(workspaces)
     for_git: list[tuple[int, Journal, _Moment, list[str]]] = []
     for place, (workspace, head) in enumerate(zip(workspaces, heads, strict=True)):
+        hidden_output.reveal_changed(workspace)
         tree = Journal.of(folder, workspace.path)
         position = tree.position()
         settings = (
@@ -104,6 +105,7 @@ def of(
 
 def fresh(workspace: Workspace, only: Collection[str] = ()) -> WorktreeStatus | None:
     """Ask git for a workspace's status, bypassing the cache. Return None if git cannot tell."""
+    hidden_output.reveal_changed(workspace)
     git = Git().at(workspace.path)
     # Given paths that all lie in one folder, git would take a short cut to it. `.git` lies in none.
     paths = ("--", ".git", *only) if only else ()

@@ -8,7 +8,7 @@ ended, so every file that has changed since is debris.
 import os
 import time
 from collections.abc import Collection
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from commission.workspace import plugins
 from commission.workspace.git import commit_checks, lookups, unsaved_work
@@ -89,7 +89,7 @@ def clear(job: Job) -> None:
     debris = [*found.untracked, *found.ignored]
     gone = [path for path in by_setup if not os.path.lexists(workspace.folder / path)]
     _require_replaceable(job, debris)
-    if spoilt := _overlapping(by_setup, [*debris, *found.changed, *gone]):
+    if spoilt := hook_output.overlapping(by_setup, [*debris, *found.changed, *gone]):
         setup_cache.forget(job, spoilt)
     if found.changed:
         job.git.run("reset", "--quiet", "--hard", "--no-recurse-submodules")
@@ -123,12 +123,5 @@ def _require_replaceable(job: Job, debris: Collection[str]) -> None:
     """`setup` can make its files again, but a file that was copied from the main checkout needs a new worktree."""
     included = _included(job)
     missing = any(not os.path.lexists(job.workspace.folder / path) for path in included)
-    if missing or _overlapping(included, debris):
+    if missing or hook_output.overlapping(included, debris):
         raise Spoilt
-
-
-def _overlapping(paths: Collection[str], others: Collection[str]) -> set[str]:
-    """Those of `paths` that are one of `others`, hold one, or lie in one."""
-    places = set(others)
-    above = {str(parent) for other in places for parent in PurePosixPath(other).parents}
-    return {path for path in paths if path in above or hook_output.lies_in(path, places)}

@@ -8,8 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from commission.host import system
-
-Signature = list[int]
+from commission.host.signatures import Signature as Signature, signature as signature
 
 
 def publish(path: str | Path, data: bytes, *, aside: str | Path | None = None) -> None:
@@ -22,15 +21,6 @@ def publish(path: str | Path, data: bytes, *, aside: str | Path | None = None) -
     except BaseException:
         Path(aside).unlink(missing_ok=True)
         raise
-
-
-def signature(path: str | Path, *, follow: bool = False) -> Signature:
-    """Return a value that changes when the file does and reveals none of its content, or [] if it is missing."""
-    try:
-        status = os.stat(path, follow_symlinks=follow)
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def copy(source: str | Path, target: str | Path) -> None:

@@ -13,6 +13,8 @@ from commission.host.locks import Lock
 LIST, _SIZE = "output", "output-size"
 # What is written by hand is seldom larger than this.
 _SMALL = 1 << 20
+# An empty file counts as this many bytes, or such files would pile up.
+_SMALLEST = 4096
 
 
 def evict(kept_folder: str, git_dir: str, budget: int) -> None:
@@ -74,7 +76,7 @@ def _files(entry: str) -> Iterator[tuple[int, str]]:
         with suppress(OSError):
             status = os.lstat(path)
             if not stat.S_ISDIR(status.st_mode):
-                yield status.st_blocks * 512, path
+                yield max(status.st_blocks * 512, _SMALLEST), path
             elif ".git" not in (names := os.listdir(path)):
                 waiting += (f"{path}/{name}" for name in names)
 
