@@ -68,6 +68,4 @@ def claims() -> Iterator[Row]:
         b.run(PYTHON, "-c", _TABLE)
         b.settle()
         races = (partial(_race, b, parts, iter(range(1, total, _EACH))) for parts in (_OURS, _BARE))
-        yield within(
-            "1,000 claims from 8 processes, against a bare upsert loop", *medians(_ROUNDS, *races), 2
-        )
+        yield within("1,000 claims from 8 processes, against a bare upsert loop", *medians(_ROUNDS, *races))

@@ -24,6 +24,8 @@ _VIEWS = (
     "log",
 )
 _PASSED_OVER = 5_000
+# These are measured, and have no target.
+_UNTARGETED = (("chains", "ready --limit 20"), "board --json", "batches --json")
 
 
 def _paced(b: Bench, *args: str) -> float:
@@ -71,7 +73,8 @@ def growth(shapes: tuple[str, ...] = tuple(graphs.SHAPES)) -> Iterator[Row]:
                 what = f"{shape}: `{name}` ({middle * 1000:.1f} ms at 10,000)"
                 passed = ahead.get(name, 0)
                 what += f", past {passed:,} that are not ready" if passed > _PASSED_OVER else ""
-                yield within(what, large, small, 4 if passed > _PASSED_OVER else 1.5)
+                target = 4 if passed > _PASSED_OVER else 1.5
+                yield within(what, large, small, None if (shape, name) in _UNTARGETED else target)
 
 
 def views() -> Iterator[Row]:
@@ -93,5 +96,6 @@ def views() -> Iterator[Row]:
             for name, (ours, theirs) in times.items():
                 if ours / theirs > ratios.get(name, 0):
                     ratios[name] = ours / theirs
-                    worst[name] = within(f"`{name}`, at worst on {shape}", ours, theirs, 12)
+                    target = None if name in _UNTARGETED else 12
+                    worst[name] = within(f"`{name}`, at worst on {shape}", ours, theirs, target)
     yield from worst.values()

@@ -10,7 +10,8 @@ from harness import PROJECT
 PAGE, CHART = PROJECT / "docs" / "performance.md", PROJECT / "docs" / "speed.svg"
 _CHARTED = re.compile(
     r"^\| ((?:(?:warm `up`|`up` with an empty pool|`down` against `git worktree|`land`)[^|]*[0-9],[0-9]00 files"
-    r"|(?:warm|cold): ready for tests|`workspace list`|`ready` against)[^|]*) \| ([\d,.]+) ms \| ([\d,.]+) ms \|",
+    r"|a cycle against|(?:warm|cold): ready for tests|`workspace list`|`ready` against)[^|]*)"
+    r" \| ([\d,.]+) ms \| ([\d,.]+) ms \|",
     re.M,
 )
 _LABELS, _DECADE, _LINE = 520, 120, 22

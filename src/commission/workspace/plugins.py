@@ -1,16 +1,18 @@
 """The installed plugins. Each is loaded by itself, so that a broken one is named and hides no other."""
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 import pluggy
 
 from commission.refusal import Code, Refusal, command
 from commission.workspace.contract import GROUP, Hookspecs, Multiplexer, Provider, Runtime
+
+_OWN_STEPS = f"{GROUP}.steps"
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,24 @@ class Registry:
 
 @cache
 def installed() -> Registry:
+    found = entry_points()
+    return _load([*found.select(group=GROUP), *found.select(group=_OWN_STEPS)])
+
+
+def calling_runtime(environ: Mapping[str, str]) -> Runtime | None:
+    """The coding agent that has set this environment. Our own steps take long to load, and are not needed for that."""
+    is_loaded = installed.cache_info().currsize > 0
+    return (installed() if is_loaded else _without_own_steps()).runtime_in(environ)
+
+
+@cache
+def _without_own_steps() -> Registry:
+    return _load(entry_points(group=GROUP))
+
+
+def _load(entries: Iterable[EntryPoint]) -> Registry:
     registry = Registry()
-    for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name):
+    for entry in sorted(entries, key=lambda entry: entry.name):
         registry.modules.append(entry.module)
         try:
             manager = pluggy.PluginManager(GROUP)

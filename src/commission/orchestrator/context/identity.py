@@ -22,7 +22,7 @@ def identify(named: str | None, declared_kind: Callable[[str], str | None] = lam
     from commission.workspace import plugins
 
     environ = os.environ
-    runtime, owner = plugins.installed().runtime_in(environ), environ.get(OWNER_VARIABLE)
+    runtime, owner = plugins.calling_runtime(environ), environ.get(OWNER_VARIABLE)
     name = (owner and environ.get(CALLER_VARIABLE)) or named or (runtime.name if runtime else _os_user())
     claim, model = environ.get("COMMISSION_CLAIM") or None, environ.get("COMMISSION_MODEL")
     session = environ.get(SESSION_VARIABLE)
