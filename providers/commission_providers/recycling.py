@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from commission import daemon_socket
+from commission.refusal import Refusal
+from commission.workspace.contract import Stale
 from commission.workspace.git import unsaved_work
 from commission.workspace.git.command import nul_ended
 from commission.workspace.job import Job
@@ -16,6 +18,7 @@ from commission.workspace.state import files, inventory, trash, used_trees
 from commission.workspace.state.checkouts import Checkout
 from commission.workspace.state.inventory import Differences, Inventory
 from commission.workspace.state.sweeper import Sweeper
+from commission_providers import moving
 
 # The sections of git's config that can bear on a checkout's files or index.
 _SETTINGS = r"^(core|filter|lfs|attr|index|feature|splitindex|extensions)\."
@@ -55,7 +58,35 @@ def record(job: Job, made_with: object, listed: Inventory | None = None) -> None
         checkout.write(used_trees.in_admin(workspace, used_trees.CHECKOUT))
 
 
-def clear(job: Job, checkout: Checkout) -> Differences | None:
+def reuse(job: Job, settings: object) -> bool:
+    """Fill the empty worktree with the used tree that was left to it. In any doubt, delete that and return False."""
+    workspace = job.workspace
+    checkout = Checkout.read(used_trees.beside(workspace, used_trees.CHECKOUT))
+    link = (workspace.folder / ".git").read_bytes()
+    try:
+        if checkout is None or checkout.settings != settings:
+            return False
+        moved = moving.differing(job, checkout.commit)
+        if (found := _clear(job, checkout)) is None:
+            return False
+        _take_over(job, checkout, found)
+        if moved:
+            moving.write(job, checkout.commit, moved)
+        inventory.update(checkout.inventory, workspace.path, found.folders, [*found.missing, *moved])
+        record(job, settings, checkout.inventory)
+        return True
+    except (Stale, Refusal, OSError):
+        trash.discard(workspace.path, trash.beside(workspace.path))
+        workspace.folder.mkdir()
+        (workspace.folder / ".git").write_bytes(link)
+        Path(workspace.admin, "index").unlink(missing_ok=True)
+        return False
+    finally:
+        used_trees.discard(workspace)
+        trash.empty(trash.beside(workspace.path), workspace.repository.own(".trash"))
+
+
+def _clear(job: Job, checkout: Checkout) -> Differences | None:
     """Remove from the used tree all that is not as it was checked out. Return None if the tree is of no use."""
     used = used_trees.path_for(job.workspace)
     found = inventory.compare(checkout.inventory, used)
@@ -73,7 +104,7 @@ def clear(job: Job, checkout: Checkout) -> Differences | None:
     return found
 
 
-def take_over(job: Job, checkout: Checkout, found: Differences) -> None:
+def _take_over(job: Job, checkout: Checkout, found: Differences) -> None:
     """Put the cleared tree in the place of the empty worktree, as it was at the checkout's commit."""
     workspace, used = job.workspace, used_trees.path_for(job.workspace)
     for name, content in checkout.index.items():

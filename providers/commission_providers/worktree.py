@@ -8,19 +8,15 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from commission.refusal import Refusal
 from commission.workspace.contract import Provider, Result, Stale, hookimpl
 from commission.workspace.git import bases, branches, lookups, unsaved_work
 from commission.workspace.job import Job
-from commission.workspace.state import files, inventory, trash, used_trees
-from commission.workspace.state.checkouts import Checkout
+from commission.workspace.state import files, trash, used_trees
 from commission.workspace.state.records import FOLDER_PREFIX, Phase
-from commission_providers import recycling
+from commission_providers import moving, recycling
 
 # Seconds to wait for a deletion: long enough for most trees, short enough that Ctrl-C feels immediate.
 _DELETE_WAIT = 1.0
-# git reads a file again until the index is newer by a second. For this many files, that costs nothing to speak of.
-_FEW_FILES = 200
 
 
 @hookimpl
@@ -131,7 +127,7 @@ def _create(job: Job) -> None:
         with workspace.repository.lock():
             job.git.run("sparse-checkout", "set", "--cone", "--", *job.config.sparse)
     settings = recycling.settings(job, _checkout_settings(job)) if job.config.pool else None
-    if not (workspace.recycled and _recycle(job, settings)):
+    if not (workspace.recycled and recycling.reuse(job, settings)):
         # One worker for each core.
         job.git.run(
             "-c", "checkout.workers=0", "read-tree", "--no-recurse-submodules", "--reset", "-u", "HEAD"
@@ -139,36 +135,6 @@ def _create(job: Job) -> None:
         job.remember("racy", True)
         if settings and not workspace.verifier:
             recycling.record(job, settings)
-
-
-def _recycle(job: Job, settings: object) -> bool:
-    """Fill the empty worktree with the used tree that was left to it. In any doubt, delete that and return False."""
-    workspace = job.workspace
-    checkout, link = (
-        Checkout.read(used_trees.beside(workspace, used_trees.CHECKOUT)),
-        (workspace.folder / ".git").read_bytes(),
-    )
-    try:
-        if checkout is None or checkout.settings != settings:
-            return False
-        moved = _moved(job, checkout.commit)
-        if (found := recycling.clear(job, checkout)) is None:
-            return False
-        recycling.take_over(job, checkout, found)
-        if moved:
-            _write_moved(job, checkout.commit, moved)
-        inventory.update(checkout.inventory, workspace.path, found.folders, [*found.missing, *moved])
-        recycling.record(job, settings, checkout.inventory)
-        return True
-    except (Stale, Refusal, OSError):
-        trash.discard(workspace.path, trash.beside(workspace.path))
-        workspace.folder.mkdir()
-        (workspace.folder / ".git").write_bytes(link)
-        Path(workspace.admin, "index").unlink(missing_ok=True)
-        return False
-    finally:
-        used_trees.discard(workspace)
-        trash.empty(trash.beside(workspace.path), workspace.repository.own(".trash"))
 
 
 def _checkout_settings(job: Job) -> list[object]:
@@ -182,28 +148,10 @@ def _checkout_settings(job: Job) -> list[object]:
 
 def _move(job: Job, head: str) -> None:
     """Move a spare from the commit `head` to the workspace's commit, or raise `Stale`."""
-    moved = _moved(job, head)
-    _write_moved(job, head, moved)
+    moved = moving.differing(job, head)
+    moving.write(job, head, moved)
     job.git.run("update-ref", "--no-deref", "HEAD", job.workspace.commit)
     job.remember("moved", moved)
-
-
-def _moved(job: Job, old: str) -> list[str]:
-    """Return the files that differ between a commit and the workspace's, or raise `Stale`."""
-    new = job.workspace.commit
-    moved = job.git.paths("diff-tree", "-r", "--name-only", "-z", old, new) if old != new else []
-    # `.gitattributes` decides how other files are written, and git does not rewrite them when it changes.
-    if any(path.endswith(".gitattributes") for path in moved):
-        raise Stale
-    return moved
-
-
-def _write_moved(job: Job, old: str, moved: list[str]) -> None:
-    # Unlike `checkout`, this looks only at the files that differ.
-    if job.git.maybe("read-tree", "--no-recurse-submodules", "-m", "-u", old, job.workspace.commit) is None:
-        raise Stale
-    if len(moved) > _FEW_FILES:
-        job.remember("racy", True)
 
 
 def _post_checkout(job: Job) -> None:

@@ -19,7 +19,7 @@ from commission.daemon.file_watcher import Watcher
 from commission.home import Home
 from commission.host import daemon_control, polling, start_ids, system
 from commission.orchestrator.context.session import open_session
-from commission.orchestrator.lifecycle import cleanup, pool
+from commission.orchestrator.lifecycle import cleanup, pool, recycling
 from commission.orchestrator.shipping import queue_driver
 from commission.orchestrator.supervision import daemon, leases, recovery
 from commission.refusal import Refusal
@@ -119,7 +119,7 @@ class Supervisor:
         return _TICK if soon else _IDLE_TICK
 
     def _plan_recycling(self) -> None:
-        for each in pool.used(self._session):
+        for each in recycling.waiting(self._session):
             job = self._recyclers.get(each.repository.git_dir)
             if job and not job.channel:
                 job.request()

@@ -433,3 +433,12 @@ def test_file_that_git_calls_changed_as_soon_as_it_is_checked_out_is_no_work_in_
     served.sh("touch docs/other; rm docs/other; git read-tree HEAD", workspace["path"])
     assert served.git("status", "--porcelain", cwd=workspace["path"]) == " M docs/crlf.txt"
     served.json("workspace", "down", workspace["task"])
+
+
+def test_doctor_clears_away_a_used_tree_whose_record_was_lost(served):
+    served.configure()
+    used = Path(served.up()["path"]).parent / ".used"
+    served.write({"cm-00000000/.env": SECRET, "cm-00000000.checkout": ""}, used)
+    assert not served.json("doctor")["ok"]
+    served.json("doctor", "--fix")
+    assert os.listdir(used) == []

@@ -13,7 +13,7 @@ from commission import daemon_socket
 from commission.host import daemon_control, system
 from commission.orchestrator.context import drafts
 from commission.orchestrator.context.session import Session
-from commission.orchestrator.lifecycle import down, pool, pool_size
+from commission.orchestrator.lifecycle import down, pool_size, spares
 from commission.orchestrator.supervision import daemon, leases, recovery
 from commission.refusal import Refusal, command, task_command
 from commission.workspace import plugins, runner
@@ -145,7 +145,9 @@ def _workspaces(session: Session) -> _Check:
         if recovery.abandoned(session, each):
             yield _Problem(f"{name} was left half done", repair=partial(recovery.clear_up, session, each.id))
         elif each.phase is Phase.SPARE and not each.intact:
-            yield _Problem(f"the spare {each.path} is not whole", repair=partial(pool.drop, session, each.id))
+            yield _Problem(
+                f"the spare {each.path} is not whole", repair=partial(spares.drop, session, each.id)
+            )
         elif each.phase is Phase.READY and each.deleted:
             repair = partial(down.down, session, each.task, force=True)
             yield _Problem(f"the folder of {name} was deleted: {each.path}", repair=repair)
@@ -160,11 +162,11 @@ def _pool(session: Session) -> _Check:
     untaken = [each for each in session.state.all().values() if not each.task and not each.claim]
     if verifiers := [each.path for each in untaken if each.verifier]:
         yield f"verifiers: {len(verifiers)}, using {_size(_disk_use(*verifiers))}"
-    spares = [each for each in untaken if not each.verifier]
-    if not spares:
+    pooled = [each for each in untaken if not each.verifier]
+    if not pooled:
         yield "spares: 0"
-    for project in sorted({each.project for each in spares}):
-        own = [each for each in spares if each.project == project]
+    for project in sorted({each.project for each in pooled}):
+        own = [each for each in pooled if each.project == project]
         size = _size(_disk_use(*(each.path for each in own), *map(used_trees.path_for, own)))
         recycled = sum(each.recycled for each in own)
         yield f"spares of {project}: {len(own)} ({recycled} recycled), using {size}"
@@ -186,6 +188,11 @@ def _leftovers(session: Session) -> _Check:
         if any((trash_folder := folder / ".trash").glob("*")):
             yield _Problem(
                 f"{trash_folder} is not empty yet", repair=partial(trash.empty, trash_folder, patience=600)
+            )
+    for used in (each for parent in own_parents for each in used_trees.listed(parent)):
+        if not any(used.name in (each.id, each.successor) for each in session.state.all().values()):
+            yield _Problem(
+                f"no record knows the used tree {used}", repair=partial(used_trees.discard_at, used)
             )
     for folder in (each for parent in own_parents for each in parent.glob(f"{FOLDER_PREFIX}*")):
         is_orphan = any(each.id == folder.name for each in session.state.orphans())

@@ -12,7 +12,7 @@ from commission.host import daemon_control
 from commission.orchestrator.agents import agent_hooks
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.context.storage import repository_of
-from commission.orchestrator.lifecycle import down, pool
+from commission.orchestrator.lifecycle import down, pool, recycling, spares
 from commission.orchestrator.supervision import fleet_registry, recovery
 from commission.refusal import Code, Refusal, command, task_command
 from commission.text.wording import listed
@@ -78,9 +78,9 @@ def _remove(session: Session, workspaces: list[Workspace]) -> None:
         # A refill that was under way ends with the daemon. Taking the pool's lock waits for that.
         with pool.lock(session, project):
             recovery.recover(session)
-            pool.await_recycling(session)
-            for spare in pool.spares(session):
-                pool.drop(session, spare.id)
+            recycling.await_all(session, repository_of(project))
+            for spare in spares.at_rest(session):
+                spares.drop(session, spare.id)
         if os.path.isdir(project.git_dir):
             worktree_config.withdraw(repository_of(project))
     trash.empty(*trash_folders, patience=600)

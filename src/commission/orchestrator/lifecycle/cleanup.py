@@ -6,7 +6,7 @@ import time
 from commission.core.model.records import Actor
 from commission.host import client_process, daemon_control, presence, process_table
 from commission.orchestrator.context.session import Session
-from commission.orchestrator.lifecycle import down, pool
+from commission.orchestrator.lifecycle import down, pool, recycling, spares
 from commission.orchestrator.supervision import daemon, leases, recovery, teardown
 from commission.refusal import Refusal
 from commission.workspace import processes
@@ -47,9 +47,9 @@ def recycle(session: Session, git_dir: str) -> None:
     session.act_as(SELF)
     started = busy_at = time.monotonic()
     while time.monotonic() < min(busy_at + _RECYCLERS_WAIT, started + _RECYCLERS_LIFE):
-        used = [each for each in pool.used(session) if each.repository.git_dir == git_dir]
+        used = [each for each in recycling.waiting(session) if each.repository.git_dir == git_dir]
         session.configs.forget()
-        if used and pool.recycle(session, used[0].id):
+        if used and recycling.recycle(session, used[0].id):
             busy_at = time.monotonic()
         else:
             time.sleep(_RECYCLERS_POLL)
@@ -70,7 +70,7 @@ def tidy(session: Session) -> None:
 
     recovery.recover(session, may_remove)
     for spare in (*pool.expired(session), *pool.unwanted(session)):
-        pool.drop(session, spare.id)
+        spares.drop(session, spare.id)
     for workspace in filter(may_remove, finished(session)):
         try:
             take_down_if_safe(session, workspace)

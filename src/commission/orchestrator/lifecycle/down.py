@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from commission import daemon_socket
 from commission.orchestrator.context import lookup
 from commission.orchestrator.context.session import Session
-from commission.orchestrator.lifecycle import pool
+from commission.orchestrator.lifecycle import recycling
 from commission.orchestrator.supervision import teardown
 from commission.refusal import Code, Refusal, command, task_command
 from commission.text.wording import counted, first_few
@@ -85,7 +85,7 @@ def take_down(session: Session, job: Job, *, force: bool = False, keep_claim: bo
 
     # If the command crashes after this write, the next command finishes the removal instead of undoing it.
     claim = lease_state.claim if lease_state else workspace.claim
-    successor = records.new_id() if checked_ns and pool.takes_back(session, workspace) else ""
+    successor = records.new_id() if checked_ns and recycling.takes_back(session, workspace) else ""
     job.update(
         phase=Phase.REMOVING,
         pending_hooks=("post_down",),
@@ -96,7 +96,7 @@ def take_down(session: Session, job: Job, *, force: bool = False, keep_claim: bo
     )
     teardown.finish(session, job, processes_stopped=True)
     if not daemon_socket.notify(session.home) and successor:
-        pool.recycle(session, successor, replace_if_in_use=False)
+        recycling.recycle(session, successor, replace_if_in_use=False)
     stays = branches.tip(workspace.repository, workspace.branch) is not None
     return Removed(workspace.task, workspace.path, workspace.branch, stays, tuple(names), saved)
 

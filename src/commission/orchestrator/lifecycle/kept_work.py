@@ -15,7 +15,7 @@ from commission.orchestrator.context import drafts, slugs
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.context.storage import repository_of
 from commission.orchestrator.inspect import workspace_views
-from commission.orchestrator.lifecycle import pool, up
+from commission.orchestrator.lifecycle import recycling, up
 from commission.orchestrator.lifecycle.request import Request
 from commission.refusal import Code, Refusal, command
 from commission.workspace.git.command import Git
@@ -119,10 +119,10 @@ def _delete_refs(session: Session, purged: list[Kept]) -> None:
 
 
 def _await_sweeps(session: Session, *projects: Project) -> None:
-    pool.await_recycling(session)
     for project in projects:
         # If the repository is gone or its config is broken, `down` has not run there either.
         with suppress(Refusal):
+            recycling.await_all(session, repository_of(project))
             kept.await_sweeps(drafts.new(session, project).path)
 
 

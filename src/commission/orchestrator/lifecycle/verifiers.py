@@ -9,7 +9,7 @@ from dataclasses import replace
 from commission.core.model.records import Project
 from commission.orchestrator.context import drafts
 from commission.orchestrator.context.session import Session
-from commission.orchestrator.lifecycle import pool
+from commission.orchestrator.lifecycle import spares
 from commission.orchestrator.supervision import daemon, teardown
 from commission.refusal import Code, Refusal, task_command
 from commission.text.wording import first_few
@@ -110,7 +110,7 @@ class Verifier:
         draft = drafts.new(session, self._project)
         with session.state.edit() as records:
             usable = [
-                each for each in records.values() if each.phase is Phase.SPARE and pool.fits(each, draft)
+                each for each in records.values() if each.phase is Phase.SPARE and spares.fits(each, draft)
             ]
             for found in [*sorted(usable, key=lambda each: (not each.verifier, -each.since)), draft]:
                 if (lock := session.state.lock(found.id)).acquire(wait=False):

@@ -16,7 +16,7 @@ from pathlib import Path
 from commission.workspace.state import files, trash
 from commission.workspace.state.records import Workspace
 
-FOLDER = ".used"
+FOLDER, _OUTPUT = ".used", ".output"
 CHECKOUT, INSTALLED, _ORDER = "checkout", "installed", "json"
 
 
@@ -26,7 +26,7 @@ def path_for(workspace: Workspace) -> str:
 
 
 def output_for(workspace: Workspace) -> str:
-    return f"{os.path.dirname(workspace.path)}/{FOLDER}/{workspace.id}.output"
+    return f"{os.path.dirname(workspace.path)}/{FOLDER}/{workspace.id}{_OUTPUT}"
 
 
 def beside(workspace: Workspace, note: str) -> Path:
@@ -65,22 +65,39 @@ def set_aside(workspace: Workspace, order: object) -> bool:
     return True
 
 
+def listed(parent: Path) -> set[Path]:
+    """The paths of the used trees of which anything is left in a folder of workspaces."""
+    return {each.with_suffix("") for each in (parent / FOLDER).glob("*")}
+
+
 def discard(workspace: Workspace) -> None:
-    """Hand the used tree, if there still is one, to the sweeper, and remove what lies beside it."""
-    used = path_for(workspace)
-    if os.path.isdir(used):
-        trash_folder = trash.beside(workspace.path)
+    """Hand the used tree, if there still is one, to the sweeper, and remove the notes beside it."""
+    _discard_tree(Path(path_for(workspace)))
+
+
+def discard_output(workspace: Workspace) -> None:
+    _discard_output(Path(output_for(workspace)))
+
+
+def discard_at(used: Path) -> None:
+    _discard_tree(used)
+    _discard_output(used.with_suffix(_OUTPUT))
+
+
+def _discard_tree(used: Path) -> None:
+    if used.is_dir():
+        trash_folder = trash.beside(used.parent)
         try:
-            trash.sweep(used, json.loads(beside(workspace, _ORDER).read_bytes()), trash_folder)
+            trash.sweep(str(used), json.loads(Path(f"{used}.{_ORDER}").read_bytes()), trash_folder)
         except (OSError, ValueError):
             trash.discard(used, trash_folder)
         trash.empty(trash_folder)
     for note in (_ORDER, CHECKOUT, INSTALLED):
         with suppress(FileNotFoundError, NotADirectoryError):
-            beside(workspace, note).unlink()
+            os.unlink(f"{used}.{note}")
 
 
-def discard_output(workspace: Workspace) -> None:
-    if os.path.lexists(output := output_for(workspace)):
-        trash.discard(output, trash.beside(workspace.path))
-        trash.empty(trash.beside(workspace.path))
+def _discard_output(output: Path) -> None:
+    if os.path.lexists(output):
+        trash.discard(output, trash.beside(output.parent))
+        trash.empty(trash.beside(output.parent))
