@@ -321,6 +321,13 @@ def test_recycling_that_is_killed_leaves_nothing_behind(new_machine, step):
     shop.assert_nothing_left()
 
 
+def test_down_that_is_killed_after_setting_its_tree_aside_is_finished_with_a_spare(served):
+    served.configure(pool=1, hooks={"post_down": ['! mkdir "$OUT/once" || kill -9 $PPID']})
+    before = identity(served.up()["path"])
+    assert served.run("workspace", "down", "shop-1", code=None).returncode != 0
+    assert before in map(identity, spares(served))
+
+
 def test_setup_runs_again_at_the_new_path(served):
     served.configure(pool=1, hooks={"setup": ['echo "$PWD" > where.log']})
     first = served.up()

@@ -39,16 +39,19 @@ def victims(shop, who, client):
 
 def at_rest(shop):
     shop.run("workspace", "list")
-    return all(each["phase"] in ("ready", "spare") and "busy" not in each for each in shop.records())
+    return all(each["phase"] in ("ready", "used", "spare") and "busy" not in each for each in shop.records())
 
 
 def crash(shop, chance, task, durations):
     """One operation, cut off. Returns the work that must survive it."""
-    action = chance.choice(["up", "down", "run", "refill"])
+    action = chance.choice(["up", "down", "run", "refill", "recycle"])
     who = chance.choice(["client", "worker", "worker", "daemon"] + ["keeper"] * (action == "run"))
     work = {}
-    if action == "down":
+    if action in ("down", "recycle"):
         path = shop.up(task)["path"]
+        # It may be a recycled one, and nothing of an earlier task is in it.
+        assert sorted(os.listdir(path)) == [".env", ".git", ".gitignore", "app.py", "setup.log", "src"]
+        assert shop.git("status", "--porcelain", cwd=path) == ""
         shop.commit({"committed.py": task}, cwd=path)
         work = {"committed.py": task, "app.py": f"edited {task}", "new.py": task, "notes.log": task}
         shop.write(work, cwd=path)
@@ -57,9 +60,10 @@ def crash(shop, chance, task, durations):
         "down": ["down", task, "--force"],
         "run": ["run", task, "--detach", "--", "sh", "-c", "sleep 600 & wait"],
         "refill": ["up", task],
+        "recycle": ["down", task, "--force"],
     }[action]
     with shop.start("workspace", *words) as client:
-        if action == "refill":
+        if action in ("refill", "recycle"):
             client.communicate()
         time.sleep(chance.uniform(0, durations))
         for pid in victims(shop, who, client):
