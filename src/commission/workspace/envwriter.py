@@ -20,9 +20,9 @@ def write(job: Job, path: str, values: Mapping[str, str]) -> bool:
     if not copy(job, path, values):
         return False
     for other in job.workspace.env_files:
-        if env_plan.may_override(other, path):
+        if meant := env_plan.also_meant_for(job.workspace, other, path, values):
             present = envfiles.names(job.workspace.folder / other)
-            if shared := {name: value for name, value in values.items() if name in present}:
+            if shared := {name: value for name, value in meant.items() if name in present}:
                 copy(job, other, shared)
     job.update(generated=job.workspace.generated | dict.fromkeys(values, path))
     return True

@@ -155,6 +155,16 @@ BESIDE_TESTS = {
         [".env.local", ".env"],
         ["own", "test"],
     ),
+    "a script beside the framework loads only .env": (
+        {},
+        {
+            ".env": "V=shared",
+            ".env.test": "V=test",
+            "package.json": '{"dependencies": {"next": "16", "dotenv": "17"}}',
+        },
+        [".env"],
+        ["test", "test"],
+    ),
     "all tracked": ({}, {".env": "V=shared", ".env.test": "V=test"}, [".env"], ["test", "test"]),
     "a default in the code": ({".env.test": "V=test"}, {}, [], ["test", "test"]),
     "tests name the shared value": (
@@ -182,6 +192,44 @@ def test_set_value_neither_beats_the_tests_nor_leaves_the_shared_one(
     both = f"{sys.executable} load.py {' '.join(loaded)}; {sys.executable} load.py .env.test .env"
     served.run("ws", "run", "shop-1", "--", "sh", "-c", both, env={"V": "shared"})
     assert (served.out / "seen").read_text().split() == expected
+
+
+@pytest.mark.parametrize("dependency", ["psycopg", "pydantic-settings"])
+def test_application_that_loads_no_env_file_gets_the_set_value(served, dependency):
+    served.commit({"requirements.txt": dependency})
+    served.write({".env": "V=shared", ".env.test": "V=test"})
+    served.configure(env={"set": {"V": "own"}})
+    served.up()
+    assert seen_by(served, "run")["V"] == "own"
+
+
+@pytest.mark.parametrize("content", ["V=shared", ""])
+def test_set_value_outlasts_an_env_file_that_is_written_anew(served, content):
+    served.write({".env": "V=shared"})
+    served.configure(env={"set": {"V": "own"}})
+    served.write({".env": content}, served.up()["path"])
+    assert seen_by(served, "run")["V"] == "own"
+
+
+def test_shared_value_is_replaced_in_a_file_for_tests_too(served):
+    served.write({".env": "A=shared\nB=shared\nC=shared\n", ".env.test": "A=shared\nB=shared\nC=test\n"})
+    export = 'echo B=own >> "$COMMISSION_EXPORT"'
+    served.configure(env={"set": {"A": "own", "C": "own"}}, hooks={"post_up": [export]})
+    assert Path(served.up()["path"], ".env.test").read_text().split() == ["A=own", "B=own", "C=test"]
+
+
+@pytest.mark.parametrize("line", ["KEY ?= Zx81Kq04LmQpT7", "KEY := Zx81Kq04LmQpT7", "KEY=Zx81Kq04LmQpT7#7"])
+def test_secret_is_masked_as_make_reads_it(served, line):
+    served.write({".env": line})
+    served.up()
+    assert served.run("ws", "exec", "shop-1", "--", "echo", SECRET).stdout == "***\n"
+
+
+def test_generated_url_without_a_password_stays_readable(served):
+    served.configure(env={"set": {"DATABASE_URL": "postgres://localhost/shop_{slug}"}})
+    served.up()
+    shown = served.run("ws", "exec", "shop-1", "--", "printenv", "DATABASE_URL").stdout
+    assert shown.startswith("postgres://localhost/shop_shop1")
 
 
 def test_teardown_hooks_get_the_workspaces_own_value_beside_one_for_tests(served):

@@ -35,6 +35,7 @@ def test_hooks_in_an_ignored_folder_run_in_the_workspace(shop):
 INSTALLERS = {
     "a script": 'hook=$(git rev-parse --git-path hooks)/pre-commit; printf "#!/bin/sh\\nexec $PWD/check.log\\n" > $hook; chmod +x $hook',
     "a symlink": 'ln -sf "$PWD/check.log" "$(git rev-parse --git-path hooks)/pre-commit"',
+    "a relative symlink": 'ln -sfr check.log "$(git rev-parse --git-path hooks)/pre-commit"',
     "a setting": 'mkdir -p hooks.log; ln -sf ../check.log hooks.log/pre-commit; git config core.hooksPath "$PWD/hooks.log"',
 }
 CHECK = 'printf "#!/bin/sh\\necho $PWD >> $OUT/checked\\n" > check.log; chmod +x check.log; '

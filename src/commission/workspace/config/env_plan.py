@@ -64,10 +64,25 @@ def is_for_tests(path: str) -> bool:
     return not {"test", "testing"}.isdisjoint(posixpath.basename(path).split("."))
 
 
-def may_override(path: str, other: str) -> bool:
-    """Whether an application in development that loads the file `other` could take a value from `path` instead."""
-    same_folder = posixpath.dirname(path) == posixpath.dirname(other)
-    return path != other and same_folder and not is_for_tests(path) and not is_for_tests(other)
+def also_meant_for(workspace: Workspace, path: str, other: str, values: Mapping[str, str]) -> dict[str, str]:
+    """Those of the values for the file `other` that must also replace what the file `path` has.
+
+    An application could take a value from any file in the same folder. One for tests keeps its own value, unless
+    that is the one which the main checkout uses in development.
+    """
+    folder = posixpath.dirname(path)
+    if path == other or folder != posixpath.dirname(other) or is_for_tests(other) or not values:
+        return {}
+    if not is_for_tests(path):
+        return dict(values)
+    names = {other, *(posixpath.join(folder, name) for name in IN_DEVELOPMENT)}
+    shared = {pair for name in names for pair in _in_main_checkout(workspace, name)}
+    return {name: values[name] for name, _ in shared & _in_main_checkout(workspace, path) if name in values}
+
+
+def _in_main_checkout(workspace: Workspace, path: str) -> set[tuple[str, str]]:
+    entries = envfiles.entries(envfiles.look_at(Path(workspace.repository.root, path)))
+    return {(entry.name, entry.value) for entry in entries}
 
 
 def values(
@@ -77,8 +92,7 @@ def values(
     # A value that must differ per workspace is replaced wherever the main checkout's would beat it.
     wanted = dict(from_plugins)
     for other in reversed(planned):
-        if may_override(file.path, other.path):
-            wanted |= _filled(other, workspace)
+        wanted |= also_meant_for(workspace, file.path, other.path, _filled(other, workspace))
     present = envfiles.names(Path(workspace.repository.root, file.path))
     return {name: value for name, value in wanted.items() if name in present} | _filled(file, workspace)
 

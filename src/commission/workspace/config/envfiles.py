@@ -23,7 +23,7 @@ _REFERENCE = re.compile(r"\$\{(\w+)(?::?-([^{}]*))?\}")
 _NEEDS_NO_QUOTES = re.compile(r"[\w./:@%+,=-]*", re.ASCII)
 # The start of an assignment in any dialect, such as YAML's, fish's or PowerShell's.
 _ANY_ASSIGNMENT = re.compile(
-    r"\s*(?:(?:export|set|setenv|declare|readonly)\s+(?:-\w+\s+)?|\$env:)?([A-Za-z_][\w.-]*)(?:\s*[=:]|\s)\s*"
+    r"\s*(?:(?:export|set|setenv|declare|readonly)\s+(?:-\w+\s+)?|\$env:)?([A-Za-z_][\w.-]*)(?:\s*(?::{1,2}=|[?+]=|=>|[=:])|\s)\s*"
 )
 _CLEAR_ASSIGNMENT = re.compile(r"\s*(export\s+)?\w{3,}\s*[=:]", re.ASCII)
 _BEFORE_NAME = re.compile(r"\s*(export\s+)?")
@@ -145,6 +145,9 @@ def _possible_secrets(text: str) -> tuple[tuple[str, str], ...]:
     for entry in entries(text):
         found.append((entry.name, entry.value))
         found += _as_a_shell_reads(entry.text)
+        # For make and some libraries any `#` starts a comment. What is left may be a plain word, so it gets no name.
+        if "#" in entry.value and not entry.written_value.startswith(("'", '"')):
+            found.append(("", entry.value.partition("#")[0]))
         if not entry.is_understood:
             # An open quote may have swallowed other assignments, and a value may be JSON.
             for line in entry.text.splitlines():

@@ -40,15 +40,20 @@ _TEST_SETTINGS = _named(
     "test_helper.rb spec_helper.rb rails_helper.rb"
 )
 _MANIFESTS = _named("package.json requirements*.txt pyproject.toml Gemfile composer.json go.mod Cargo.toml")
-_LOADS_ENV_FILES = re.compile(
-    r"dotenv|env-file|env-cmd|django-environ|pydantic.settings|decouple|laravel/framework"
+_ALWAYS_LOADS = re.compile(
+    r"dotenv|env-file|env-cmd|decouple|laravel/framework"
     r'|"(next|nuxt|vite|astro|react-scripts|@nestjs/config)"'
 )
+# The last two load a file only if the project's code tells them to.
+_LOADS_ENV_FILES = re.compile(f"{_ALWAYS_LOADS.pattern}|django-environ|pydantic.settings")
+# Beside a framework, this serves scripts such as migrations, and loads only `.env`.
+_PLAIN_DOTENV = re.compile(r'"(dotenv|dotenv-cli|env-cmd)"')
 # These let a `.local` file beat the one that it is named after.
 _LOADS_LOCAL_FILES = re.compile(r'symfony/dotenv|dotenv-(flow|rails)|"(next|vite|astro|react-scripts)"')
 # For `git grep`: how code that loads an env file reads, and the files that may hold such code.
 _LOADING_CODE = (
-    r"""dotenv|loadEnvFile|env-file|["'/]\.env(\.local)?["']|(source|\.|include) +[^ ]*\.env( |;|$)"""
+    r"dotenv|loadEnvFile|env-file|read_env"
+    r"""|["'/]\.env(\.local)?["']|(source|\.|include) +[^ ]*\.env( |;|$)"""
 )
 _CODE_FILES = "*.py *.js *.[cm]js *.ts *.[cm]ts *.rb *.php *.go *.rs *.exs *.java *.kt *.cs *.sh *Makefile"
 _TELLING_NAME = re.compile(f"(?:{_ENV_FILES.pattern}|{_TEST_SETTINGS.pattern}|{_MANIFESTS.pattern})(?=\0)")
@@ -127,7 +132,7 @@ class Exports:
         for name, value in self._set_by_us().items():
             # In the main checkout the files have the shared values.
             gives_way = may_run_tests and is_inside and name not in asked
-            chosen[name] = self._giving_way_to_tests(name, value) if gives_way else value
+            chosen[name] = self._giving_way_to_tests(name, value, script) if gives_way else value
         return chosen
 
     def _from_files(self, reader: Reader, cwd: str, script: str, asked: Collection[str]) -> dict[str, str]:
@@ -151,10 +156,14 @@ class Exports:
         if _LOADS_ENV_FILES.search(script) or _LOADS_ENV_FILES.search(self._manifests):
             return True
         # Only a service lives long enough to load an edited file, so only for that is the search worth its time.
-        search = ("grep", "--untracked", "-qIiE", _LOADING_CODE, "--", *_CODE_FILES.split())
-        return reader is Reader.SERVICE and self.git.at(str(self._top)).attempt(*search)[0] == 0
+        return reader is Reader.SERVICE and self._has_loading_code
 
-    def _giving_way_to_tests(self, name: str, ours: str) -> str | None:
+    @cached_property
+    def _has_loading_code(self) -> bool:
+        search = ("grep", "--untracked", "-qIiE", _LOADING_CODE, "--", *_CODE_FILES.split())
+        return self.git.at(str(self._top)).attempt(*search)[0] == 0
+
+    def _giving_way_to_tests(self, name: str, ours: str, script: str) -> str | None:
         """What to export for a variable that commission has set, so that it beats no env file for tests."""
         for_tests = [file for file in self._all if env_plan.is_for_tests(file.path) and name in file.values]
         strongest = [file for file in for_tests if not any(map(file.is_overridden_by, for_tests))]
@@ -164,6 +173,10 @@ class Exports:
         # Tests must not empty the shared database, even if they would in the main checkout.
         shared = {file.values[name] for file in self._shared if name in file.values}
         if values & {*shared, self.inherited.get(name)}:
+            return ours
+        # An application that loads no env file would take a default from its code, which may be the shared value.
+        is_named = _ALWAYS_LOADS.search(self._manifests + script) or _NAMES_ENV_FILE.search(script)
+        if not is_named and not self._has_loading_code:
             return ours
         if self._is_found_in_files(name, ours, is_shared=bool(shared)):
             return None
@@ -179,7 +192,7 @@ class Exports:
         loaded = [file for file in present if file.is_for_development]
         right = [file for file in loaded if file.values[name] == ours]
         wrong = [file for file in loaded if file.values[name] != ours]
-        if wrong and _LOADS_LOCAL_FILES.search(self._manifests):
+        if wrong and _LOADS_LOCAL_FILES.search(self._manifests) and not _PLAIN_DOTENV.search(self._manifests):
             wrong = [file for file in wrong if not any(map(file.is_overridden_by, right))]
         return bool(right and not wrong and (is_shared or _LOADS_ENV_FILES.search(self._manifests)))
 
@@ -201,8 +214,8 @@ class Exports:
             pair for pair in self.workspace.generated.items() if (self.workspace.folder / pair[1]).is_file()
         ]
         for name, path in places:
-            if (file := self._ours.get(path)) and name in file.values:
-                chosen.setdefault(name, set()).add(file.values[name])
+            if (file := self._ours.get(path)) and (value := self._own_value(name, file)) is not None:
+                chosen.setdefault(name, set()).add(value)
                 if name not in everywhere:
                     # A value for one file must not beat another application's, nor one for tests reach the rest.
                     others = (
@@ -213,6 +226,19 @@ class Exports:
         return {
             name: min(values) for name, values in chosen.items() if len(values) == 1 and name not in withheld
         }
+
+    def _own_value(self, name: str, file: _File) -> str | None:
+        """The workspace's value of a variable that commission has set in a file.
+
+        Someone may have put the shared value back, as with `cp .env.example .env`. The config's counts then.
+        """
+        value = file.values.get(name)
+        if value is not None and all(each.values.get(name) != value for each in self._shared):
+            return value
+        planned = next((each for each in self._planned if each.path == file.path and name in each.set), None)
+        if planned is None or name in self.workspace.generated:
+            return value
+        return env_plan.values(self._planned, planned, self.workspace, self.from_plugins)[name]
 
     def _certain(self, cwd: str) -> Iterator[tuple[str, str, bool]]:
         """Each variable that has one value whichever env files are loaded, and whether that value was expanded."""

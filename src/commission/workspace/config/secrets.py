@@ -84,7 +84,9 @@ def among(
         if value.strip() in readable or value in readable:
             continue
         if counts_whole:
-            found += filter(None, (_judge(name, part) for part in _literal_parts(value)))
+            # A task's slug looks random, and would make a secret of any name that has it.
+            parts = (part for part in _literal_parts(value) if _judge(name, _with_word_for(harmless, part)))
+            found += filter(None, (_judge(name, part) for part in parts))
         found += (
             Secret(name, part, _is_placeholder(part), is_in_url=True)
             for password in _passwords(value)
@@ -96,6 +98,13 @@ def among(
 def is_credential(name: str) -> bool:
     """Whether a variable's name says that it has to do with a secret."""
     return bool(_HAS_SECRET_WORD.search(name.upper())) and not _PLACE_OF_A_SECRET.search(name.upper())
+
+
+def _with_word_for(harmless: Collection[str], value: str) -> str:
+    for each in harmless:
+        if len(each) >= _SHORTEST_UNNAMED:
+            value = value.replace(each, "word")
+    return value
 
 
 @lru_cache(maxsize=1024)

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from commission.workspace.git import worktree_config
-from commission.workspace.state import changes, files
+from commission.workspace.state import changes, files, hook_contents
 from commission.workspace.state.records import Workspace
 
 _RECORD = "commission-hidden.json"
@@ -29,6 +29,7 @@ def add(workspace: Workspace, paths: Collection[str], since_ns: int) -> None:
     with workspace.repository.lock():
         present = [path for path in listed(workspace) if os.path.lexists(workspace.folder / path)]
         _write(workspace, sorted({*present, *paths}), since_ns)
+    hook_contents.note(workspace, paths)
 
 
 def reveal_all(workspace: Workspace) -> None:
@@ -64,7 +65,10 @@ def _unchanged(workspace: Workspace, path: str, since_ns: int) -> Iterator[str]:
         if status.st_ctime_ns < workspace.born_ns:
             return
         if not stat.S_ISDIR(status.st_mode):
-            yield from [] if changes.is_since(status, since_ns) else [path]
+            is_changed = changes.is_since(status, since_ns) and not hook_contents.are_unchanged(
+                workspace, path
+            )
+            yield from [] if is_changed else [path]
         elif not changes.any_below(full, since_ns):
             yield f"{path}/"
         else:

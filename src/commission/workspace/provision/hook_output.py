@@ -13,7 +13,7 @@ from commission.workspace.git import hidden_output, status_cache, unsaved_work
 from commission.workspace.git.unsaved_work import UnsavedWork
 from commission.workspace.job import Job
 from commission.workspace.provision import kept, setup_cache
-from commission.workspace.state import changes, files, inventory, used_trees
+from commission.workspace.state import changes, files, hook_contents, inventory, used_trees
 from commission.workspace.state.checkouts import Checkout
 
 _MOST_NAMED = 10
@@ -28,31 +28,34 @@ def noted(job: Job) -> Iterator[None]:
     try:
         yield
     finally:
-        if job.workspace.intact and (_paths(found := _find(job)) or before):
-            _note(job, found, others)
+        has_news = job.workspace.intact and (_paths(found := _find(job)) or before)
+        if has_news and (hidden := _note(job, found, others)):
+            # Someone else may have written one of them meanwhile.
+            job.reporter.note(
+                f"git now ignores what appeared while the hook ran: {listed(hidden, _MOST_NAMED)}"
+            )
 
 
-def _note(job: Job, found: UnsavedWork, others: set[str]) -> None:
+def _note(job: Job, found: UnsavedWork, others: set[str]) -> list[str]:
+    """Note all that was found, apart from the `others`, as made by hooks. Return what git now ignores."""
     ended_ns = unsaved_work.stamp(job.workspace)
     untracked = sorted(set(found.untracked) - overlapping(found.untracked, others))
     excludes.hide_until_changed(job, untracked, others, ended_ns)
     if untracked:
-        # Someone else may have written one of them meanwhile.
-        job.reporter.note(
-            f"git now ignores what appeared while the hook ran: {listed(untracked, _MOST_NAMED)}"
-        )
         found = _find(job)
     made = set(_paths(found)) - overlapping(_paths(found), others)
     job.remember("hook-output", {path: files.signature(job.workspace.folder / path) for path in made})
     job.remember("hooks-ended", ended_ns)
+    return untracked
 
 
 def note_post_up(job: Job) -> None:
     """Hide the untracked files that `up` has left, and note the tracked ones that are missing."""
-    lines = job.git.paths("ls-files", "-t", "--deleted", "--others", "--exclude-standard", "-z")
+    lines = job.git.paths("ls-files", "-t", "--deleted", "--modified", "--others", "--exclude-standard", "-z")
     # A file that is gone has no time that would tell.
     if deleted := [line[2:] for line in lines if line.startswith("R")]:
         job.remember("hook-output", {path: [] for path in deleted})
+    hook_contents.note(job.workspace, (line[2:] for line in lines if line.startswith("C")))
     if untracked := [line[2:] for line in lines if line.startswith("?")]:
         excludes.hide_until_changed(job, untracked)
 
@@ -68,12 +71,24 @@ def find_work(job: Job) -> UnsavedWork:
     # Someone else may have written a file while a later hook ran. So it is kept for a time, but stops nothing.
     signatures = {path: files.signature(workspace.folder / path) for path in made}
     found.ignored.extend(path for path, each in signatures.items() if each and each[-1] >= workspace.ready_ns)
+    by_hooks = _of_later_hooks(job, found.ignored)
     return replace(
         found,
         changed=[path for path in found.changed if path not in made],
         untracked=[path for path in found.untracked if path not in made],
-        by_hooks=sorted(_of_later_hooks(job, found.ignored)),
+        ignored=[path for path in found.ignored if path in by_hooks or not _is_as_up_left(job, path)],
+        by_hooks=sorted(by_hooks),
     )
+
+
+def note_restored(job: Job, paths: Collection[str]) -> None:
+    """Note that these files, which `restore` has just put back, were hooks' when they were kept."""
+    found = _find(job)
+    _note(job, found, set(_paths(found)) - overlapping(_paths(found), paths))
+
+
+def _is_as_up_left(job: Job, path: str) -> bool:
+    return hook_contents.are_unchanged(job.workspace, path) and path not in (job.recall("hook-output") or {})
 
 
 def without(job: Job, paths: list[str]) -> list[str]:
@@ -113,7 +128,7 @@ def _among(job: Job, paths: Collection[str]) -> set[str]:
         if not signature:
             return path in by_setup
         if signature[-1] >= workspace.ready_ns or was_moved_in(path, signature[-1]):
-            return False
+            return hook_contents.are_unchanged(workspace, path)
         # git lists a folder only if it is a repository. A submodule's commits are not in its folder.
         if os.path.isdir(full) and not os.path.islink(full):
             return os.path.isdir(f"{full}/.git") and not changes.any_below(full, workspace.ready_ns)

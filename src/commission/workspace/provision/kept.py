@@ -4,9 +4,11 @@ kept/NAME/note.json   the `Kept` record
 kept/NAME/files/      changed, untracked and ignored files, as they were at `down`
 kept/NAME/paths       what of `files/` to put back, and in `deleted` what to remove; NUL ends each
 kept/NAME/output      those of the paths that are probably a build's or a hook's output, and may be evicted
+kept/NAME/by-hooks    those of the paths that appeared while a hook ran
 kept/NAME/git/        the worktree's admin folder: index, HEAD, a rebase's state, submodules
 """
 
+import json
 import os
 import re
 import shlex
@@ -24,6 +26,7 @@ from commission.home import Home
 from commission.host import system
 from commission.refusal import Code, Refusal
 from commission.workspace import plugins
+from commission.workspace.config import env_plan
 from commission.workspace.git import lookups, merge_tree
 from commission.workspace.git.command import Git, nul_ended
 from commission.workspace.git.unsaved_work import UnsavedWork
@@ -32,6 +35,9 @@ from commission.workspace.state import files, kept_output, trash
 from commission.workspace.state.records import Workspace
 
 _DELETE_WAIT = 60.0
+BY_HOOKS = "by-hooks"
+# How many names of hooks' files a repository remembers.
+_MOST_USUAL = 10_000
 # What git ignores in a folder of such a name is probably a build's output, but may be written by hand.
 OUTPUT_FOLDERS = ("build", "_build", "dist", "target", "coverage", "htmlcov", ".cache")
 
@@ -95,11 +101,15 @@ def keep(job: Job, kept: Kept, found: UnsavedWork) -> None:
         gone = [path for path in found.changed if not _exists(workspace, path)]
         wanted = {*found.changed, *found.untracked, *found.ignored, *kept.submodules} - set(gone)
         paths = sorted(path for path in wanted if wanted.isdisjoint(map(str, Path(path).parents)))
-        output = _probable_output(job, set(paths).intersection(found.ignored), set(found.by_hooks))
+        output = _probable_output(
+            job, set(paths).intersection(found.ignored), _usual_output(job, found.by_hooks)
+        )
         for path in set(paths).difference(output):
             _link_tree(workspace.folder / path, aside / "files" / path)
         for name, listed in (("paths", paths), ("deleted", gone)):
             _write_to_disk(aside / name, nul_ended(listed))
+        if found.by_hooks:
+            (aside / BY_HOOKS).write_bytes(nul_ended(found.by_hooks))
         if output:
             (aside / kept_output.LIST).write_bytes(nul_ended(output))
         if kept.unsaved and known:
@@ -168,6 +178,27 @@ def _write_to_disk(path: Path, data: bytes) -> None:
         file.write(data)
         file.flush()
         system.flush(file.fileno())
+
+
+def _usual_output(job: Job, by_hooks: list[str]) -> set[str]:
+    """Those of the files that appeared while a hook ran that are probably its output.
+
+    Someone else may have written a file meanwhile. So it has to be untracked, and another task's hooks must have left
+    one of the same name, apart from any numbers.
+    """
+    if not by_hooks:
+        return set()
+    workspace = job.workspace
+    untracked = (each for each in by_hooks if not env_plan.tracked(workspace, each))
+    kinds = {path: re.sub(r"\d+", "0", path.replace(workspace.slug, "0")) for path in untracked}
+    record = workspace.repository.own("hook-output.json")
+    with workspace.repository.lock():
+        first_left_by: dict[str, str] = {}
+        with suppress(FileNotFoundError, ValueError):
+            first_left_by = json.loads(record.read_bytes())
+        known = dict.fromkeys(kinds.values(), workspace.slug) | first_left_by
+        files.publish(record, json.dumps(dict(list(known.items())[:_MOST_USUAL])).encode())
+    return {path for path, kind in kinds.items() if known[kind] != workspace.slug}
 
 
 def _probable_output(job: Job, ignored: set[str], by_hooks: set[str]) -> list[str]:

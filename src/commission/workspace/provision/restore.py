@@ -13,7 +13,8 @@ from commission.workspace.contract import Provider, Result
 from commission.workspace.git import lookups, unsaved_work
 from commission.workspace.git.command import nul_ended
 from commission.workspace.job import Job
-from commission.workspace.provision.kept import Kept
+from commission.workspace.provision import hook_output
+from commission.workspace.provision.kept import BY_HOOKS, Kept
 from commission.workspace.state import files
 
 STEP = "restore"
@@ -64,6 +65,8 @@ def _put_back(kept: Kept, job: Job) -> Result:
     # The kept copy has the ports and the database that the workspace had then.
     for path in (path for path, set_here in values.items() if set_here):
         envwriter.copy(job, path, values[path])
+    if (source / BY_HOOKS).exists():
+        hook_output.note_restored(job, kept.listed(job.home, BY_HOOKS))
     return Result(detail=f"{counted(len(paths), 'path')} from {kept.name}")
 
 

@@ -18,7 +18,7 @@ from commission.workspace.contract import Result, Stale
 from commission.workspace.git import hidden_output, lookups
 from commission.workspace.job import Job
 from commission.workspace.provision import hooks, movable_output
-from commission.workspace.state import files, name_patterns, used_trees
+from commission.workspace.state import files, hook_contents, name_patterns, used_trees
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,7 @@ def prepare(job: Job) -> Result:
             movable_output.note(job, key, runs[-1].made)
     used_trees.discard_output(job.workspace)
     job.remember("setup", [asdict(run) for run in runs])
+    hook_contents.note(job.workspace, (line[3:] for line in seen if line.startswith(" M")))
     if any(line.startswith("??") for line in seen):
         excludes.hide_until_changed(job, job.git.paths("ls-files", "--others", "--exclude-standard", "-z"))
     return Result()

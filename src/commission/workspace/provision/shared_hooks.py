@@ -139,6 +139,10 @@ def _take_out(job: Job, min_age: float = 0.0) -> None:
             if os.path.isdir(workspace.admin):
                 own.mkdir(exist_ok=True)
                 _replace(shared / name, own / name)
+                if (shared / name).is_symlink():
+                    # A relative link would lead elsewhere from the other folder.
+                    (own / name).unlink()
+                    (own / name).symlink_to(os.path.normpath(shared.resolve() / os.readlink(shared / name)))
             _put_back(repository, name, own if own.is_dir() else None)
 
 
@@ -169,7 +173,7 @@ def _copy_overwritten(job: Job, since: float) -> None:
                     own.mkdir(exist_ok=True)
                     (own / name).unlink(missing_ok=True)
                     if (folder / name).is_symlink():
-                        (own / name).symlink_to(os.fsdecode(ours))
+                        (own / name).symlink_to(os.path.normpath(folder.resolve() / os.fsdecode(ours)))
                     else:
                         (own / name).write_bytes(ours)
                         (own / name).chmod(0o755)
