@@ -149,13 +149,17 @@ def _split(argv: list[str]) -> tuple[list[str], list[str]]:
 
 @cache
 def _single_command_tree(name: str) -> Any:
-    """Build a tree with just this task command, or just the workspace commands. None for any other name.
+    """Build a tree with just this task command, or just the workspace or fleet commands. None for any other name.
 
     Building all the other commands would double a call's time.
     """
     if name in ("workspace", "ws"):
         root = _root(completion=False)
         root.add_typer(_commands_in("workspace"), name=name)
+        return usage.built(root)
+    if name in ("fleet", "fleet-run", "fleet-step"):
+        root = _root(completion=False)
+        root.add_typer(_commands_in("fleet"))
         return usage.built(root)
     for module in _TASK_MODULES:
         for info in _commands_in(module).registered_commands:

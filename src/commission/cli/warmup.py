@@ -69,7 +69,12 @@ def preload() -> None:
     It must not open a store's file, whose locks would not survive a fork.
     """
     _import_all(commission)
-    app.whole()
+    root = app.whole()
+    workspace = root.commands["workspace"].commands
+    # typer builds a parameter's converter at its first use, which would be in every worker.
+    for command in (root.commands["fleet-step"], workspace["up"], workspace["down"], workspace["land"]):
+        for parameter in command.params:
+            parameter.get_runtime_param()
     plugins.installed()
     Config.model_validate({})
     Config.model_validate({"workspace": {"hooks": {"setup": ["true"]}, "env": {"files": [".env"]}}})

@@ -65,13 +65,13 @@ class Program:
 
 
 def invocation(
-    session: Session, job: Job, program: Program, *, headless: bool, fleet: bool = False
+    session: Session, job: Job, program: Program, *, headless: bool, fleet: bool = False, is_new: bool = False
 ) -> Invocation:
     """Return the command line and variables that start the program. If it needs a prompt, write that too."""
     workspace = job.workspace
     if program.agent is None and not fleet and PLACEHOLDER not in program.argv:
         return Invocation(program.argv)
-    text = _prompt(session, job, headless=headless, fleet=fleet)
+    text = _prompt(session, job, headless=headless, fleet=fleet, is_new=is_new)
     path = Path(workspace.admin, "commission-prompt.md")
     files.publish(path, text.encode())
     variables = {"COMMISSION_PROMPT": str(path)}
@@ -103,7 +103,8 @@ def invocation(
     return Invocation(made.argv, {**variables, **made.variables})
 
 
-def _prompt(session: Session, job: Job, *, headless: bool, fleet: bool) -> str:
+def _prompt(session: Session, job: Job, *, headless: bool, fleet: bool, is_new: bool) -> str:
+    last_step = _FLEET_FINISHES if fleet else ""
     checks = ", ".join(f"`{hook.label}`" for hook in job.config.hooks.verify)
     protected = ", ".join(f"`{glob}`" for glob in job.config.protect)
     parts = [
@@ -112,7 +113,7 @@ def _prompt(session: Session, job: Job, *, headless: bool, fleet: bool) -> str:
         protected and f"A change to these needs a person's approval, so avoid it if you can: {protected}.",
         job.workspace.is_merging and _MERGING,
         headless and _UNATTENDED,
-        bundles.bundle(session, job.workspace.task, last_step=_FLEET_FINISHES if fleet else "").text,
+        bundles.bundle(session, job.workspace.task, last_step=last_step, untouched=is_new).text,
     ]
     # Mask secrets: the prompt appears in the agent's arguments, and is sent to a model.
     return job.mask("\n\n".join(part for part in parts if isinstance(part, str) and part))

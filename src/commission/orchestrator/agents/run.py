@@ -108,7 +108,9 @@ def _under_keeper(
         agent = _register_agent(session, handle, request, release=handle.took, launched=True, tended=fleet)
         if before_launch:
             before_launch(handle)
-        called = prompts.invocation(session, job, program, headless=True, fleet=fleet)
+        branch = lookup.branch(session, session.tasks.show(job.workspace.task))
+        is_new = handle.made and not request.restore and not (branch and branch.has_commits())
+        called = prompts.invocation(session, job, program, headless=True, fleet=fleet, is_new=is_new)
         with closing(job.log()) as log:
             log.remark(LAUNCHED.strip())
         environ = _environment(session, job, agent, program) | dict(called.variables)
