@@ -13,17 +13,25 @@ _AGENTS, _TASKS, _SECONDS = 8, 80, 5
 _AGENT = f'sleep {_SECONDS} & echo done > "$COMMISSION_TASK"; git add "$COMMISSION_TASK"; git commit -qm Work; wait'
 
 
+def _from_a_full_pool(tree: str | None, label: str, target: float) -> Row:
+    with bench(tree) as b:
+        graphs.fill(b, [{"title": "A task"}] * _TASKS)
+        b.configure(pool=_AGENTS)
+        b.json("workspace", "warm")
+        b.settle()
+        took = b.time(COMMISSION, "fleet", "--agents", _AGENTS, "--land", "--json", "--", "sh", "-ec", _AGENT)
+        assert len(json.loads(b.last)["landed"]) == _TASKS
+    ideal = _TASKS / _AGENTS * _SECONDS
+    return within(f"8 agents land 80 tasks of 5 s, against the ideal, {label}", took, ideal, target)
+
+
+def fleet_linux() -> Iterator[Row]:
+    yield _from_a_full_pool("linux", "78,000 files", 2)
+
+
 def fleet() -> Iterator[Row]:
-    for tree, label in ((None, "an empty repository"), ("django", "3,700 files")):
-        with bench(tree) as b:
-            graphs.fill(b, [{"title": "A task"}] * _TASKS)
-            b.settle()
-            took = b.time(
-                COMMISSION, "fleet", "--agents", _AGENTS, "--land", "--json", "--", "sh", "-ec", _AGENT
-            )
-            assert len(json.loads(b.last)["landed"]) == _TASKS
-            ideal = _TASKS / _AGENTS * _SECONDS
-            yield within(f"8 agents land 80 tasks of 5 s, against the ideal, {label}", took, ideal, 1.15)
+    yield _from_a_full_pool(None, "an empty repository", 1.08)
+    yield _from_a_full_pool("django", "3,700 files", 1.08)
 
     with bench("django") as b:
         numbers, stamp = itertools.count(), b.folder / "started"

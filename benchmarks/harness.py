@@ -200,9 +200,9 @@ class Bench:
         time.sleep(1)
         return [supervisor, *supervisor.children(recursive=True)]
 
-    def settle(self) -> None:
+    def settle(self, folders: tuple[str, ...] = (".used", ".trash")) -> None:
         """Let background work and the disk come to rest, so that neither side pays for the other's."""
-        while [*self.folder.glob("data/worktrees/*/.used/*"), *self.folder.glob("data/worktrees/*/.trash/*")]:
+        while any(any(self.folder.glob(f"data/worktrees/*/{name}/*")) for name in folders):
             time.sleep(0.05)
         os.sync()
         for _ in range(50):
@@ -227,7 +227,7 @@ def bench(tree: str | None = None, name: str = "run") -> Iterator[Bench]:
         yield made
     finally:
         made.json("daemon", "stop", "--force")
-        made.settle()
+        made.settle((".trash",))
         shutil.rmtree(folder)
 
 

@@ -24,7 +24,8 @@ BENCHMARKS = (
     cycles.cycle, cycles.cycle_linux, cycles.cycle_dependencies,
     worktrees.django, worktrees.linux, worktrees.dependencies, worktrees.pool, worktrees.listing, commands.commands,
     claims.claims, peers.peers, growth.growth, growth.views, transfers.transfers, servers.servers, servers.board,
-    shipping.land, merge_queue.queue, shipping.conflicts, fleets.fleet, resources.masking,
+    shipping.land, merge_queue.queue, shipping.conflicts, fleets.fleet, fleets.fleet_linux,
+    resources.masking,
     resources.idle, leases.handover, scale.scale,
     survey.survey,
 )  # fmt: skip

@@ -2,7 +2,7 @@
 # Installs a Bun project, exactly as locked. If it has no lock file, none is written.
 #
 # ecosystem: node
-# movable: yes
+# movable: shared/node_tools.sh
 # inputs: bun.lock bun.lockb package.json bunfig.toml .npmrc
 set -eu
 . "$(dirname "$0")/shared/node.sh"

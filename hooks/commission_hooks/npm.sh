@@ -2,7 +2,7 @@
 # Installs an npm project, exactly as locked. If it has no lock file, none is written.
 #
 # ecosystem: node
-# movable: yes
+# movable: shared/node_tools.sh
 # inputs: package-lock.json npm-shrinkwrap.json package.json .npmrc
 set -eu
 . "$(dirname "$0")/shared/node.sh"

@@ -2,7 +2,7 @@
 # Installs a project of Yarn 1 or of a later Yarn, exactly as locked.
 #
 # ecosystem: node
-# movable: yes
+# movable: shared/node_tools.sh
 # inputs: yarn.lock package.json .yarnrc .yarnrc.yml .npmrc
 set -eu
 . "$(dirname "$0")/shared/node.sh"

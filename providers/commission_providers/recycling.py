@@ -5,10 +5,10 @@ the worktree is a new one, and gets the index that the checkout had at first.
 """
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
-from commission import daemon_socket
 from commission.refusal import Refusal
 from commission.workspace.contract import Stale
 from commission.workspace.git import unsaved_work
@@ -24,21 +24,30 @@ from commission_providers import moving
 _SETTINGS = r"^(core|filter|lfs|attr|index|feature|splitindex|extensions)\."
 # To write more than this share of the files, unless they are few, is slower than a new checkout, which uses every core.
 _MOST_MISSING, _FEW = 0.5, 100
+_FILTER_COMMAND = re.compile(r"filter\.(.+)\.(?:smudge|process)")
+_KNOWN_FILTER = re.compile(r'cat$|"?(.*/)?git-(lfs|crypt)"? ')
+
+# git's config, and all else.
+Settings = tuple[dict[str, str], list[object]]
 
 
-def settings(job: Job, shape: object) -> object:
+def settings(job: Job, shape: object) -> Settings:
     """All that decides, apart from the commit, what a checkout in this worktree would write."""
-    config = job.git.run("config", "-z", "--get-regexp", _SETTINGS, accept=(0, 1))
-    named = dict(line.partition("\n")[::2] for line in os.fsdecode(config).split("\0"))
+    config = job.git.paths("config", "-z", "--get-regexp", _SETTINGS, accept=(0, 1))
+    named = dict(line.partition("\n")[::2] for line in config)
     usual = Path(job.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "attributes")
-    attributes = (
-        f"{job.workspace.repository.git_dir}/info/attributes",
-        os.path.expanduser(named.get("core.attributesfile", usual)),
-    )
-    # Whether LFS's content has been asked for is the one thing that the environment decides.
-    skips = job.git.environ.get("GIT_LFS_SKIP_SMUDGE")
+    users = os.path.expanduser(named.get("core.attributesfile", usual))
+    attributes = (f"{job.workspace.repository.git_dir}/info/attributes", users)
     signatures = [files.signature(path, follow=True) for path in attributes]
-    return [shape, config, signatures, skips, daemon_socket.own_umask()]
+    # Whether LFS's content has been asked for is the one thing that the environment decides.
+    return named, [shape, signatures, job.git.environ.get("GIT_LFS_SKIP_SMUDGE")]
+
+
+def uses_unknown_filter(job: Job, made_with: Settings) -> bool:
+    """Whether some file was written by a program whose output may be another one next time."""
+    commands = ((_FILTER_COMMAND.fullmatch(key), command) for key, command in made_with[0].items())
+    names = [found[1] for found, command in commands if found and not _KNOWN_FILTER.match(command)]
+    return any(job.git.maybe("ls-files", f":(attr:filter={name})") != "" for name in names)
 
 
 def record(job: Job, made_with: object, listed: Inventory | None = None) -> None:

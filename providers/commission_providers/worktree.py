@@ -8,6 +8,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from commission import daemon_socket
 from commission.workspace.contract import Provider, Result, Stale, hookimpl
 from commission.workspace.git import bases, branches, lookups, unsaved_work
 from commission.workspace.job import Job
@@ -119,9 +120,11 @@ def _create(job: Job) -> None:
     job.update(born_ns=unsaved_work.stamp(workspace))
     job.state.mirror(job.workspace)
     job.remember("shape", _checkout_settings(job))
-    if os.path.isdir(keys := f"{workspace.repository.git_dir}/git-crypt"):
-        # git-crypt looks for its keys in the worktree's own git folder.
-        os.symlink(os.path.relpath(keys, workspace.admin), f"{workspace.admin}/git-crypt")
+    # git-crypt looks for its keys in the worktree's own git folder, and `git-crypt lock` deletes them there.
+    for key in Path(workspace.repository.git_dir).glob("git-crypt/keys/*"):
+        link = Path(workspace.admin, "git-crypt", "keys", key.name)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(os.path.relpath(key, link.parent))
     if job.config.sparse is not None:
         # The first sparse checkout in a repository changes the shared config, so take the lock.
         with workspace.repository.lock():
@@ -133,7 +136,7 @@ def _create(job: Job) -> None:
             "-c", "checkout.workers=0", "read-tree", "--no-recurse-submodules", "--reset", "-u", "HEAD"
         )
         job.remember("racy", True)
-        if settings and not workspace.verifier:
+        if settings and not workspace.verifier and not recycling.uses_unknown_filter(job, settings):
             recycling.record(job, settings)
 
 
@@ -143,7 +146,8 @@ def _checkout_settings(job: Job) -> list[object]:
     # Unless the config says otherwise, git copies the main checkout's sparseness.
     inherited = [files.signature(f"{git_dir}/{name}") for name in ("info/sparse-checkout", "config.worktree")]
     unlocked = [key.name for key in sorted(Path(git_dir).glob("git-crypt/keys/*"))]
-    return [job.config.lfs, inherited if job.config.sparse is None else job.config.sparse, *unlocked]
+    sparse = inherited if job.config.sparse is None else job.config.sparse
+    return [job.config.lfs, sparse, daemon_socket.own_umask(), *unlocked]
 
 
 def _move(job: Job, head: str) -> None:

@@ -10,6 +10,8 @@ LINUX = sys.platform == "linux"
 
 _F_SETPIPE_SZ = 1031
 _FICLONE = 0x40049409
+# FS_IOC_GETFLAGS, and those flags that the file system does not set by itself.
+_GET_FLAGS, _USERS_FLAGS = 0x80086601, 0x628384FF
 _SO_PEERCRED = 17
 _F_SETSIG = 10
 _CLONE_NOFOLLOW, _CLONE_NOOWNERCOPY = 1, 2
@@ -57,6 +59,16 @@ def reflink(source: int, target: int) -> bool:
         return LINUX and fcntl.ioctl(target, _FICLONE, source) == 0
     except OSError:
         return False
+
+
+def file_flags(file: int) -> int:
+    """Return the flags of an open file or folder that a user can set, with `chattr` or `chflags`."""
+    if not LINUX:
+        return int(getattr(os.fstat(file), "st_flags", 0))
+    try:
+        return int.from_bytes(fcntl.ioctl(file, _GET_FLAGS, bytes(8))[:4], sys.byteorder) & _USERS_FLAGS
+    except OSError:
+        return 0
 
 
 def clonefile(source: bytes, target: bytes) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import eventually, freeze, tree
+from support import eventually, freeze, require, tree
 
 OUTPUT = "dist/\nbuild/\ntarget/\n*.log\nnode_modules/\n"
 
@@ -226,3 +226,20 @@ def test_edit_made_while_a_spare_follows_the_base_is_not_sealed_in(shop):
     shop.commit({"new.py": ""})
     shop.json("ws", "warm", env={"PATH": f"{shop.out}/bin:{shop.machine.env['PATH']}"})
     assert sorted(tree(shop.up()["path"])) == [".gitignore", "app.py", "new.py"]
+
+
+@pytest.mark.parametrize("change", ["git rm -q --cached app.py", "git update-index --chmod=+x app.py"])
+def test_change_to_the_index_alone_is_unsaved_work(served, change):
+    served.sh(change, served.up()["path"])
+    assert served.json("ws", "list")[0]["changed"]
+    assert "changed: app.py" in served.refused("unsaved_work", "ws", "down", "shop-1")["missing"]
+
+
+def test_workspace_that_is_read_only_goes_down(new_machine):
+    shop = new_machine(daemon=False).repository()
+    shop.configure()
+    shop.sh("chmod -R a-w .", shop.up()["path"])
+    # Root may write anywhere, unless it gives that up.
+    as_user = f"{require('setpriv')} --bounding-set=-all --inh-caps=-all" if os.getuid() == 0 else ""
+    shop.sh(f"{as_user} commission workspace down shop-1")
+    shop.assert_nothing_left()

@@ -449,3 +449,61 @@ def test_doctor_clears_away_a_used_tree_whose_record_was_lost(served):
     assert not served.json("doctor")["ok"]
     served.json("doctor", "--fix")
     assert os.listdir(used) == []
+
+
+@pytest.mark.thorough
+def test_installed_packages_are_not_passed_on_under_other_settings(served):
+    first = with_npm_dependency(served, "true")
+    served.sh("echo bin-links=false > ~/.npmrc")
+    recycled(served, first)
+    assert (served.out / "installs").read_text() == "\n"
+
+
+def test_spare_has_the_modes_that_its_callers_umask_gives(served):
+    served.configure(pool=1)
+    spares(served)
+    assert Path(served.up(umask=0o077)["path"], "app.py").stat().st_mode & 0o777 == 0o600
+
+
+def test_tree_that_an_unknown_filter_has_written_is_not_recycled(served):
+    served.git("config", "filter.stamp.smudge", 'cat "$OUT/stamp"')
+    served.git("config", "filter.stamp.clean", "true")
+    served.write({"stamp": "one"}, served.out)
+    served.commit({".gitattributes": "version filter=stamp\n", "version": ""})
+    served.configure(pool=1)
+    served.up()
+    before = spares(served)
+    served.json("workspace", "down", "shop-1")
+    assert spares(served) == before
+
+
+@linux_only
+def test_flag_of_a_folder_reaches_no_other_task(served):
+    served.commit({"deep/file": ""})
+    served.configure(pool=1)
+    workspace = served.up()
+    if subprocess.run([require("chattr"), "+d", "deep"], cwd=workspace["path"]).returncode:
+        pytest.skip("needs a file system with flags")
+    assert "d" not in served.sh("lsattr -d deep", recycled(served, workspace)["path"]).split()[0]
+
+
+def test_restoring_again_and_again_does_not_grow_the_pool(served):
+    served.configure(pool=1)
+    served.write({"draft": ""}, served.up()["path"])
+    served.json("workspace", "down", "shop-1", "--force")
+    before = spares(served)
+    served.json("workspace", "restore", "shop-1")
+    served.json("workspace", "down", "shop-1", "--force")
+    assert spares(served) == before
+
+
+def test_repository_that_moves_while_a_tree_is_recycled_keeps_no_stale_worktree(new_machine):
+    shop = new_machine(daemon=False).repository()
+    shop.configure(pool=1)
+    shop.up()
+    moved = shop.out / "moved"
+    move = with_git_wrapper(shop, f'*"worktree add"*) mv "{shop.root}" "{moved}"')
+    shop.run("workspace", "down", "shop-1", env=move, code=None)
+    shop.root = moved
+    shop.json("workspace", "list")
+    assert shop.worktrees() == []

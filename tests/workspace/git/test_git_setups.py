@@ -25,6 +25,14 @@ def test_git_crypt_files_are_plain_in_the_workspace_and_encrypted_when_they_land
     assert shop.sh("cat s.txt; git cat-file blob main:s.txt | head -c 9 | tail -c 8") == "changed\nGITCRYPT"
 
 
+def test_locking_git_crypt_in_a_workspace_leaves_the_main_checkout_its_key(served):
+    require("git-crypt")
+    served.sh("git-crypt init")
+    served.commit({".gitattributes": "s.txt filter=git-crypt diff=git-crypt\n", "s.txt": "plain\n"})
+    served.sh("git-crypt lock", served.up()["path"])
+    assert (served.root / ".git/git-crypt/keys/default").exists()
+
+
 def test_hooks_in_an_ignored_folder_run_in_the_workspace(shop):
     shop.write({".husky/_/.gitignore": "*\n", ".husky/_/pre-commit": "#!/bin/sh\nexit 1\n"})
     shop.sh("chmod +x .husky/_/pre-commit; git config core.hooksPath .husky/_")

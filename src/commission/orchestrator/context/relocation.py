@@ -1,14 +1,18 @@
 """Following a repository that has been moved. Each entry point does this once, before anything else."""
 
 import os
+import shutil
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from commission.core.model.records import Project
 from commission.host import client_process
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.context.storage import repository_of
 from commission.refusal import Refusal
-from commission.workspace.git import places
+from commission.workspace.git import lookups, places
+from commission.workspace.state.records import FOLDER_PREFIX
 
 
 def follow(session: Session) -> None:
@@ -60,7 +64,19 @@ def _move(session: Session, project: Project) -> None:
     for each in moved:
         Git().of(new).attempt("worktree", "repair", each.path)
         worktree_config.repair(each)
+    _forget_lost_spares(session, new.git_dir)
     trust.move(session.home, old, new)
     places.mark_place(new.git_dir)
     session.reporter.note(f"the repository has moved from {old.root}; its tasks and workspaces follow it")
     session.tasks.move_project(project, new.git_dir, new.registered_root)
+
+
+def _forget_lost_spares(session: Session, git_dir: str) -> None:
+    """Remove git's entries of the spares that were given up while the repository was nowhere to be found."""
+    ours = tuple(f"{os.path.realpath(folder)}/" for folder in session.home.worktree_folders())
+    for admin in Path(git_dir).glob(f"worktrees/{FOLDER_PREFIX}*"):
+        with suppress(OSError):
+            link = os.fsdecode((admin / "gitdir").read_bytes()).removesuffix("\n")
+            is_gone = link.startswith(ours) and not os.path.lexists(os.path.dirname(link))
+            if is_gone and admin.name not in session.state.all() and not lookups.target(str(admin), "HEAD"):
+                shutil.rmtree(admin)

@@ -13,7 +13,7 @@ from commission.refusal import Refusal
 from commission.workspace import occupants
 from commission.workspace.git import bases
 from commission.workspace.output.reporter import Reporter
-from commission.workspace.provision import chain, movable_output, seals
+from commission.workspace.provision import chain, movable_output, restore, seals
 from commission.workspace.state import used_trees
 from commission.workspace.state.records import Phase, Repository, Workspace
 
@@ -27,6 +27,9 @@ def waiting(session: Session) -> list[Workspace]:
 
 def takes_back(session: Session, workspace: Workspace) -> bool:
     """Whether the pool wants the folder of a workspace that goes down."""
+    # A restored workspace took no spare, so there is no demand for one more.
+    if restore.STEP in workspace.steps:
+        return False
     # An agent that we cannot see, as from inside a sandbox, may still stand in it.
     if workspace.agent and workspace.agent.process and workspace.agent.process.out_of_reach:
         return False

@@ -23,8 +23,8 @@ class Recipe:
     # Files that its tool writes whenever it is used, such as a lock file, whether or not the project commits them.
     writes: list[str]
     incremental: bool
-    # Whether what it installs also works at another path, unless that has the old path written into it.
-    movable: bool
+    # If what it installs also works at another path, a script that prints the versions and settings of its tools.
+    movable: Path | None
     # The teardown hooks in which the recipe also runs.
     also: list[str]
 
@@ -64,7 +64,7 @@ def named(name: str) -> Recipe:
         header["inputs"],
         header["writes"],
         header["incremental"] == ["yes"],
-        header["movable"] == ["yes"],
+        _FOLDER / header["movable"][0] if header["movable"] else None,
         header["also"],
     )
 

@@ -55,7 +55,7 @@ def note_post_up(job: Job) -> None:
     # A file that is gone has no time that would tell.
     if deleted := [line[2:] for line in lines if line.startswith("R")]:
         job.remember("hook-output", {path: [] for path in deleted})
-    hook_contents.note(job.workspace, (line[2:] for line in lines if line.startswith("C")))
+    hook_contents.note(job.workspace, [*(line[2:] for line in lines if line.startswith("C")), *_staged(job)])
     if untracked := [line[2:] for line in lines if line.startswith("?")]:
         excludes.hide_until_changed(job, untracked)
 
@@ -134,7 +134,16 @@ def _among(job: Job, paths: Collection[str]) -> set[str]:
             return os.path.isdir(f"{full}/.git") and not changes.any_below(full, workspace.ready_ns)
         return True
 
-    return by_later_hooks | {path for path in paths if is_made(path.rstrip("/"))}
+    made = {path for path in paths if is_made(path.rstrip("/"))}
+    # A change to the index alone, as by `git rm --cached`, leaves the file's time as it was.
+    for path in made.intersection(_staged(job) if made else ()):
+        if path not in by_setup and not hook_contents.are_unchanged(workspace, path):
+            made.remove(path)
+    return by_later_hooks | made
+
+
+def _staged(job: Job) -> list[str]:
+    return job.git.paths("diff-index", "--cached", "--name-only", "-z", "HEAD", accept=(0, 128))
 
 
 def _of_later_hooks(job: Job, paths: Collection[str]) -> set[str]:

@@ -17,7 +17,7 @@ from commission.workspace.job import Job
 from commission.workspace.state import files, inventory, name_patterns, trash, used_trees
 from commission.workspace.state.inventory import Inventory
 
-# Seconds after which it is installed anew all the same, since the tools on the machine may have changed.
+# Seconds after which it is installed anew, since something on the machine may have changed that no recipe knows of.
 _LIFETIME = 24 * 3600.0
 _CHUNK = 1 << 22
 

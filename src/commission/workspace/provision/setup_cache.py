@@ -11,8 +11,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from commission.refusal import Refusal
-from commission.workspace import excludes, plugins
+from commission.workspace import excludes, plugins, runner
 from commission.workspace.config import env_plan, recipes
+from commission.workspace.config.exports import Reader
 from commission.workspace.config.schema import Hook
 from commission.workspace.contract import Result, Stale
 from commission.workspace.git import hidden_output, lookups
@@ -50,7 +51,8 @@ def prepare(job: Job) -> Result:
     del runs[first:]
     seen = _status(job)
     for place, hook in list(enumerate(wanted))[first:]:
-        key = _digest(commands[: place + 1], inputs[: place + 1]) if _is_movable(job, hook) else None
+        tools = _tools_of_movable(job, hook)
+        key = _digest(commands[: place + 1], inputs[: place + 1], tools) if tools else None
         is_moved_in = bool(key and movable_output.put_back(job, key))
         if not is_moved_in:
             hooks.run(job, "setup", hook)
@@ -123,12 +125,22 @@ def _input(job: Job, path: str) -> object:
     return committed or files.signature(Path(workspace.repository.root, path), follow=True)
 
 
-def _is_movable(job: Job, hook: Hook) -> bool:
-    if not hook.recipe or not job.config.pool or job.workspace.verifier:
-        return False
+def _tools_of_movable(job: Job, hook: Hook) -> bytes:
+    """What the machine contributes to a hook's output, if that can be passed on to another workspace. Else nothing."""
+    folder = job.workspace.folder / hook.cwd
+    if not hook.recipe or not job.config.pool or job.workspace.verifier or not folder.is_dir():
+        return b""
     recipe = recipes.named(hook.recipe)
     # A project's own install scripts may do anything.
-    return recipe.movable and not recipe.builds_sources(job.workspace.folder / hook.cwd)
+    if not recipe.movable or recipe.builds_sources(folder):
+        return b""
+    printed: list[bytes] = []
+    environ = job.variables(reader=Reader.INSTALLER, cwd=folder)
+    argv = ["/bin/sh", str(recipe.movable)]
+    runner.run(
+        argv, cwd=str(folder), environ=environ, out=printed.append, err=lambda _: None, on_tick=job.beat
+    )
+    return b"".join(printed)
 
 
 def _incremental(hook: Hook) -> bool:

@@ -9,6 +9,8 @@ import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from commission.host import system
+
 # Of one folder: what makes it that folder, its mark, and its files' names and marks, and its folders' names.
 _Listing = tuple[tuple[int, ...], int, list[str], list[int], list[str]]
 # By the folder's path from the top, which is empty or ends in a slash. `marshal` can store it.
@@ -146,7 +148,7 @@ def _identity(handle: int, status: os.stat_result) -> tuple[int, ...]:
         attributes = [name.encode() + os.getxattr(handle, name) for name in sorted(os.listxattr(handle))]
     except (AttributeError, OSError):
         attributes = []
-    flags = getattr(status, "st_flags", 0)
+    flags = system.file_flags(handle)
     return status.st_ino, status.st_mode, status.st_uid, status.st_gid, flags, *b"\0".join(attributes)
 
 

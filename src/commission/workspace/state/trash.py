@@ -21,7 +21,7 @@ def beside(path: str | Path) -> Path:
 def discard(path: str | Path, trash: Path) -> None:
     if os.path.lexists(path):
         trash.mkdir(mode=0o700, exist_ok=True)
-        os.rename(path, trash / os.urandom(6).hex())
+        _rename(path, trash / os.urandom(6).hex())
 
 
 def sweep(path: str, order: object, trash: Path) -> None:
@@ -36,7 +36,18 @@ def sweep(path: str, order: object, trash: Path) -> None:
             Path(f"{tree}.json").unlink(missing_ok=True)
             discard(path, trash)
         else:
-            os.rename(path, tree)
+            _rename(path, tree)
+
+
+def _rename(path: str | Path, target: Path) -> None:
+    try:
+        os.rename(path, target)
+    except PermissionError:
+        # A folder can be given another parent only if it can be written to.
+        if os.path.islink(path):
+            raise
+        os.chmod(path, 0o700)
+        os.rename(path, target)
 
 
 def empty(*trashes: Path, patience: float = 0.0) -> None:
