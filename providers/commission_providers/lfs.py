@@ -6,6 +6,7 @@ from pathlib import Path
 
 from commission.refusal import Code, Refusal
 from commission.workspace.contract import Provider, Result, hookimpl
+from commission.workspace.git import plain_index
 from commission.workspace.job import Job
 
 _FILTER = "filter=lfs"
@@ -37,16 +38,23 @@ def check_main_checkout(job: Job) -> None:
 def verify(job: Job) -> Result:
     # A change to `.gitattributes` rebuilds the worktree, so one check is enough for a worktree's life.
     if job.recall("lfs") is None:
-        pathspec = ":(glob)**/.gitattributes"
-        uses = _uses_lfs(
-            job.git.maybe("grep", "--no-color", "--cached", "-hF", _FILTER, "--", pathspec) or ""
-        )
+        uses = _uses_lfs(_lines_about_lfs(job))
         if uses:
             _require_program(job)
             if not job.git.maybe("config", "--get-regexp", r"^filter\.lfs\.(process|smudge)$"):
                 raise _refusal(job, "git is not set up to use git-lfs", "install", "--local")
         job.remember("lfs", uses)
     return Result(detail="real content" if job.recall("lfs") else "", quiet=not job.recall("lfs"))
+
+
+def _lines_about_lfs(job: Job) -> str:
+    index = plain_index.read(job.workspace.admin)
+    if index and b".gitattributes\0" not in index.data:
+        return ""
+    return (
+        job.git.maybe("grep", "--no-color", "--cached", "-hF", _FILTER, "--", ":(glob)**/.gitattributes")
+        or ""
+    )
 
 
 def _uses_lfs(attributes: str) -> bool:

@@ -6,6 +6,7 @@ the worktree is a new one, and gets the index that the checkout had at first.
 
 import os
 import re
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -92,6 +93,10 @@ def reuse(job: Job, settings: object) -> bool:
         return False
     finally:
         used_trees.discard(workspace)
+        # To start a program costs more than to delete the old admin folder here, unless that has submodules.
+        for admin in workspace.repository.own(".trash").glob("*"):
+            if not (admin / "modules").exists():
+                shutil.rmtree(admin, ignore_errors=True)
         trash.empty(trash.beside(workspace.path), workspace.repository.own(".trash"))
 
 

@@ -13,6 +13,7 @@ from commission.workspace import processes
 from commission.workspace.git import bases, lookups, merge_detection
 from commission.workspace.git.command import Git
 from commission.workspace.output.reporter import Reporter
+from commission.workspace.state import records
 from commission.workspace.state.records import Phase, Workspace
 
 SELF = Actor("commission")
@@ -47,7 +48,8 @@ def recycle(session: Session, git_dir: str) -> None:
     session.act_as(SELF)
     started = busy_at = time.monotonic()
     while time.monotonic() < min(busy_at + _RECYCLERS_WAIT, started + _RECYCLERS_LIFE):
-        used = [each for each in recycling.waiting(session) if each.repository.git_dir == git_dir]
+        waiting = recycling.waiting(session) if records.may_have_used_tree(session.home) else []
+        used = [each for each in waiting if each.repository.git_dir == git_dir]
         session.configs.forget()
         if used and recycling.recycle(session, used[0].id):
             busy_at = time.monotonic()

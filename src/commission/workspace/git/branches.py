@@ -18,6 +18,8 @@ from commission.workspace.state.records import Repository, Workspace
 _NOT_IN_A_REF = re.compile(
     r"[\x00-\x20\x7f~^:?*\[\\]|\.(?=\.|/|$)|@(?=\{|$)|(?<![^/])\.|\.(?=lock(/|$))|^-|(?<=^HEAD)$"
 )
+# git searches a larger file of packed refs faster than we can read it.
+_LARGEST_PACKED_REFS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,20 @@ def free_name(git: Git, workspace: Workspace, wanted: str) -> str:
     clash = any(tip(workspace.repository, folder) for folder in folders)
     stem = ("-" if clash else "/").join(parts)
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    return next(name for name in names if not git.run("for-each-ref", "--count=1", f"refs/heads/{name}"))
+    return next(name for name in names if _is_free(git, workspace.repository.git_dir, f"refs/heads/{name}"))
+
+
+def _is_free(git: Git, git_dir: str, ref: str) -> bool:
+    """Whether there is no ref of this name or below it. Usually git's files show that, and it need not be started."""
+    packed = Path(git_dir, "packed-refs")
+    size = sum(files.signature(packed)[1:2])
+    # With reftable, `refs/heads` is a file.
+    is_plain = os.path.isdir(f"{git_dir}/refs/heads") and size < _LARGEST_PACKED_REFS
+    if is_plain and not os.path.lexists(f"{git_dir}/{ref}"):
+        with suppress(OSError):
+            if not size or os.fsencode(ref) not in packed.read_bytes():
+                return True
+    return not git.run("for-each-ref", "--count=1", ref)
 
 
 def tip(repository: Repository, name: str) -> str | None:

@@ -7,7 +7,9 @@ attribute, a new hard link, and an edit that a filter would hide.
 import os
 import stat
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from commission.host import system
 
@@ -16,7 +18,10 @@ _Listing = tuple[tuple[int, ...], int, list[str], list[int], list[str]]
 # By the folder's path from the top, which is empty or ends in a slash. `marshal` can store it.
 Inventory = dict[str, _Listing]
 
-_OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+# A mark is the hash of these.
+_FACTS = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
+# From this many files on, it is quicker to open their folder than to have the system find it for each.
+_WORTH_OPENING = 12
 
 
 @dataclass
@@ -62,17 +67,27 @@ def compare(inventory: Inventory, top: str) -> Differences | None:
     """Return what differs. None means that the top folder itself does, or that the inventory has a gap."""
     found = Differences()
     waiting = [""]
-    while waiting:
-        folder = waiting.pop()
-        if folder not in inventory:
-            return None
-        if _compare_folder(inventory[folder], top, folder, found):
-            waiting += [f"{folder}{name}/" for name in inventory[folder][4]]
-        elif folder:
-            found.stray.append(folder[:-1])
-            found.missing += files_below(inventory, folder)
-        else:
-            return None
+    with _opened(top) as handle:
+        while waiting:
+            folder = waiting.pop()
+            if folder not in inventory:
+                return None
+            _, own_mark, names, marks, below = inventory[folder]
+            is_untouched = _mark_at(folder[:-1] or ".", handle) == own_mark
+            if is_untouched or _add_new_names(inventory[folder], top, folder, found):
+                if names and (now := _marks_in(folder, names, handle)) != marks:
+                    touched = [
+                        folder + name for name, old, new in zip(names, marks, now, strict=True) if old != new
+                    ]
+                    found.stray += touched
+                    found.missing += touched
+                for name in below:
+                    waiting.append(f"{folder}{name}/")
+            elif folder:
+                found.stray.append(folder[:-1])
+                found.missing += files_below(inventory, folder)
+            else:
+                return None
     return found
 
 
@@ -91,55 +106,58 @@ def is_fine_grained(top: str) -> bool:
     return os.stat(top).st_ctime_ns % 10**9 != 0
 
 
-def _compare_folder(listing: _Listing, top: str, folder: str, found: Differences) -> bool:
-    """Add how one folder's files differ. Return False instead if it is not the folder that was listed."""
-    identity, own_mark, names, marks, below = listing
+def _add_new_names(listing: _Listing, top: str, folder: str, found: Differences) -> bool:
+    """Add what a changed folder has gained. Return False instead if it is not the folder that was listed."""
+    identity, _, names, _, below = listing
     try:
-        handle = os.open(f"{top}/{folder}"[:-1], _OPEN_FOLDER)
+        with _opened(f"{top}/{folder}"[:-1]) as handle:
+            if _identity(handle, os.fstat(handle)) != identity:
+                return False
+            found.stray += [folder + name for name in set(os.listdir(handle)).difference(names, below)]
     except OSError:
         return False
-    try:
-        status = os.fstat(handle)
-        if _mark(status) != own_mark:
-            if _identity(handle, status) != identity:
-                return False
-            found.folders.append(folder)
-            found.stray += [folder + name for name in set(os.listdir(handle)).difference(names, below)]
-        for name, mark in zip(names, marks, strict=True):
-            try:
-                is_same = _mark(os.lstat(name, dir_fd=handle)) == mark
-            except OSError:
-                is_same = False
-            if not is_same:
-                found.stray.append(folder + name)
-                found.missing.append(folder + name)
-    finally:
-        os.close(handle)
+    found.folders.append(folder)
     return True
 
 
-def _list(folder: str) -> _Listing | None:
+def _marks_in(folder: str, names: list[str], top: int) -> list[int | None]:
+    if len(names) < _WORTH_OPENING:
+        return [_mark_at(folder + name, top) for name in names]
+    with _opened(folder[:-1] or ".", top) as handle:
+        return [_mark_at(name, handle) for name in names]
+
+
+def _mark_at(path: str, folder: int) -> int | None:
     try:
-        handle = os.open(folder[:-1], _OPEN_FOLDER)
+        return hash(_FACTS(os.lstat(path, dir_fd=folder)))
     except OSError:
         return None
+
+
+def _list(folder: str) -> _Listing | None:
+    names, marks, below = [], [], []
     try:
-        status = os.fstat(handle)
-        names, marks, below = [], [], []
-        for name in os.listdir(handle):
-            each = os.lstat(name, dir_fd=handle)
-            if stat.S_ISDIR(each.st_mode):
-                below.append(name)
-            else:
-                names.append(name)
-                marks.append(_mark(each))
-        return _identity(handle, status), _mark(status), names, marks, below
+        with _opened(folder[:-1]) as handle:
+            status = os.fstat(handle)
+            for name in os.listdir(handle):
+                each = os.lstat(name, dir_fd=handle)
+                if stat.S_ISDIR(each.st_mode):
+                    below.append(name)
+                else:
+                    names.append(name)
+                    marks.append(hash(_FACTS(each)))
+            return _identity(handle, status), hash(_FACTS(status)), names, marks, below
+    except OSError:
+        return None
+
+
+@contextmanager
+def _opened(folder: str, parent: int | None = None) -> Iterator[int]:
+    handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+    try:
+        yield handle
     finally:
         os.close(handle)
-
-
-def _mark(status: os.stat_result) -> int:
-    return hash((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
 def _identity(handle: int, status: os.stat_result) -> tuple[int, ...]:

@@ -289,3 +289,11 @@ def any_unsettled(home: Home) -> bool:
         )
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return False  # The next workspace command rebuilds a file that is missing or damaged.
+
+
+def may_have_used_tree(home: Home) -> bool:
+    """False if no record is in the phase `USED`. The recycler asks this all the time, so it parses nothing."""
+    try:
+        return f'"{Phase.USED}"'.encode() in Path(state_path(home)).read_bytes()
+    except OSError:
+        return False
