@@ -2,6 +2,7 @@
 
 import io
 import marshal
+import mmap
 import os
 import signal
 import socket
@@ -9,13 +10,16 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from commission import daemon_socket
 from commission.daemon.code_version import CodeVersion
 from commission.home import Home
 from commission.host import client_process, daemon_control, limits, polling, system
+
+# Seconds to put a rehearsal off while other commands than task commands keep coming. It costs more than it saves those.
+_REHEARSAL_DELAY = 0.3
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class LoadedCli:
     code_version: CodeVersion
     # The commands on the task graph. They have no hooks or agents, and their time is counted in microseconds.
     task_commands: frozenset[str]
+    # One byte that all workers share: whether the latest call was some other command.
+    served_other: mmap.mmap = field(default_factory=lambda: mmap.mmap(-1, 1))
 
 
 def wait_and_serve(
@@ -39,8 +45,9 @@ def wait_and_serve(
     """
     try:
         os.setsid()
-        for _ in program.rehearse():
-            if polling.readable([listener.fileno()], 0):
+        for step, _ in enumerate(program.rehearse()):
+            pause = _REHEARSAL_DELAY if step == 0 and program.served_other[0] else 0
+            if polling.readable([listener.fileno()], pause):
                 break
         os.environ.clear()
         limits_at_start = limits.own()
@@ -91,11 +98,13 @@ def _serve(
         return daemon_socket.NEEDS_CALLER
     if not same_code or not program.code_version.same_plugins(os.fsdecode(environ.get(b"PYTHONPATH", b""))):
         return _outdated(home, streams)
+    is_task_command = bool(argv) and argv[0] in program.task_commands
+    program.served_other[0] = not is_task_command
     peer = system.peer_pid(connection.fileno())
     if for_another:
         # No caller waits who could run it instead, so it gets as many of the limits as can be had.
         limits.adopt(wanted, limits.own())
-    elif argv and argv[0] in program.task_commands and _take_on_basics(peer, limits_at_start):
+    elif is_task_command and _take_on_basics(peer, limits_at_start):
         pass  # That is enough for a task command, and saves it a third of a millisecond.
     elif refusal := _take_on_limits(peer, wanted, limits_at_start, stay):
         if refusal == daemon_socket.OUTDATED:
