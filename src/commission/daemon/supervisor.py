@@ -188,7 +188,7 @@ class Supervisor:
     def _handle_notice(self, notice: tuple[object, ...]) -> None:
         self._busy_at = time.time()
         match notice:
-            case (daemon.REFILL, str(git_dir), str(root), dict(environ), int(umask), dict(limits), bool(now)):
+            case (daemon.REFILL, str(git_dir), str(root), dict(environ), int(umask), dict(limits), delay):
                 for jobs, words, folder in (
                     (self._refills, ["refill"], root),
                     (self._recyclers, ["recycle", git_dir], "/"),
@@ -198,8 +198,8 @@ class Supervisor:
                     job = jobs.setdefault(git_dir, BackgroundJob(["workspace", *words], folder, {}))
                     job.environ = environ | {b"COMMISSION_DB": os.fsencode(self._home.db)}
                     job.umask, job.limits = umask, limits
-                if now:
-                    self._refills[git_dir].request()
+                if isinstance(delay, float):
+                    self._refills[git_dir].request(delay)
             case (daemon.SET_UP, str(git_dir)) if git_dir in self._refills:
                 self._refills[git_dir].request()
             case (journal.LISTED,):

@@ -26,6 +26,9 @@ from commission.workspace.state.records import Phase, Workspace
 LIFETIME = 24 * 3600.0
 # Seconds in which a spare that needs no change is refreshed.
 _SHORT_REFRESH = 0.25
+# While spares are left, a new one is built only after this many seconds. It would slow down the rest of a wave,
+# and a workspace that goes down may take its place.
+_WAVE = 2.0
 # A used tree that nobody has recycled for this many seconds is deleted, since it holds its last task's secrets.
 _LONGEST_USED = 60.0
 
@@ -87,9 +90,14 @@ def _is_worth_waiting(records: Iterable[Workspace], draft: Workspace) -> bool:
     return bool(phases) and Phase.SPARE not in phases
 
 
-def has_wrong_size(session: Session, draft: Workspace) -> bool:
-    pooled = spares.of_pool(session, draft)
-    return pool_size.lacks_one(session, draft, len(pooled)) or bool(pool_size.surplus(session, draft, pooled))
+def refill_delay(session: Session, taken: Workspace) -> float | None:
+    """In how many seconds the pool is to be resized, now that a workspace has come up. None if it need not be."""
+    pooled = spares.of_pool(session, taken)
+    if pool_size.surplus(session, taken, pooled):
+        return 0.0
+    if pool_size.lacks_one(session, taken, len(pooled)):
+        return _WAVE if pooled else 0.0
+    return None
 
 
 def inherit_log(job: Job) -> None:
@@ -105,7 +113,7 @@ def inherit_log(job: Job) -> None:
 def warm(session: Session) -> Pool:
     project = session.tasks.own_project()
     full = fill(session, project)
-    daemon.announce(session, repository_of(project), refill_now=False)
+    daemon.announce(session, repository_of(project), refill_in=None)
     return full
 
 

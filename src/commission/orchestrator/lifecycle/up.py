@@ -64,9 +64,8 @@ def opened(session: Session, request: Request) -> Iterator[Handle]:
                 continue
             yield handle
         workspace = handle.job.workspace
-        daemon.announce(
-            session, workspace.repository, refill_now=handle.made and pool.has_wrong_size(session, workspace)
-        )
+        delay = pool.refill_delay(session, workspace) if handle.made else None
+        daemon.announce(session, workspace.repository, refill_in=delay)
         return
 
 

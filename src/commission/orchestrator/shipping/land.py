@@ -201,7 +201,7 @@ def _leave(session: Session, tasks: list[str]) -> None:
     for task in tasks:
         session.tasks.leave_unattended(task)
     repositories = {repository_of(session.tasks.project_of(task)) for task in tasks}
-    if not all(daemon.announce(session, each, refill_now=False) for each in repositories):
+    if not all(daemon.announce(session, each, refill_in=None) for each in repositories):
         again = task_command("workspace land", tasks[0])
         session.reporter.note(f"no daemon runs, so the queue moves only while something waits on it: {again}")
 

@@ -41,15 +41,16 @@ def ensure(session: Session, notice: tuple[object, ...] = ()) -> bool:
     return daemon_socket.notify(session.home, notice)
 
 
-def announce(session: Session, repository: Repository, *, refill_now: bool = True) -> bool:
+def announce(session: Session, repository: Repository, *, refill_in: float | None = 0.0) -> bool:
     """Ask the daemon to keep the repository's pool full and its queue moving. Return whether it was reached.
 
-    It keeps our environment and limits for that, in memory only.
+    It keeps our environment and limits for that, in memory only. It looks at the pool in `refill_in` seconds, if
+    that is given.
     """
     personal = (OWNER_VARIABLE.encode(), b"COMMISSION_CLAIM", b"COMMISSION_TASK")
     environ = {name: value for name, value in os.environb.items() if name not in personal}
     inherited = environ, daemon_socket.own_umask(), limits.own()
-    return ensure(session, (REFILL, repository.git_dir, repository.root, *inherited, refill_now))
+    return ensure(session, (REFILL, repository.git_dir, repository.root, *inherited, refill_in))
 
 
 def status(session: Session) -> DaemonStatus:
