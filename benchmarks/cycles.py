@@ -39,7 +39,7 @@ def _measure(b: Bench, counts: tuple[int, int, int], install: str = "") -> list[
         for name in chance.sample(tracked, min(3, len(tracked))):
             with (path / name).open("a") as file:
                 file.write("\n")
-        (path / "new.txt").write_text("New\n")
+        (path / tracked[-1]).with_name("new.txt").write_text("New\n")
         b.sh("git add -A; git commit -qm Work", path)
 
     def ours() -> None:

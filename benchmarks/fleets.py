@@ -10,7 +10,7 @@ from harness import COMMISSION, Row, bench, medians, within
 
 _AGENTS, _TASKS, _SECONDS = 8, 80, 5
 # Its commit is part of its five seconds.
-_AGENT = f'sleep {_SECONDS} & echo done > "$COMMISSION_TASK"; git add "$COMMISSION_TASK"; git commit -qm Work; wait'
+_AGENT = f'sleep {_SECONDS} & echo done > "$COMMISSION_TASK"; git add -f "$COMMISSION_TASK"; git commit -qm Work; wait'
 
 
 def _from_a_full_pool(tree: str | None, label: str, target: float) -> Row:

@@ -1,9 +1,11 @@
+import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from support import eventually, tree
+from support import at_once, eventually, tree
 
 INSTALL = {
     "run": 'mkdir -p node_modules; touch "node_modules/$(cat lock)"; echo x >> "$OUT/installs"',
@@ -118,3 +120,26 @@ def test_pool_shrinks_with_the_config_and_spares_expire_after_a_day(served):
     served.json("daemon", "start")
     eventually(lambda: served.records() == [])
     served.assert_nothing_left()
+
+
+def test_in_a_large_repository_checkouts_take_turns(served):
+    served.configure(pool=1)
+    # Only the size of the main checkout's index counts.
+    entries = f'seq 8000 | sed "s,^,100644 $(git rev-parse HEAD:app.py)\t{"x" * 200},"'
+    served.sh(f"{entries} | git update-index --index-info")
+    checkout = 'mkdir "$OUT/busy" || touch "$OUT/overlap"; sleep 0.2; rmdir "$OUT/busy"'
+    wrapper = (
+        f'#!/bin/sh\ncase "$*" in *"--reset -u HEAD"*) {checkout};; esac\nexec {shutil.which("git")} "$@"\n'
+    )
+    served.write({"bin/git": wrapper}, served.out)
+    (served.out / "bin/git").chmod(0o755)
+    up = partial(served.up, env={"PATH": f"{served.out}/bin:{served.machine.env['PATH']}"})
+    served.configure(pool=1, hooks={"post_up": ['until [ -e "$OUT/go" ]; do sleep 0.02; done']})
+
+    def let_all_finish():
+        eventually(lambda: sum("post_up" in each.get("steps", ()) for each in served.records()) == 3)
+        overlapped = (served.out / "overlap").exists()
+        (served.out / "go").touch()
+        return overlapped
+
+    assert at_once([up, up, up, let_all_finish])[-1] is False

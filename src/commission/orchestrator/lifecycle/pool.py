@@ -65,12 +65,37 @@ def adopt(
     return None
 
 
-def await_refresh(session: Session, draft: Workspace) -> None:
-    """Wait for a spare that is being refreshed, if none is ready. That is faster than making a new worktree."""
-    if _is_worth_waiting(session.state.all().values(), draft):
-        with session.reporter.step("wait", "a spare is being brought up to date"):
-            while _is_worth_waiting(session.state.all().values(), draft):
-                recycling.help_along(session, spares.of_pool(session, draft))
+@contextmanager
+def awaited(session: Session, draft: Workspace) -> Iterator[None]:
+    """Wait for a spare, if none is ready and that is faster than making a worktree. The caller then reserves its own.
+
+    In a large repository only one `up` at a time makes one: several at once would all end late.
+    """
+    takes_turns = pool_size.is_large(draft) and pool_size.steady(session, draft) > 0
+    turn = session.state.lock(f"checkout-{files.name_for(draft.project)}") if takes_turns else None
+
+    def must_wait() -> bool:
+        if turn and not turn.acquire(wait=False):
+            return True
+        records = session.state.all().values()
+        is_busy = bool(turn) and any(_is_checking_out(each) and spares.fits(each, draft) for each in records)
+        has_spare = any(each.phase is Phase.SPARE for each in spares.fitting(records, draft))
+        return not has_spare and (is_busy or _is_worth_waiting(records, draft))
+
+    try:
+        if must_wait():
+            with session.reporter.step("wait", "a spare is being made ready"):
+                while must_wait():
+                    recycling.help_along(session, spares.of_pool(session, draft))
+        yield
+    finally:
+        if turn:
+            turn.release()
+
+
+def _is_checking_out(workspace: Workspace) -> bool:
+    is_new = workspace.phase in (Phase.BUILDING, Phase.PREPARING) and not workspace.warm
+    return is_new and set(workspace.steps) <= {"worktree"}
 
 
 @contextmanager

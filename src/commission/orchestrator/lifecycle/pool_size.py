@@ -13,6 +13,7 @@ from pathlib import Path
 from commission.orchestrator.context.session import Session
 from commission.orchestrator.supervision import fleet_registry
 from commission.workspace.config.schema import MOST_SPARES
+from commission.workspace.state import files
 from commission.workspace.state.records import Workspace
 
 # Seconds for which a recycled spare beyond the steady size waits for an `up`.
@@ -21,6 +22,10 @@ IDLE = 15 * 60.0
 _SHORT_SHARE, _SHORT_BYTES = 0.05, 2 * 10**9
 # A pool stops growing at this many times as much free room, or growing and shrinking would take turns.
 GROWTH_MARGIN = 2
+# The bytes of the index of some 20,000 files.
+_LARGE_INDEX = 2_000_000
+# A fleet has about this many more workspaces than agents, since it starts a task while it ships the last.
+_FOR_SHIPPING = 2
 
 
 def steady(session: Session, draft: Workspace) -> int:
@@ -32,7 +37,18 @@ def steady(session: Session, draft: Workspace) -> int:
 
 def lacks_one(session: Session, draft: Workspace, spares: int) -> bool:
     """Whether a spare is to be built."""
-    return spares < steady(session, draft) and _may_grow(draft, spares)
+    wanted = steady(session, draft)
+    if wanted and is_large(draft) and fleet_registry.living(session.home, draft.repository.git_dir):
+        # The fleet's workspaces come back sooner than new ones are checked out.
+        records = session.state.all().values()
+        in_use = sum(bool(each.task) and each.repository == draft.repository for each in records)
+        wanted = min(wanted, wanted + _FOR_SHIPPING - in_use)
+    return spares < wanted and _may_grow(draft, spares)
+
+
+def is_large(draft: Workspace) -> bool:
+    """Whether one checkout of the repository keeps all of a machine's cores busy for seconds."""
+    return sum(files.signature(f"{draft.repository.git_dir}/index")[1:2]) > _LARGE_INDEX
 
 
 def takes_back(session: Session, workspace: Workspace, spares: int) -> bool:

@@ -89,6 +89,6 @@ def _is_being_recycled(spare: Workspace) -> bool:
 def help_along(session: Session, awaited: list[Workspace]) -> None:
     """Recycle a used tree that the daemon has not begun on, or else wait a moment."""
     if not any(recycle(session, each.id) for each in awaited if each.phase is Phase.USED):
-        time.sleep(0.002)
+        time.sleep(0.005)
         session.reporter.tick()
         recovery.recover(session)

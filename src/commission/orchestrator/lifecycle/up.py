@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 
 from commission.core.model.inputs import Where
@@ -113,14 +113,13 @@ def _make(session: Session, request: Request, task: Task | None) -> Iterator[Han
     steps = chain.plan(replace(session.job(draft), pinned_ports=request.ports))
     if request.restore:
         steps = restore.with_restore_steps(steps, request.restore)
-    else:
-        pool.await_refresh(session, draft)
     disk_reserve.set_aside(session.home)
 
     with ExitStack() as stack:
         job = None
         try:
-            with session.reporter.step("claim") as step:
+            waiting = nullcontext() if request.restore else pool.awaited(session, draft)
+            with waiting, session.reporter.step("claim") as step:
                 claimed, workspace = reservation.reserve(session, request, task, draft, stack)
                 job = replace(session.job(workspace), pinned_ports=request.ports)
                 step.detail = f"{claimed.task.id}  {claimed.task.title}"
