@@ -29,6 +29,8 @@ _SHORT_REFRESH = 0.25
 # While spares are left, a new one is built only after this many seconds. It would slow down the rest of a wave,
 # and a workspace that goes down may take its place.
 _WAVE = 2.0
+# Seconds after which an `up` stops waiting for its turn, since the one before it may be stuck.
+_LONGEST_TURN = 60.0
 # A used tree that nobody has recycled for this many seconds is deleted, since it holds its last task's secrets.
 _LONGEST_USED = 60.0
 
@@ -74,7 +76,11 @@ def awaited(session: Session, draft: Workspace) -> Iterator[None]:
     takes_turns = pool_size.is_large(draft) and pool_size.steady(session, draft) > 0
     turn = session.state.lock(f"checkout-{files.name_for(draft.project)}") if takes_turns else None
 
+    deadline = time.monotonic() + _LONGEST_TURN
+
     def must_wait() -> bool:
+        if turn and time.monotonic() > deadline:
+            return False
         if turn and not turn.acquire(wait=False):
             return True
         records = session.state.all().values()
