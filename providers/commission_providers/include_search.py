@@ -13,7 +13,7 @@ from commission.home import Home
 from commission.workspace.git import lookups
 from commission.workspace.git.command import Git
 from commission.workspace.job import Job
-from commission.workspace.state import files
+from commission.workspace.state import files, used_trees
 from commission.workspace.state.records import Repository
 from commission_providers import include_filters, include_walk
 from commission_providers.include_walk import Listing
@@ -107,7 +107,7 @@ class _Scope:
         self._home = home
         self._root = root
         self._composes = composes
-        self._skipped = {".git", *(name for name in _DEPENDENCIES if name not in patterns)}
+        self._skipped = {".git", used_trees.FOLDER, *(name for name in _DEPENDENCIES if name not in patterns)}
         self._roots = {name.casefold() for name in _anchored_roots(patterns)}
 
     def listing(self, folder: str) -> Listing:

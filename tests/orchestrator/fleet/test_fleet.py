@@ -410,7 +410,8 @@ def test_detached_fleet_waits_for_work_sizes_the_pool_and_drains_when_told(serve
     assert served.json("fleet", "--stop")["pids"] == [started["pid"]]
     eventually(lambda: not alive(started["pid"]))
     assert "2 landed" in Path(started["log"]).read_text()
-    eventually(lambda: len(served.records()) == 1)
+    # Those that were built for the fleet go at once, and recycled ones when they have grown idle.
+    eventually(lambda: sum(not each.get("recycled") for each in served.records()) <= 1)
 
 
 def test_fleet_submits_and_syncs_as_it_goes(crew):

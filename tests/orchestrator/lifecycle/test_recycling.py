@@ -265,7 +265,7 @@ def test_tree_that_a_container_has_mounted_is_not_recycled(served):
     served.configure(pool=1)
     path = served.up()["path"]
     before = identity(path)
-    script = f'mkdir "$OUT/app"; mount --bind "{path}" "$OUT/app"; echo; exec sleep 600'
+    script = f'mkdir "$OUT/app"; {require("mount")} --bind "{path}" "$OUT/app"; echo; exec sleep 600'
     with running(served, [*words, "sh", "-ec", script], "/"):
         served.json("workspace", "down", "shop-1")
         assert before not in map(identity, spares(served))
