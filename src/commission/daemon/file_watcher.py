@@ -7,12 +7,14 @@ import threading
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from watchdog import events
 from watchdog.observers.api import ObservedWatch
 
-from commission.daemon import observers
+from commission.daemon import observers, tree_watches
+from commission.daemon.tree_watches import TreeWatch
 from commission.host import system
 from commission.workspace.provision import seals
 from commission.workspace.state import journal, used_trees
@@ -21,23 +23,6 @@ from commission.workspace.state.records import CONFIG_FILE, Phase, Workspace
 
 # After this many events a worktree's watch is dropped, until someone lists workspaces or it is sealed as a spare.
 _FLOOD = 5_000
-
-_WRITES: list[type[events.FileSystemEvent]] = [
-    *(events.FileCreatedEvent, events.FileDeletedEvent, events.FileMovedEvent, events.FileModifiedEvent),
-    *(events.DirCreatedEvent, events.DirDeletedEvent, events.DirMovedEvent, events.DirAttribEvent),
-    # A write through a memory map shows only when the file is closed.
-    *(events.FileClosedEvent, events.FileAttribEvent, events.EventsLostEvent),
-]
-
-
-class _Handler(events.FileSystemEventHandler):
-    def __init__(self, react: Callable[[events.FileSystemEvent], object]) -> None:
-        self._react = react
-
-    def dispatch(self, event: events.FileSystemEvent) -> None:
-        # An exception here would end the observer.
-        with suppress(OSError):
-            self._react(event)
 
 
 class _WarningHandler(logging.Handler):
@@ -53,8 +38,7 @@ class _WarningHandler(logging.Handler):
 
 @dataclass(frozen=True)
 class _Tree:
-    watch: ObservedWatch
-    folders: int
+    watch: TreeWatch
     # The open folder. While it is open, no other folder can get its inode, and so its journal.
     handle: int
 
@@ -67,6 +51,7 @@ class Watcher(threading.Thread):
         self._journals = journals
         self._base_moved = base_moved
         self._observer = observers.new()
+        self._inotify: tree_watches.Inotify | None = None
         self._changed = threading.Event()
         self._wanted: tuple[Collection[Workspace], Mapping[str, tuple[str, Collection[str]]]] = ([], {})
         # The key of each workspace's folder, as last seen. All the fields after this one go by that key.
@@ -104,7 +89,7 @@ class Watcher(threading.Thread):
             self._changed.clear()
             workspaces, pools = self._wanted
             for git_dir in self._bases.keys() - pools.keys():
-                self._unschedule(*self._bases.pop(git_dir))
+                observers.unschedule(self._observer, *self._bases.pop(git_dir))
             for git_dir in pools.keys() - self._bases.keys():
                 self._follow_base(git_dir, pools[git_dir][0])
             self._follow_trees(workspaces)
@@ -129,22 +114,15 @@ class Watcher(threading.Thread):
             seals.vouch(Journal(self._journals / key, wanted[key].path), sealed[key])
 
     def _watch(self, key: str, path: str) -> None:
-        room = self._budget - sum(tree.folders for tree in self._trees.values())
+        room = self._budget - sum(tree.watch.folders for tree in self._trees.values())
         self._events.pop(key, None)
         try:
             handle = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
         except OSError:
             return
-        # This way to the folder still leads there after a rename.
-        top = f"/proc/self/fd/{handle}/." if system.LINUX else path
         tree = Journal(self._journals / key, path)
         try:
-            folders = sum(1 for _ in zip(os.walk(top), range(room + 1), strict=False))
-            if folders > room or journal.key(top) != key:
-                raise OSError("too many folders, or not the one that was meant")
-            handler = _Handler(lambda event: self._touched(tree, top, event))
-            watch = self._observer.schedule(handler, top, recursive=True, event_filter=_WRITES)
-            self._trees[key] = _Tree(watch, folders, handle)
+            self._trees[key] = _Tree(self._start_watch(tree, handle, room), handle)
             # Do not create parent folders: if the store's folder was deleted, it must not come back.
             for folder in (self._journals.parent, self._journals, tree.folder):
                 folder.mkdir(exist_ok=True)
@@ -154,20 +132,29 @@ class Watcher(threading.Thread):
             if key not in self._trees:
                 os.close(handle)
 
-    def _touched(self, tree: Journal, top: str, event: events.FileSystemEvent) -> None:
+    def _start_watch(self, tree: Journal, handle: int, room: int) -> TreeWatch:
+        # On Linux, this way to the folder still leads there after a rename.
+        top = f"/proc/self/fd/{handle}/." if system.LINUX else tree.tree
+        if journal.key(top) != tree.folder.name:
+            raise OSError("another folder has taken its place")
+        if not system.LINUX:
+            return tree_watches.by_path(self._observer, top, partial(self._touched, tree), room)
+        self._inotify = self._inotify or tree_watches.Inotify()
+        return self._inotify.watch(top, partial(self._touched, tree), room)
+
+    def _touched(self, tree: Journal, path: str | None) -> None:
         key = tree.folder.name
         self._events[key] = count = self._events.get(key, 0) + 1
-        if count == _FLOOD or isinstance(event, events.EventsLostEvent) or event.src_path == top:
+        if count == _FLOOD or path is None:
             self._events[key] = _FLOOD
             self._distrust(key)
-        else:
-            try:
-                for path in filter(None, (event.src_path, event.dest_path)):
-                    tree.add(os.fsdecode(path).removeprefix(f"{top}/"))
-            except FileNotFoundError:
-                pass  # The journal has not begun, or has been removed.
-            except OSError:
-                self._distrust(key)
+            return
+        try:
+            tree.add(path)
+        except FileNotFoundError:
+            pass  # The journal has not begun, or has been removed.
+        except OSError:
+            self._distrust(key)
 
     def _trusted(self, key: str) -> bool:
         return key not in self._given_up and (self._journals / key).is_dir()
@@ -190,13 +177,8 @@ class Watcher(threading.Thread):
     def _drop(self, key: str) -> None:
         self._forget(key)
         tree = self._trees.pop(key)
-        self._unschedule(tree.watch)
+        tree.watch.stop()
         os.close(tree.handle)
-
-    def _unschedule(self, *watches: ObservedWatch) -> None:
-        for watch in watches:
-            with suppress(KeyError, OSError):
-                self._observer.unschedule(watch)
 
     def _follow_base(self, git_dir: str, root: str) -> None:
         def react(event: events.FileSystemEvent) -> None:
@@ -218,7 +200,7 @@ class Watcher(threading.Thread):
                 if os.path.isdir(folder):
                     deep = folder.endswith("/refs")
                     watch = self._observer.schedule(
-                        _Handler(react), folder, recursive=deep, event_filter=_WRITES
+                        observers.Handler(react), folder, recursive=deep, event_filter=observers.WRITES
                     )
                     self._bases[git_dir].append(watch)
 

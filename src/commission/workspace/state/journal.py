@@ -16,7 +16,7 @@ from commission.workspace.state import files
 
 # A notice to the daemon that someone has listed workspaces, so the watches that it dropped are useful again.
 LISTED = "listed"
-# A watch costs about 1 KB in the daemon and as much in the kernel. Worktrees that do not fit have no journal.
+# A watch costs about 1 KB in the kernel. Worktrees that do not fit have no journal.
 MOST_WATCHES = 60_000
 
 _PATHS, _CAUGHT_UP = "paths", "caught-up"
