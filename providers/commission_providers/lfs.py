@@ -48,7 +48,8 @@ def verify(job: Job) -> Result:
 
 
 def _lines_about_lfs(job: Job) -> str:
-    index = plain_index.read(job.workspace.admin)
+    has_attributes = (job.workspace.folder / ".gitattributes").exists()
+    index = None if has_attributes else plain_index.read(job.workspace.admin)
     if index and b".gitattributes\0" not in index.data:
         return ""
     return (

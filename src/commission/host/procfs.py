@@ -8,7 +8,13 @@ KERNEL_THREAD = 0x200000
 
 
 def pids() -> list[int]:
-    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+    """Return the pids of all processes, if possible without the kernel's own threads, which may be most of them."""
+    names = os.listdir("/proc")
+    # Outside a container, those are the children of pid 2.
+    fields = stat_fields(2)
+    is_kernels = bool(fields) and int(fields[6]) & KERNEL_THREAD
+    of_kernel = set(read(2, "task/2/children").decode().split()) if is_kernels else set()
+    return [int(name) for name in names if name.isdigit() and name not in of_kernel]
 
 
 def read(pid: int, name: str) -> bytes:

@@ -23,7 +23,7 @@ FINISHED_GRACE = 5.0
 _LOW_PRIORITY = 10
 # Workspaces often go down in a row, and a new process for each would cost as much as recycling it. So the recycler
 # waits some seconds for more. It ends after a while all the same, since a later caller's environment is to count.
-_RECYCLERS_WAIT, _RECYCLERS_LIFE, _RECYCLERS_POLL = 1.5, 30.0, 0.005
+_RECYCLERS_WAIT, _RECYCLERS_LIFE, _RECYCLERS_POLL = 1.5, 30.0, 0.01
 
 
 def before_command(session: Session) -> None:

@@ -121,10 +121,14 @@ def _add_new_names(listing: _Listing, top: str, folder: str, found: Differences)
 
 
 def _marks_in(folder: str, names: list[str], top: int) -> list[int | None]:
-    if len(names) < _WORTH_OPENING:
+    # A call of `_mark_at` for each file would take a tenth longer, so that is left for when one is missing.
+    try:
+        if len(names) < _WORTH_OPENING:
+            return [hash(_FACTS(os.lstat(folder + name, dir_fd=top))) for name in names]
+        with _opened(folder[:-1] or ".", top) as handle:
+            return [hash(_FACTS(os.lstat(name, dir_fd=handle))) for name in names]
+    except OSError:
         return [_mark_at(folder + name, top) for name in names]
-    with _opened(folder[:-1] or ".", top) as handle:
-        return [_mark_at(name, handle) for name in names]
 
 
 def _mark_at(path: str, folder: int) -> int | None:
