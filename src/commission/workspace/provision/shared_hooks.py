@@ -110,8 +110,10 @@ def guarded(job: Job) -> Iterator[None]:
         yield
     finally:
         job.on_tick = on_tick
-        _take_out(job)
         running.unlink(missing_ok=True)
+        # Another workspace's installer may be writing the very hook that is about to be taken out.
+        _await_installers(job)
+        _take_out(job)
         _copy_overwritten(job, started)
         own = Path(workspace.admin, _OWN)
         if own.is_dir():
